@@ -1,0 +1,3 @@
+#pragma once
+
+#define XFERPLAN_API __attribute__((visibility("default")))

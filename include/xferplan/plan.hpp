@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <xferplan/export.hpp>
+#include <xferplan/request.hpp>
+
+namespace xferplan {
+
+enum class Route : std::uint8_t {
+  direct,      ///< CUDA's own call.
+  staged,      ///< Threads move the bytes through a pinned ring while the link carries earlier chunks.
+  registered,  ///< Pins the caller's pages for the length of the call.
+};
+
+/// How host threads write.
+enum class Store : std::uint8_t {
+  cached,
+  streaming,  ///< Non-temporal stores, where the CPU has them.
+};
+
+/// Why a copy ran by a plainer route, or with less, than was planned.
+enum class Fallback : std::uint8_t {
+  none,
+  disabled,         ///< XFERPLAN_DISABLE is set.
+  capture,          ///< The stream is being captured into a graph.
+  foreign_context,  ///< The memory belongs to another GPU or CUDA context than the Context's.
+  pinned_memory,    ///< The ring is busy, still growing or at its limit, or pinning failed.
+  threads,          ///< Workers could not be started.
+};
+
+/// A route, its settings and its predicted cost. Plain data: change it and pass it as Options::plan.
+struct Plan {
+  std::size_t bytes = 0;
+  Direction direction = Direction::up;
+  Memory memory = Memory::pageable;
+
+  Route route = Route::direct;
+  std::size_t chunk_bytes = 0;  ///< Bytes in one transfer over the link.
+  unsigned slots = 0;           ///< Chunks that the copy holds in the ring.
+  unsigned streams = 1;
+  unsigned threads = 1;  ///< Threads that copy on the host, the caller's included.
+  Store store = Store::cached;
+
+  /// Through completion. Both are 0 for copies that the profile does not cover: host to host, and managed.
+  double predicted_seconds = 0;
+  double baseline_seconds = 0;  ///< For CUDA's own call.
+
+  /// The first copy of this buffer by which pin() has repaid its cost, or 0 if it never does.
+  std::uint64_t pin_pays_from_copy = 0;
+  bool pin_pays = false;  ///< Whether Request::reuse reaches that copy.
+
+  Fallback fallback = Fallback::none;
+};
+
+[[nodiscard]] XFERPLAN_API std::string_view to_string(Route route) noexcept;
+[[nodiscard]] XFERPLAN_API std::string_view to_string(Store store) noexcept;
+[[nodiscard]] XFERPLAN_API std::string_view to_string(Fallback fallback) noexcept;
+/// One line for people. Its wording may change.
+[[nodiscard]] XFERPLAN_API std::string to_string(const Plan& plan);
+
+}  // namespace xferplan

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <xferplan/calibrate.hpp>
+#include <xferplan/context.hpp>
+#include <xferplan/copy.hpp>
+#include <xferplan/error.hpp>
+#include <xferplan/limits.hpp>
+#include <xferplan/pin.hpp>
+#include <xferplan/plan.hpp>
+#include <xferplan/planner.hpp>
+#include <xferplan/profile.hpp>
+#include <xferplan/request.hpp>
+#include <xferplan/stream.hpp>

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include <xferplan/plan.hpp>
+#include <xferplan/request.hpp>
+
+#include "planner/curve.hpp"
+
+namespace xferplan::detail {
+
+inline constexpr int kProfileFormat = 1;
+
+struct Machine {
+  std::string gpu;         ///< The model, as CUDA names it.
+  std::string cpu;         ///< The model, as the kernel names it.
+  std::string pci_bus_id;  ///< Tells apart GPUs of one model in one machine.
+  std::string driver;      ///< The CUDA version that the driver supports, such as "13.0".
+  unsigned cpus = 1;       ///< How many the calibration could use.
+};
+
+/// What a curve measures. docs/profile.md defines each.
+enum class Path : std::uint8_t { cuda, both_ways, chunk, submit, host, staging, wake, pin };
+
+/// Names one curve. Fields that its path does not use keep their defaults.
+struct CurveKey {
+  Path path = Path::cuda;
+  Direction direction = Direction::up;
+  Memory memory = Memory::pageable;
+  Store store = Store::cached;
+  unsigned threads = 1;
+  unsigned streams = 1;
+
+  auto operator<=>(const CurveKey&) const = default;
+};
+
+/// A path's name in a profile, and which fields of CurveKey tell its curves apart.
+struct PathInfo {
+  Path path;
+  std::string_view name;
+  bool direction = false;
+  bool memory = false;
+  bool store = false;
+  bool threads = false;
+  bool streams = false;
+};
+
+/// In the order of Path.
+inline constexpr auto kPaths = std::to_array<PathInfo>({
+    {.path = Path::cuda, .name = "cuda", .direction = true, .memory = true},
+    {.path = Path::both_ways, .name = "both_ways"},
+    {.path = Path::chunk, .name = "chunk", .direction = true, .streams = true},
+    {.path = Path::submit, .name = "submit", .direction = true},
+    {.path = Path::host, .name = "host", .direction = true, .memory = true, .store = true, .threads = true},
+    {.path = Path::staging, .name = "staging", .direction = true, .memory = true, .store = true, .threads = true},
+    {.path = Path::wake, .name = "wake", .direction = true},
+    {.path = Path::pin, .name = "pin", .memory = true},
+});
+
+struct ProfileData {
+  Machine machine;
+  std::string calibrated;  ///< When, in UTC, as RFC 3339.
+  bool quick = false;
+  /// Set for the embedded default, which plans for a machine that it did not measure. Never stored.
+  bool borrowed = false;
+  std::map<CurveKey, Curve> curves;
+
+  [[nodiscard]] const Curve* find(const CurveKey& key) const {
+    const auto found = curves.find(key);
+    return found == curves.end() ? nullptr : &found->second;
+  }
+};
+
+}  // namespace xferplan::detail
