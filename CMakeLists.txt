@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(xferplan VERSION 0.1.0 DESCRIPTION "Host to GPU copies at the speed of the link" LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and benchmarks" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+set(XFERPLAN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(planner)
+add_subdirectory(engine)
+add_subdirectory(calibrate)
+
+add_library(xferplan SHARED
+  $<TARGET_OBJECTS:xferplan_planner>
+  $<TARGET_OBJECTS:xferplan_engine>
+  $<TARGET_OBJECTS:xferplan_calibrate>)
+add_library(xferplan::xferplan ALIAS xferplan)
+target_include_directories(xferplan PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(xferplan PUBLIC cxx_std_20)
+target_link_libraries(xferplan PRIVATE xferplan_cuda xferplan_engine)
+# The version script hides the CUDA runtime. nodelete keeps the workers' code mapped after dlclose.
+target_link_options(xferplan PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-z,nodelete LINKER:--no-undefined)
+set_target_properties(xferplan PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
