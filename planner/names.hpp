@@ -22,7 +22,7 @@ inline constexpr auto kNames<Memory> =
 template <>
 inline constexpr auto kNames<Route> = std::to_array<std::string_view>({"direct", "staged", "registered"});
 template <>
-inline constexpr auto kNames<Store> = std::to_array<std::string_view>({"cached", "streaming"});
+inline constexpr auto kNames<Store> = std::to_array<std::string_view>({"cached", "streaming", "demoting"});
 template <>
 inline constexpr auto kNames<Fallback> = std::to_array<std::string_view>(
     {"none", "disabled", "capture", "foreign-context", "pinned-memory", "threads"});

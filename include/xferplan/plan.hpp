@@ -20,6 +20,7 @@ enum class Route : std::uint8_t {
 enum class Store : std::uint8_t {
   cached,
   streaming,  ///< Non-temporal stores, where the CPU has them.
+  demoting,   ///< Cached up and streaming down; then the slot is pushed out of the core's private cache.
 };
 
 /// Why a copy ran by a plainer route, or with less, than was planned.
