@@ -1,0 +1,368 @@
+// toml++ asserts things about its input that a damaged file makes false, just before it reports the damage.
+// NDEBUG would turn those assertions into optimizer assumptions, so both forms are switched off.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_cast<void>(0)
+#define TOML_HEADER_ONLY 1
+#define TOML_FLOAT_CHARCONV 1     // The default builds a stringstream for every number.
+#define TOML_MAX_NESTED_VALUES 8  // A profile nests three deep, and the parser recurses.
+
+#include "planner/profile/profile_toml.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <iterator>
+#include <limits>
+#include <sstream>
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+#include <xferplan/error.hpp>
+
+#include "planner/names.hpp"
+#include "planner/one_line.hpp"
+#include "planner/units.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+constexpr double kMicrosecondsPerSecond = 1e6;
+constexpr double kBytesPerGB = 1e9;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Each bound is far beyond any real machine, and keeps the planner's arithmetic finite.
+constexpr double kMaxMicroseconds = 1e9;
+constexpr double kMinGBPerSecond = 1e-6;
+constexpr double kMaxError = 100;
+constexpr unsigned kMaxCpus = 1U << 20;
+
+// The most that a plan can use.
+constexpr unsigned kMaxKeyThreads = 1024;
+constexpr unsigned kMaxKeyStreams = 4;
+
+// toml++ bounds neither dotted keys, which it frees recursively, nor tables, which it searches linearly.
+// A real line has under 70 dots, and a real file about 5000 dots and brackets.
+constexpr std::size_t kMaxDotsInLine = 256;
+constexpr std::size_t kMaxDotsAndBrackets = 65536;
+
+/// Calls visit(name, field) for each enumeration, and visit(name, field, largest) for each count, that tells
+/// the curves of this key's path apart. Reading and writing both follow this one list.
+template <typename Key, typename Visit>
+void for_each_key_field(Key& key, const Visit& visit) {
+  const PathInfo& path = kPaths[index_of(key.path)];
+  if (path.direction) visit("direction", key.direction);
+  if (path.memory) visit("memory", key.memory);
+  if (path.store) visit("store", key.store);
+  if (path.threads) visit("threads", key.threads, kMaxKeyThreads);
+  if (path.streams) visit("streams", key.streams, kMaxKeyStreams);
+}
+
+// Reading.
+
+/// What is wrong with the text. parse_profile() adds the file's name and the remedy.
+struct Defect : std::runtime_error {
+  Defect(std::size_t line, std::string_view problem)
+      : std::runtime_error(line == 0 ? std::string(problem) : fmt::format("line {}: {}", line, problem)) {}
+};
+
+/// A value in the file, with the key to blame for it.
+class Field {
+ public:
+  Field(const toml::node& node, std::string_view key) : node_(&node), key_(key) {}
+
+  [[noreturn]] void refuse(std::string_view problem) const {
+    throw Defect(node_->source().begin.line, fmt::format("'{}' {}", key_, problem));
+  }
+
+  [[nodiscard]] Field operator[](std::string_view key) const {
+    if (!node_->is_table()) refuse("must be a table");
+    const toml::node* child = node_->as_table()->get(key);
+    if (child == nullptr) throw Defect(node_->source().begin.line, fmt::format("'{}' is missing", key));
+    return {*child, key};
+  }
+
+  [[nodiscard]] std::size_t size() const {
+    if (!node_->is_array()) refuse("must be an array");
+    return node_->as_array()->size();
+  }
+
+  /// For an index below size().
+  [[nodiscard]] Field element(std::size_t index) const { return {(*node_->as_array())[index], key_}; }
+
+  [[nodiscard]] const std::string& text() const {
+    if (!node_->is_string()) refuse("must be text in quotes");
+    return node_->as_string()->get();
+  }
+
+  [[nodiscard]] bool flag() const {
+    if (!node_->is_boolean()) refuse("must be true or false");
+    return node_->as_boolean()->get();
+  }
+
+  [[nodiscard]] double number(double least, double most) const {
+    if (!node_->is_number()) refuse("must be a number");
+    const double value = node_->is_integer() ? static_cast<double>(node_->as_integer()->get())
+                                             : node_->as_floating_point()->get();
+    if (std::isnan(value) || value < least || value > most) {
+      refuse(fmt::format("is {}, but must be from {} to {}", value, least, most));
+    }
+    return value;
+  }
+
+  template <typename Integer>
+  [[nodiscard]] Integer whole_number(Integer least, Integer most) const {
+    const double value = number(static_cast<double>(least), static_cast<double>(most));
+    if (value != std::floor(value)) refuse("must be a whole number");
+    return static_cast<Integer>(value);
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return whole_number<std::size_t>(0, kMaxRequestBytes); }
+  [[nodiscard]] double seconds() const { return number(0, kMaxMicroseconds) / kMicrosecondsPerSecond; }
+
+  template <std::size_t kCount>
+  [[nodiscard]] std::size_t index_in(const std::array<std::string_view, kCount>& names) const {
+    const auto found = std::find(names.begin(), names.end(), text());
+    if (found == names.end()) {
+      std::string choices;
+      for (const std::string_view name : names) {
+        choices.append(choices.empty() ? "" : ", ").append(name);
+      }
+      refuse(fmt::format("is \"{}\", but must be one of {}", one_line(text()), choices));
+    }
+    return static_cast<std::size_t>(found - names.begin());
+  }
+
+ private:
+  const toml::node* node_;
+  std::string_view key_;
+};
+
+constexpr auto kPathNames = [] {
+  std::array<std::string_view, kPaths.size()> names;
+  std::transform(kPaths.begin(), kPaths.end(), names.begin(), [](const PathInfo& path) { return path.name; });
+  return names;
+}();
+
+struct KeyFieldReader {
+  Field table;
+
+  template <typename Enum>
+  void operator()(std::string_view name, Enum& value) const {
+    value = static_cast<Enum>(table[name].index_in(kNames<Enum>));
+  }
+  void operator()(std::string_view name, unsigned& count, unsigned largest) const {
+    count = table[name].whole_number(1U, largest);
+  }
+};
+
+CurveKey read_key(const Field& table) {
+  CurveKey key{.path = static_cast<Path>(table["path"].index_in(kPathNames))};
+  for_each_key_field(key, KeyFieldReader{table});
+  return key;
+}
+
+std::vector<Piece> read_pieces(const Field& list) {
+  if (list.size() == 0) list.refuse("must hold at least one piece");
+  std::vector<Piece> pieces(list.size());
+  for (std::size_t index = 0; index < pieces.size(); ++index) {
+    const Field piece = list.element(index);
+    const Field from = piece["from_bytes"];
+    pieces[index] = {
+        .from_bytes = from.bytes(),
+        .latency_seconds = piece["latency_us"].seconds(),
+        .seconds_per_byte = 1 / (piece["gb_per_s"].number(kMinGBPerSecond, kInfinity) * kBytesPerGB)};
+    if (index == 0 && pieces[index].from_bytes != 0) from.refuse("must be 0 in the first piece");
+    if (index > 0 && pieces[index].from_bytes <= pieces[index - 1].from_bytes) {
+      from.refuse("must rise from each piece to the next");
+    }
+  }
+  return pieces;
+}
+
+std::vector<Point> read_points(const Field& list) {
+  std::vector<Point> points(list.size());
+  for (std::size_t index = 0; index < points.size(); ++index) {
+    const Field pair = list.element(index);
+    if (pair.size() != 2) pair.refuse("must hold pairs of bytes and microseconds");
+    points[index] = {.bytes = pair.element(0).bytes(), .seconds = pair.element(1).seconds()};
+    if (index > 0 && points[index].bytes < points[index - 1].bytes) pair.refuse("must be in order of size");
+  }
+  return points;
+}
+
+std::map<CurveKey, Curve> read_curves(const Field& root) {
+  const Field tables = root["curve"];
+  const Field count = root["curves"];
+  if (count.bytes() != tables.size()) {
+    count.refuse(fmt::format("is {}, but the file holds {}: it was cut short or edited", count.bytes(),
+                             tables.size()));
+  }
+  std::map<CurveKey, Curve> curves;
+  for (std::size_t index = 0; index < tables.size(); ++index) {
+    const Field table = tables.element(index);
+    const auto [entry, is_new] = curves.try_emplace(read_key(table));
+    if (!is_new) table.refuse("repeats an earlier one with the same path and settings");
+    entry->second.error = table["error"].number(0, kMaxError);
+    entry->second.pieces = read_pieces(table["pieces"]);
+    entry->second.measured = read_points(table["measured_us"]);
+  }
+  return curves;
+}
+
+/// Every plan is judged against CUDA's own call.
+void require_baselines(const ProfileData& profile) {
+  for (const Direction direction : {Direction::up, Direction::down}) {
+    for (const Memory memory : {Memory::pageable, Memory::pinned}) {
+      if (profile.find({.path = Path::cuda, .direction = direction, .memory = memory}) == nullptr) {
+        throw Defect(0, fmt::format(R"(no 'curve' has path = "cuda", direction = "{}" and memory = "{}")",
+                                    name_of(direction), name_of(memory)));
+      }
+    }
+  }
+}
+
+ProfileData read_profile(const toml::table& document) {
+  if (document.empty()) throw Defect(0, "it is empty");
+  const Field root(document, "profile");
+  static_cast<void>(root["format"].whole_number(1, kProfileFormat));
+
+  ProfileData profile;
+  profile.calibrated = root["calibrated"].text();
+  profile.quick = root["quick"].flag();
+  const Field machine = root["machine"];
+  profile.machine.gpu = machine["gpu"].text();
+  profile.machine.cpu = machine["cpu"].text();
+  profile.machine.pci_bus_id = machine["pci_bus_id"].text();
+  profile.machine.driver = machine["driver"].text();
+  profile.machine.cpus = machine["cpus"].whole_number(1U, kMaxCpus);
+  profile.curves = read_curves(root);
+  require_baselines(profile);
+  return profile;
+}
+
+void limit_structure(std::string_view text) {
+  std::size_t line = 1;
+  std::size_t dots_in_line = 0;
+  std::size_t dots_and_brackets = 0;
+  for (const char c : text) {
+    if (c == '\n') {
+      ++line;
+      dots_in_line = 0;
+    } else if (c == '.' && ++dots_in_line > kMaxDotsInLine) {
+      throw Defect(line,
+                   fmt::format("over {} dots in a line: its keys are nested too deeply", kMaxDotsInLine));
+    } else if ((c == '.' || c == '[') && ++dots_and_brackets > kMaxDotsAndBrackets) {
+      throw Defect(line, "it holds far more tables and numbers than a profile can");
+    }
+  }
+}
+
+toml::table parse_toml(std::string_view text) {
+  limit_structure(text);
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    throw Defect(error.source().begin.line, one_line(error.description()));
+  }
+}
+
+/// The first `format` line's value, or 0. The line is parsed alone, as a later format may use later TOML.
+std::int64_t declared_format(std::string_view text) {
+  for (std::size_t at = text.find("format"); at != std::string_view::npos; at = text.find("format", at)) {
+    const std::size_t start = text.rfind('\n', at) + 1;  // npos + 1 is 0.
+    const std::size_t end = std::min(text.find_first_of("\r\n", at), text.size());
+    if (text.find_first_not_of(" \t\"'\xEF\xBB\xBF", start) == at) {
+      try {
+        return parse_toml(text.substr(start, end - start))["format"].value_or(std::int64_t{0});
+      } catch (const Defect&) {
+        return 0;
+      }
+    }
+    at = text.find('\n', at);
+  }
+  return 0;
+}
+
+// Writing.
+
+/// Five digits are a hundred times finer than the quietest measurement.
+double rounded(double value) {
+  const std::string digits = fmt::format("{:.5g}", value);
+  std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return value;
+}
+
+std::string toml_string(const std::string& text) {
+  std::ostringstream out;
+  out << toml::toml_formatter(toml::value<std::string>(text), toml::format_flags::allow_unicode_strings);
+  return out.str();
+}
+
+struct KeyFieldWriter {
+  std::back_insert_iterator<std::string> out;
+
+  template <typename Enum>
+  void operator()(std::string_view name, Enum value) const {
+    fmt::format_to(out, "{} = \"{}\"\n", name, name_of(value));
+  }
+  void operator()(std::string_view name, unsigned count, unsigned /*largest*/) const {
+    fmt::format_to(out, "{} = {}\n", name, count);
+  }
+};
+
+void write_curve(std::string& text, const CurveKey& key, const Curve& curve) {
+  const auto out = std::back_inserter(text);
+  fmt::format_to(out, "\n[[curve]]\npath = \"{}\"\n", kPathNames[index_of(key.path)]);
+  for_each_key_field(key, KeyFieldWriter{out});
+  fmt::format_to(out, "error = {}\npieces = [\n", rounded(curve.error));
+  for (const Piece& piece : curve.pieces) {
+    const double gb_per_s =
+        piece.seconds_per_byte == 0 ? kInfinity : 1 / (piece.seconds_per_byte * kBytesPerGB);
+    fmt::format_to(out, "  {{from_bytes = {}, latency_us = {}, gb_per_s = {}}},\n", piece.from_bytes,
+                   rounded(piece.latency_seconds * kMicrosecondsPerSecond), rounded(gb_per_s));
+  }
+  // A required array comes last, so that no cut inside the last table leaves a valid file.
+  text += "]\nmeasured_us = [";
+  for (const Point& point : curve.measured) {
+    fmt::format_to(out, "{}[{}, {}]", &point == curve.measured.data() ? "" : ", ", point.bytes,
+                   rounded(point.seconds * kMicrosecondsPerSecond));
+  }
+  text += "]\n";
+}
+
+}  // namespace
+
+ProfileData parse_profile(std::string_view text, std::string_view file_name) {
+  try {
+    return read_profile(parse_toml(text));
+  } catch (const Defect& defect) {
+    if (const std::int64_t format = declared_format(text); format > kProfileFormat) {
+      throw Error(
+          ErrorCode::newer_profile,
+          fmt::format("profile {}: 'format' is {}, but this release reads up to {}; upgrade xferplan, or "
+                      "run 'xferplan calibrate' to write a new profile",
+                      one_line(file_name), format, kProfileFormat));
+    }
+    throw Error(ErrorCode::bad_profile,
+                fmt::format("profile {}: {}; correct it, or run 'xferplan calibrate' to write a new profile",
+                            one_line(file_name), defect.what()));
+  }
+}
+
+std::string format_profile(const ProfileData& profile) {
+  const Machine& machine = profile.machine;
+  std::string text = fmt::format(
+      "# An xferplan profile. From its from_bytes on, a piece costs latency_us + bytes / gb_per_s.\n"
+      "# A GB is 1e9 bytes. 'error' is a fit's relative error, and 'measured_us' its [bytes, microseconds].\n"
+      "format = {}\ncalibrated = {}\nquick = {}\ncurves = {}\n\n"
+      "[machine]\ngpu = {}\ncpu = {}\npci_bus_id = {}\ndriver = {}\ncpus = {}\n",
+      kProfileFormat, toml_string(profile.calibrated), profile.quick, profile.curves.size(),
+      toml_string(machine.gpu), toml_string(machine.cpu), toml_string(machine.pci_bus_id),
+      toml_string(machine.driver), machine.cpus);
+  for (const auto& [key, curve] : profile.curves) {
+    write_curve(text, key, curve);
+  }
+  return text;
+}
+
+}  // namespace xferplan::detail
