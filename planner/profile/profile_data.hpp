@@ -57,7 +57,12 @@ inline constexpr auto kPaths = std::to_array<PathInfo>({
     {.path = Path::chunk, .name = "chunk", .direction = true, .streams = true},
     {.path = Path::submit, .name = "submit", .direction = true},
     {.path = Path::host, .name = "host", .direction = true, .memory = true, .store = true, .threads = true},
-    {.path = Path::staging, .name = "staging", .direction = true, .memory = true, .store = true, .threads = true},
+    {.path = Path::staging,
+     .name = "staging",
+     .direction = true,
+     .memory = true,
+     .store = true,
+     .threads = true},
     {.path = Path::wake, .name = "wake", .direction = true},
     {.path = Path::pin, .name = "pin", .memory = true},
 });

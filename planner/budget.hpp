@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include <xferplan/limits.hpp>
+
+#include "planner/units.hpp"
+
+namespace xferplan::detail {
+
+/// The ring is lent in these units.
+inline constexpr std::size_t kMinSlotBytes = 64 * kKiB;
+/// One registration of the ring, which no chunk may span. It pins in about 2 ms, and larger chunks gain 1%.
+inline constexpr std::size_t kMaxChunkBytes = 4 * kMiB;
+/// More hide nothing further: a second stream already covers the gap between two chunks.
+inline constexpr unsigned kMaxStreams = 4;
+inline constexpr unsigned kMaxSlots = 32;
+/// Sleeping workers are bits of one word. Memory bandwidth runs out long before.
+inline constexpr unsigned kMaxThreads = 64;
+inline constexpr std::size_t kDefaultPinnedBytes = 64 * kMiB;
+/// What one copy holds of the ring at most, and what calibration measures with. It outgrows the private
+/// caches of the cores that fill it.
+inline constexpr std::size_t kFullShareBytes = 32 * kMiB;
+
+/// Limits with every default filled in.
+struct Budget {
+  unsigned threads = kMaxThreads;
+  std::size_t pinned_bytes = kDefaultPinnedBytes;
+
+  /// Throws Error: invalid_argument.
+  [[nodiscard]] static Budget from(const Limits& limits);
+
+  /// Half the ring at most, so that a copy the other way finds room.
+  [[nodiscard]] std::size_t share_bytes() const { return std::min(pinned_bytes / 2, kFullShareBytes); }
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <xferplan/planner.hpp>
+
+#include "planner/routes/route.hpp"
+
+namespace xferplan::detail {
+
+/// Chooses among the routes for one profile and budget. Safe from many threads.
+class Model {
+ public:
+  Model(Profile profile, const Budget& budget)
+      : profile_(std::move(profile)), basis_{.costs = Costs(profile_.data(), budget)} {}
+
+  [[nodiscard]] Plan plan(const Request& request) const;
+  [[nodiscard]] Explanation explain(const Request& request) const;
+
+  /// CUDA's own call, as a plan.
+  [[nodiscard]] Plan direct(const Request& request) const;
+
+  /// The route and settings of `given` for this request, cut to the budget. Throws Error: invalid_argument.
+  [[nodiscard]] Plan adopt(const Request& request, const Plan& given) const;
+
+  /// The plan with its prediction brought in line with its settings.
+  [[nodiscard]] Plan repredicted(const Request& request, Plan plan) const;
+
+  [[nodiscard]] const Profile& profile() const { return profile_; }
+  [[nodiscard]] const Costs& costs() const { return basis_.costs; }
+
+ private:
+  /// Whether the gain over CUDA's call is larger than the model's error.
+  [[nodiscard]] bool surely_beats(const Estimate& rival, const Estimate& direct) const;
+  /// Adds the baseline and the advice on pinning.
+  [[nodiscard]] Plan completed(const Request& request, Plan plan, double baseline_seconds) const;
+
+  Profile profile_;
+  Basis basis_;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,40 @@
+#include <fmt/format.h>
+
+#include <xferplan/plan.hpp>
+
+#include "planner/costs.hpp"
+#include "planner/names.hpp"
+#include "planner/size_text.hpp"
+
+namespace xferplan {
+
+std::string_view to_string(Direction direction) noexcept { return detail::name_of(direction); }
+std::string_view to_string(Memory memory) noexcept { return detail::name_of(memory); }
+std::string_view to_string(Route route) noexcept { return detail::name_of(route); }
+std::string_view to_string(Store store) noexcept { return detail::name_of(store); }
+std::string_view to_string(Fallback fallback) noexcept { return detail::name_of(fallback); }
+
+std::string to_string(const Plan& plan) {
+  using detail::format_seconds;
+  using detail::format_size;
+  std::string text = fmt::format("{} {}", format_size(plan.bytes), to_string(plan.direction));
+  if (detail::crosses_link(plan.direction) || plan.memory == Memory::managed) {
+    text += fmt::format(", {}", to_string(plan.memory));
+  }
+  text += fmt::format(": {}", to_string(plan.route));
+  if (plan.slots > 0) {
+    text +=
+        fmt::format(" (chunk {}, slots {}, streams {}, threads {}, {} stores)", format_size(plan.chunk_bytes),
+                    plan.slots, plan.streams, plan.threads, to_string(plan.store));
+  }
+  if (plan.predicted_seconds > 0) {
+    text += fmt::format(", predicted {}, CUDA {}", format_seconds(plan.predicted_seconds),
+                        format_seconds(plan.baseline_seconds));
+  }
+  if (plan.fallback != Fallback::none) {
+    text += fmt::format(", fallback: {}", to_string(plan.fallback));
+  }
+  return text;
+}
+
+}  // namespace xferplan

@@ -1,0 +1,81 @@
+#include "planner/staging_model.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace xferplan::detail {
+namespace {
+
+constexpr std::size_t kPageBytes = 4 * kKiB;
+/// With fewer slots, one late thread stalls the link.
+constexpr std::size_t kAmpleSlots = 4;
+
+const Curve& chunk_curve(const LinkCosts& link, unsigned streams) {
+  while (link.chunk[streams] == nullptr) {
+    --streams;
+  }
+  return *link.chunk[streams];
+}
+
+/// What the stages cost each other depends on how much ring they cycle through, since a small ring stays in
+/// the cores' caches. So a copy through a small ring pays, for each lap, what a copy of that size pays.
+double staging_seconds(const Crew& crew, std::size_t bytes, std::size_t ring_bytes) {
+  const double measured = seconds_or_zero(crew.staging, bytes);
+  if (ring_bytes >= bytes || 4 * ring_bytes > 3 * kFullShareBytes) {
+    return measured;
+  }
+  const double laps = static_cast<double>(bytes) / static_cast<double>(ring_bytes);
+  return std::max(measured, laps * seconds_or_zero(crew.staging, ring_bytes));
+}
+
+}  // namespace
+
+Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::size_t share_bytes) {
+  const std::size_t chunk_bytes = round_up(divide_up(bytes, divide_up(bytes, chunk_limit)), kPageBytes);
+  const std::size_t slots = std::min({divide_up(bytes, chunk_bytes), std::size_t{kMaxSlots},
+                                      share_bytes / round_up(chunk_bytes, kMinSlotBytes)});
+  return {.chunk_bytes = std::min(chunk_bytes, bytes),
+          .slots = static_cast<unsigned>(slots),
+          .streams = std::min(streams, static_cast<unsigned>(slots))};
+}
+
+StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes, const Chunking& chunking) {
+  const std::size_t chunk = chunking.chunk_bytes;
+  const double chunks = static_cast<double>(bytes) / static_cast<double>(chunk);
+  // The caller is one of the crew, and does not copy while it submits.
+  const double host = crew.host->seconds(bytes) / chunks + seconds_or_zero(link.submit, chunk) / crew.threads;
+  const double wire = chunk_curve(link, chunking.streams).seconds(chunk);
+  const double each_further = chunking.slots > 1 ? std::max(host, wire) : host + wire;
+  return {.host_seconds = chunks * host,
+          .link_seconds = chunks * wire,
+          .pipeline_seconds = host + link.pinned().seconds(chunk) + (chunks - 1) * each_further,
+          .staging_seconds = staging_seconds(crew, bytes, chunk * chunking.slots)};
+}
+
+std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew, std::size_t bytes,
+                                       std::size_t share_bytes) {
+  if (link.chunk[1] == nullptr || share_bytes < 2 * kMinSlotBytes) {
+    return std::nullopt;
+  }
+  const std::size_t largest = std::clamp(share_bytes / kAmpleSlots, kMinSlotBytes, kMaxChunkBytes);
+  std::optional<ChunkChoice> best;
+  double best_seconds = std::numeric_limits<double>::infinity();
+  for (unsigned streams = 1; streams <= kMaxStreams; ++streams) {
+    // Largest first: a near-tie goes to fewer submissions.
+    for (std::size_t limit = kMaxChunkBytes; link.chunk[streams] != nullptr && limit >= kMinSlotBytes;
+         limit /= 2) {
+      if (limit > largest) {
+        continue;
+      }
+      const double seconds =
+          staged_cost(link, crew, bytes, cut(bytes, limit, streams, share_bytes)).pipeline_seconds;
+      if (clearly_faster(seconds, best_seconds)) {
+        best = {limit, streams};
+        best_seconds = seconds;
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace xferplan::detail

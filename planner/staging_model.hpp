@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "planner/costs.hpp"
+
+namespace xferplan::detail {
+
+/// How a staged copy is cut up.
+struct Chunking {
+  std::size_t chunk_bytes = 0;
+  unsigned slots = 0;
+  unsigned streams = 1;
+};
+
+/// The parts of a staged copy's predicted time. docs/model.md derives them.
+struct StagedCost {
+  double host_seconds = 0;      ///< All chunks through the host stage alone.
+  double link_seconds = 0;      ///< All chunks through the link alone.
+  double pipeline_seconds = 0;  ///< Both stages overlapped, if neither disturbed the other.
+  double staging_seconds = 0;   ///< What they cost each other.
+
+  [[nodiscard]] double seconds() const { return pipeline_seconds + staging_seconds; }
+};
+
+/// Equal chunks of at most `chunk_limit`, in as many slots as `share_bytes` holds.
+[[nodiscard]] Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams,
+                           std::size_t share_bytes);
+
+/// Needs link.chunk[1]. Stream counts that were not measured cost as the next lower one that was.
+[[nodiscard]] StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes,
+                                     const Chunking& chunking);
+
+struct ChunkChoice {
+  std::size_t chunk_limit = 0;
+  unsigned streams = 1;
+};
+
+/// What makes this crew's pipeline shortest. Empty if `share_bytes` holds no two slots.
+[[nodiscard]] std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew,
+                                                     std::size_t bytes, std::size_t share_bytes);
+
+/// Whether `seconds` is better than `best` by enough to be worth more threads or streams.
+constexpr bool clearly_faster(double seconds, double best) {
+  constexpr double kNearTie = 0.015;  // About the noise of a calibration.
+  return seconds < best * (1 - kNearTie);
+}
+
+}  // namespace xferplan::detail
