@@ -1,0 +1,247 @@
+#include <fmt/format.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include <array>
+#include <atomic>
+#include <vector>
+
+#include "engine/cuda/entry_points.hpp"
+#include "engine/cuda/status.hpp"
+#include "engine/driver.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+int count_devices() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "use the GPU");
+  return count;
+}
+
+int attribute(cudaDeviceAttr which, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, device), "describe the GPU");
+  return value;
+}
+
+CUdeviceptr as_device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+/// Runs on a runtime of the library's own, so failures here never reach the application's last error.
+class CudaDriver final : public Driver {
+ public:
+  int device_count() override { return static_cast<int>(primaries_.size()); }
+
+  int current_device() override {
+    int device = 0;
+    check(cudaGetDevice(&device), "find the current GPU");
+    return device;
+  }
+
+  GpuInfo describe(int device) override {
+    std::array<char, 256> model{};
+    check(api_.device_name(model.data(), model.size(), handle_of(device)), "describe the GPU");
+    std::array<char, 32> bus_id{};
+    check(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), device), "describe the GPU");
+    int version = 0;
+    check(cudaDriverGetVersion(&version), "describe the GPU");
+    GpuInfo info{
+        .model = model.data(),
+        .pci_bus_id = bus_id.data(),
+        .driver = fmt::format("{}.{}", version / 1000, version % 1000 / 10),
+        .shares_host_memory = attribute(cudaDevAttrIntegrated, device) != 0 ||
+                              attribute(cudaDevAttrPageableMemoryAccessUsesHostPageTables, device) != 0};
+#if CUDART_VERSION >= 12020
+    // An older driver refuses the question, and the node stays unknown.
+    if (int node = -1; cudaDeviceGetAttribute(&node, cudaDevAttrHostNumaId, device) == cudaSuccess) {
+      info.numa_node = node;
+    }
+#endif
+    return info;
+  }
+
+  Allocation locate(const void* address) override {
+    unsigned type = 0;
+    unsigned managed = 0;
+    CUcontext context = nullptr;
+    CUdeviceptr base = 0;
+    Allocation found;
+    std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                     CU_POINTER_ATTRIBUTE_CONTEXT,          CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    std::array<void*, names.size()> values{&type,         &managed, static_cast<void*>(&context),
+                                           &found.device, &base,    &found.bytes};
+    check(api_.pointer_attributes(names.size(), names.data(), values.data(), as_device_pointer(address)),
+          "classify a pointer");
+    if (type == 0) {
+      return {};
+    }
+    const Space unmanaged = type == CU_MEMORYTYPE_HOST ? Space::pinned : Space::device;
+    found.space = managed != 0 ? Space::managed : unmanaged;
+    found.context = context;
+    found.base = base;
+    return found;
+  }
+
+  bool in_primary_context(const Allocation& allocation) override {
+    if (allocation.context == nullptr || allocation.context == known_primary(allocation.device)) {
+      return true;
+    }
+    // Retaining an inactive primary context would create it, at great cost and for nothing.
+    unsigned flags = 0;
+    int active = 0;
+    check(api_.primary_state(handle_of(allocation.device), &flags, &active), "find the GPU's context");
+    return active != 0 && allocation.context == retain_primary(allocation.device);
+  }
+
+  Entered enter(int device) override {
+    CUcontext primary = known_primary(device);
+    unsigned long long id = 0;
+    if (primary == nullptr || api_.context_id(primary, &id) != CUDA_SUCCESS) {
+      primary = retain_primary(device);
+      check(api_.context_id(primary, &id), "find the GPU's context");
+    }
+    CUcontext current = nullptr;
+    check(api_.context_current(&current), "find the GPU's context");
+    if (current != primary) {
+      check(api_.context_push(primary), "switch to the GPU's context");
+    }
+    return {id, current != primary};
+  }
+
+  void leave() noexcept override {
+    CUcontext popped = nullptr;
+    api_.context_pop(&popped);
+  }
+
+  int relax_capture_mode() noexcept override {
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+  }
+
+  void restore_capture_mode(int mode) noexcept override {
+    auto previous = static_cast<cudaStreamCaptureMode>(mode);
+    cudaThreadExchangeStreamCaptureMode(&previous);
+  }
+
+  void* allocate(std::size_t bytes) override {
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "allocate device memory");
+    return memory;
+  }
+
+  void free(void* device_memory) noexcept override { cudaFree(device_memory); }
+
+  DeviceAddress pin(const void* memory, std::size_t bytes, bool read_only) override {
+    void* host = const_cast<void*>(memory);
+    const unsigned flags = cudaHostRegisterPortable | cudaHostRegisterMapped;
+    check(cudaHostRegister(host, bytes, read_only ? flags | cudaHostRegisterReadOnly : flags),
+          "pin host memory");
+    void* alias = nullptr;
+    if (const cudaError_t status = cudaHostGetDevicePointer(&alias, host, 0); status != cudaSuccess) {
+      unpin(memory);
+      throw_cuda_error(status, "map pinned memory");
+    }
+    return reinterpret_cast<DeviceAddress>(alias);
+  }
+
+  void unpin(const void* memory) noexcept override { cudaHostUnregister(const_cast<void*>(memory)); }
+
+  StreamHandle create_stream() override {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+    return stream;
+  }
+
+  void destroy_stream(StreamHandle stream) noexcept override { cudaStreamDestroy(stream); }
+
+  bool is_capturing(StreamHandle stream) override {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    const cudaError_t status = cudaStreamIsCapturing(stream, &capture);
+    if (status == cudaErrorStreamCaptureImplicit) {
+      return true;
+    }
+    check(status, "query the stream");
+    return capture != cudaStreamCaptureStatusNone;
+  }
+
+  bool is_idle(StreamHandle stream) override {
+    const cudaError_t status = cudaStreamQuery(stream);
+    if (status == cudaErrorNotReady) {
+      return false;
+    }
+    check(status, "finish the copy");
+    return true;
+  }
+
+  void synchronize(StreamHandle stream) override {
+    check(cudaStreamSynchronize(stream), "wait for the stream");
+  }
+
+  void copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) override {
+    if (default_stream == cudaStreamPerThread) {
+      // This runtime call gives a new thread its context, as cudaMemcpy would and the driver's call does not.
+      static_cast<void>(is_capturing(default_stream));
+      check(api_.copy_per_thread(as_device_pointer(dst), as_device_pointer(src), bytes), "copy");
+    } else {
+      check(cudaMemcpy(dst, src, bytes, cudaMemcpyDefault), "copy");
+    }
+  }
+
+  void queue_copy(void* dst, const void* src, std::size_t bytes, StreamHandle stream) override {
+    check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, stream), "queue a copy");
+  }
+
+  void queue_flags(std::optional<FlagValue> signal, std::optional<FlagValue> gate,
+                   StreamHandle stream) override {
+    std::array<CUstreamBatchMemOpParams, 2> operations{};
+    unsigned count = 0;
+    if (signal) {
+      auto& write = operations[count++].writeValue;
+      write.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+      write.address = signal->address;
+      write.value = signal->value;
+    }
+    if (gate) {
+      auto& wait = operations[count++].waitValue;
+      wait.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+      wait.address = gate->address;
+      wait.value = gate->value;
+      wait.flags = CU_STREAM_WAIT_VALUE_GEQ;
+    }
+    check(api_.stream_memory_operations(stream, count, operations.data(), 0), "queue a flag");
+  }
+
+  void begin_range(const char* name) noexcept override { nvtxRangePushA(name); }
+  void end_range() noexcept override { nvtxRangePop(); }
+
+ private:
+  [[nodiscard]] CUdevice handle_of(int device) const {
+    CUdevice handle = 0;
+    check(api_.device_get(&handle, device), "find the GPU");
+    return handle;
+  }
+
+  CUcontext known_primary(int device) { return primaries_[static_cast<std::size_t>(device)]; }
+
+  /// Never released: the ring and the streams live in it.
+  CUcontext retain_primary(int device) {
+    CUcontext primary = nullptr;
+    check(api_.primary_retain(&primary, handle_of(device)), "start the GPU's context");
+    primaries_[static_cast<std::size_t>(device)] = primary;
+    return primary;
+  }
+
+  std::vector<std::atomic<CUcontext>> primaries_{static_cast<std::size_t>(count_devices())};
+  EntryPoints api_;
+};
+
+}  // namespace
+
+Driver& system_driver() {
+  // Leaked, because CUDA may not be called from static destructors.
+  static auto* const driver = new CudaDriver;
+  return *driver;
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+namespace xferplan::detail {
+
+/// The driver's functions that the runtime lacks, fetched at run time so that nothing links to libcuda.
+struct EntryPoints {
+  /// Throws Error.
+  EntryPoints();
+
+  PFN_cuPointerGetAttributes_v7000 pointer_attributes{};
+  PFN_cuDeviceGet_v2000 device_get{};
+  PFN_cuDeviceGetName_v2000 device_name{};
+  PFN_cuDevicePrimaryCtxRetain_v7000 primary_retain{};
+  PFN_cuDevicePrimaryCtxGetState_v7000 primary_state{};
+  PFN_cuCtxGetCurrent_v4000 context_current{};
+  PFN_cuCtxPushCurrent_v4000 context_push{};
+  PFN_cuCtxPopCurrent_v4000 context_pop{};
+  PFN_cuCtxGetId_v12000 context_id{};
+  PFN_cuStreamBatchMemOp_v11070 stream_memory_operations{};
+  PFN_cuMemcpy_v7000_ptds copy_per_thread{};
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,48 @@
+#include "engine/cuda/status.hpp"
+
+#include <fmt/format.h>
+
+#include <string>
+#include <utility>
+#include <xferplan/error.hpp>
+
+namespace xferplan::detail {
+namespace {
+
+std::pair<ErrorCode, std::string> diagnose(cudaError_t status) {
+  switch (status) {
+    case cudaErrorInsufficientDriver:
+    case cudaErrorStubLibrary:
+    case cudaErrorSystemDriverMismatch:
+      return {ErrorCode::no_driver,
+              fmt::format("no NVIDIA driver for CUDA {} is loaded; install or update the driver",
+                          CUDART_VERSION / 1000)};
+    case cudaErrorNoDevice:
+      return {ErrorCode::no_device, "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES"};
+    case cudaErrorMemoryAllocation:
+      return {ErrorCode::out_of_memory, "out of memory; free some and try again"};
+    case cudaErrorHostMemoryAlreadyRegistered:
+      return {ErrorCode::cuda, "part of it is pinned already; unpin that part first"};
+    case cudaErrorInitializationError:
+      return {ErrorCode::cuda,
+              "CUDA cannot start, as in a child forked after its first use; spawn the process"};
+    case cudaErrorInvalidValue:
+    case cudaErrorInvalidResourceHandle:
+      return {ErrorCode::cuda,
+              fmt::format("{}; check the pointers, the size and the stream", cudaGetErrorString(status))};
+    default:
+      return {ErrorCode::cuda,
+              fmt::format("{}; if earlier GPU work caused this, fix that and restart the process",
+                          cudaGetErrorString(status))};
+  }
+}
+
+}  // namespace
+
+void throw_cuda_error(cudaError_t status, const char* action) {
+  const auto [code, diagnosis] = diagnose(status);
+  throw Error(code, fmt::format("cannot {}: {} (CUDA error {})", action, diagnosis, static_cast<int>(status)),
+              status);
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <utility>
+
+#include "engine/driver.hpp"
+
+namespace xferplan::detail {
+
+/// A base for objects that others point to, or whose destructor must run exactly once.
+class Immovable {
+ public:
+  Immovable(const Immovable&) = delete;
+  Immovable& operator=(const Immovable&) = delete;
+  Immovable(Immovable&&) = delete;
+  Immovable& operator=(Immovable&&) = delete;
+
+ protected:
+  Immovable() = default;
+  ~Immovable() = default;
+};
+
+/// Runs an action that cannot throw when the scope ends.
+template <typename Action>
+class Finally : Immovable {
+ public:
+  explicit Finally(Action action) : action_(std::move(action)) {}
+  ~Finally() { action_(); }
+
+ private:
+  Action action_;
+};
+
+/// Keeps a device's primary context current, and the calls in it legal beside another thread's capture.
+class DeviceScope : Immovable {
+ public:
+  DeviceScope(Driver& driver, int device)
+      : driver_(driver), entered_(driver.enter(device)), capture_mode_(driver.relax_capture_mode()) {}
+  ~DeviceScope() {
+    driver_.restore_capture_mode(capture_mode_);
+    if (entered_.switched) {
+      driver_.leave();
+    }
+  }
+
+  [[nodiscard]] std::uint64_t context_id() const { return entered_.context_id; }
+  [[nodiscard]] bool switched() const { return entered_.switched; }
+
+ private:
+  Driver& driver_;
+  Driver::Entered entered_;
+  int capture_mode_;
+};
+
+/// Waits for a stream on a path that has an error to report already, or nobody to report one to.
+inline void drain(Driver& driver, StreamHandle stream) noexcept {
+  try {
+    driver.synchronize(stream);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed stream runs nothing more.
+  }
+}
+
+class RangeScope : Immovable {
+ public:
+  RangeScope(Driver& driver, const char* name) : driver_(driver) { driver.begin_range(name); }
+  ~RangeScope() { driver_.end_range(); }
+
+ private:
+  Driver& driver_;
+};
+
+class DeviceBuffer : Immovable {
+ public:
+  DeviceBuffer(Driver& driver, std::size_t bytes)
+      : driver_(driver), data_(static_cast<std::byte*>(driver.allocate(bytes))) {}
+  ~DeviceBuffer() { driver_.free(data_); }
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+
+ private:
+  Driver& driver_;
+  std::byte* data_;
+};
+
+class OwnedStream : Immovable {
+ public:
+  explicit OwnedStream(Driver& driver) : driver_(driver), handle_(driver.create_stream()) {}
+  ~OwnedStream() { driver_.destroy_stream(handle_); }
+
+  [[nodiscard]] StreamHandle handle() const { return handle_; }
+
+ private:
+  Driver& driver_;
+  StreamHandle handle_;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <xferplan/request.hpp>
+
+#include "engine/driver.hpp"
+
+namespace xferplan::detail {
+
+/// What two pointers turn out to be.
+struct Endpoints {
+  Direction direction = Direction::host;
+  Memory memory = Memory::pageable;  ///< Pageable stands for all unpinned memory.
+  Allocation device;  ///< The device memory's, if a side has any; the destination's if both do.
+
+  [[nodiscard]] static Endpoints between(const Allocation& dst, const Allocation& src);
+
+  /// The GPU whose context should serve the copy, if the pointers name one.
+  [[nodiscard]] std::optional<int> gpu() const {
+    return direction == Direction::host ? std::nullopt : std::optional(device.device);
+  }
+};
+
+/// `what` names the range in the error, such as "the source". Throws Error: invalid_argument for a null
+/// pointer, out_of_range for a size that overflows.
+void check_range(const void* memory, std::size_t bytes, const char* what);
+
+/// Throws Error: out_of_range if CUDA knows the allocation and the range leaves it.
+void check_within(const Allocation& allocation, const void* memory, std::size_t bytes, const char* what);
+
+/// The allocation at `memory`, after check_within().
+[[nodiscard]] Allocation locate_range(Driver& driver, const void* memory, std::size_t bytes,
+                                      const char* what);
+
+}  // namespace xferplan::detail

@@ -1,0 +1,78 @@
+#include "engine/host/page_probe.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <fstream>
+#include <limits>
+#include <string>
+
+#include "engine/host/pages.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+/// From this size on, a copy repays more samples, and a look at the process's mappings.
+constexpr std::size_t kThoroughBytes = 16 * kMiB;
+
+// A bit of a pagemap entry, from the kernel's admin-guide/mm/pagemap.
+constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
+
+/// The page's entry in the process's page table. If that cannot be read, the page counts as present.
+std::uint64_t page_entry(std::uintptr_t address) {
+  static const int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  std::uint64_t entry = 0;
+  const auto offset = static_cast<off_t>(address / page_bytes() * sizeof entry);
+  return pread(pagemap, &entry, sizeof entry, offset) == sizeof entry ? entry : kPresent;
+}
+
+/// True for a page that is not mapped in yet only if a file's cache holds it.
+bool is_resident(const std::byte* address) {
+  const std::byte* page = address - reinterpret_cast<std::uintptr_t>(address) % page_bytes();
+  unsigned char resident = 0;
+  return mincore(const_cast<std::byte*>(page), 1, &resident) == 0 && (resident & 1U) != 0;
+}
+
+bool maps_a_file(std::uintptr_t address) {
+  std::ifstream maps("/proc/self/maps");
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+  char dash = 0;
+  std::string skipped;
+  std::uint64_t inode = 0;
+  while (maps >> std::hex >> begin >> dash >> end >> skipped >> skipped >> skipped >> std::dec >> inode) {
+    if (address < end) {
+      return address >= begin && inode != 0;
+    }
+    maps.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  return false;
+}
+
+}  // namespace
+
+Memory probe_pages(const void* memory, std::size_t bytes, Direction direction) {
+  const bool thorough = bytes >= kThoroughBytes;
+  const std::size_t samples = thorough ? 3 : 1;
+  std::size_t absent = 0;
+  const std::byte* absent_page = nullptr;
+  for (std::size_t sample = 1; sample <= samples; ++sample) {
+    // Not the ends, which an allocator's bookkeeping may have touched.
+    const std::byte* page = static_cast<const std::byte*>(memory) + bytes / (samples + 1) * sample;
+    if ((page_entry(reinterpret_cast<std::uintptr_t>(page)) & kPresent) == 0) {
+      ++absent;
+      absent_page = page;
+    }
+  }
+  if (2 * absent < samples) {
+    return Memory::pageable;
+  }
+  // Nobody uploads much that was never written, so an absent source is worth a closer look.
+  const bool file = is_resident(absent_page) || (thorough && direction == Direction::up &&
+                                                 maps_a_file(reinterpret_cast<std::uintptr_t>(absent_page)));
+  return file ? Memory::file_mapped : Memory::untouched;
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <xferplan/request.hpp>
+
+namespace xferplan::detail {
+
+/// Tells pageable, untouched and file-mapped memory apart, from a few of its pages. It costs a system call
+/// or more. A wrong answer costs time, never bytes, and what it cannot see counts as pageable.
+[[nodiscard]] Memory probe_pages(const void* memory, std::size_t bytes, Direction direction);
+
+}  // namespace xferplan::detail

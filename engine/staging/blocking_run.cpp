@@ -1,0 +1,151 @@
+#include "engine/staging/blocking_run.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "engine/staging/conveyor.hpp"
+
+namespace xferplan::detail {
+std::size_t lab_piece = 0;
+int lab_populate = 1;
+namespace {
+
+/// Several pieces a thread keep the threads level. Smaller ones cost more to hand out than they gain, and
+/// larger ones keep the caller from submitting.
+constexpr std::size_t kPiecesInChunk = 16;
+constexpr std::size_t kSmallestPieceBytes = 16 * kKiB;
+constexpr std::size_t kLargestPieceBytes = 64 * kKiB;
+
+/// A failed stream sets no flag, so after this long without progress the caller asks CUDA.
+constexpr std::chrono::microseconds kAskAfter{25};
+/// Longer than a chunk takes: whoever is late may need this core.
+constexpr std::chrono::microseconds kYieldAfter{200};
+
+/// Paces a caller that has nothing to do.
+class Stall {
+ public:
+  void end() { stalled_ = false; }
+
+  /// Waits a moment. True now and then, when it is time to look for an error.
+  bool wait() {
+    const Clock::time_point now = Clock::now();
+    if (!std::exchange(stalled_, true)) {
+      since_ = asked_ = now;
+    }
+    now - since_ > kYieldAfter ? std::this_thread::yield() : relax_cpu();
+    if (now - asked_ < kAskAfter) {
+      return false;
+    }
+    asked_ = now;
+    return true;
+  }
+
+ private:
+  bool stalled_ = false;
+  Clock::time_point since_;
+  Clock::time_point asked_;
+};
+
+/// Helps with the open pieces until no thread holds one.
+template <typename IsQuiet>
+void finish_pieces(PieceQueue& pieces, IsQuiet is_quiet) {
+  for (Stall stall; !is_quiet();) {
+    if (!pieces.move_piece()) {
+      stall.wait();
+    }
+  }
+}
+
+class Populator final : public HostSide {
+ public:
+  void move(std::size_t /*offset*/, std::size_t bytes, std::byte* memory) const override {
+    populate_for_writing(memory, bytes);
+  }
+};
+
+}  // namespace
+
+HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block> slots) {
+  const std::size_t piece_bytes = round_up(plan.chunk_bytes / kPiecesInChunk, 4 * kKiB);
+  return {
+      .side = &side,
+      .slots = slots,
+      .bytes = plan.bytes,
+      .chunk_bytes = plan.chunk_bytes,
+      .piece_bytes = lab_piece ? lab_piece : std::clamp(piece_bytes, kSmallestPieceBytes, kLargestPieceBytes),
+      .demote = plan.store == Store::demoting};
+}
+
+void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
+                  DeviceSide* device) {
+  Lane& lane = seat.lane();
+  WorkerPool& workers = seat.workers();
+  PieceQueue& pieces = workers.queue(seat.lane_index());
+  const auto streams = lane.streams().first(plan.streams);
+  const HostWork work = host_work(plan, host, seat.slots());
+  Conveyor conveyor(work, plan.direction, lane.moved().first(plan.streams),
+                    lane.draw_tickets(1 + work.chunks()));
+
+  const auto submit = [&](std::size_t chunk) {
+    const std::size_t stream = chunk % streams.size();
+    if (device == nullptr) {
+      lane.moved()[stream].set(conveyor.ticket_of(chunk));
+      return;
+    }
+    device->queue(chunk * work.chunk_bytes, work.bytes_in(chunk), work.slot_of(chunk), streams[stream]);
+    driver.queue_flags(conveyor.moved_signal(chunk), std::nullopt, streams[stream]);
+  };
+
+  pieces.begin(work);
+  const WorkerPool::Shift shift(workers, seat.lane_index(), plan.threads - 1);
+  try {
+    for (Stall stall; !conveyor.is_finished() && !pieces.has_failed();) {
+      const bool advanced = conveyor.advance(pieces);
+      if (advanced) {
+        workers.rouse();
+      }
+      // A failure is looked for after the pieces were seen done, so that a chunk it spoiled is never sent.
+      if (conveyor.released() < conveyor.releasable() && !pieces.has_failed()) {
+        submit(conveyor.released());
+        conveyor.release(conveyor.released() + 1);
+        stall.end();
+      } else if (pieces.move_piece() || advanced) {
+        stall.end();
+      } else if (stall.wait()) {
+        for (StreamHandle stream : streams) {
+          static_cast<void>(driver.is_idle(stream));
+        }
+      }
+    }
+  } catch (...) {
+    pieces.fail(std::current_exception());
+  }
+  if (pieces.has_failed()) {
+    finish_pieces(pieces, [&] { return conveyor.host_is_quiet(pieces); });
+    for (StreamHandle stream : streams) {
+      drain(driver, stream);
+    }
+    std::rethrow_exception(pieces.failure());
+  }
+}
+
+void populate_in_parallel(const Stager::Seat& seat, const Plan& plan, std::byte* memory, std::size_t bytes) {
+  if (!lab_populate) return;
+  const Populator populator;
+  const Block whole{.host = memory};
+  // Threads that fault within one page table queue for its lock, so each takes a table's worth if it can.
+  const std::size_t piece_bytes =
+      std::clamp(round_up(bytes / plan.threads, 64 * kKiB), 64 * kKiB, lab_populate * kHugePageBytes);
+  PieceQueue& pieces = seat.workers().queue(seat.lane_index());
+  pieces.begin({.side = &populator,
+                .slots = {&whole, 1},
+                .bytes = bytes,
+                .chunk_bytes = bytes,
+                .piece_bytes = piece_bytes});
+  const WorkerPool::Shift shift(seat.workers(), seat.lane_index(), plan.threads - 1);
+  pieces.open(0);
+  seat.workers().rouse();
+  finish_pieces(pieces, [&] { return pieces.is_done(0); });
+}
+
+}  // namespace xferplan::detail

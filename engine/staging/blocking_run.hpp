@@ -1,0 +1,22 @@
+#pragma once
+
+#include <xferplan/plan.hpp>
+
+#include "engine/staging/sides.hpp"
+#include "engine/staging/stager.hpp"
+
+namespace xferplan::detail {
+
+/// The plan's copy as work for threads, through the given slots.
+[[nodiscard]] HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block> slots);
+
+/// Runs a staged copy to its end. The caller copies beside the workers, and submits each chunk once it is
+/// ready, so nothing on the GPU ever waits for the host. Without a device side, it runs the host stage alone.
+/// Whether it returns or throws, nothing touches the caller's memory or the slots afterwards.
+void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
+                  DeviceSide* device);
+
+/// Faults in memory that a download is about to write, on the plan's threads.
+void populate_in_parallel(const Stager::Seat& seat, const Plan& plan, std::byte* memory, std::size_t bytes);
+
+}  // namespace xferplan::detail

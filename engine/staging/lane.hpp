@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "engine/staging/flags.hpp"
+#include "planner/budget.hpp"
+
+namespace xferplan::detail {
+
+/// The flags and private streams of one staged copy at a time. Lanes are reused, and their tickets go on.
+class Lane {
+ public:
+  static constexpr std::size_t kFlagBytes = Flag::kBytes * kMaxStreams;
+
+  /// `flags` holds kFlagBytes.
+  void attach(const Block& flags) {
+    for (std::size_t stream = 0; stream < kMaxStreams; ++stream) {
+      moved_[stream] = Flag(flags.at(stream * Flag::kBytes));
+    }
+  }
+
+  /// Throws Error if streams cannot be had, or cannot write flags.
+  void open_streams(Driver& driver, unsigned count) {
+    streams_.reserve(count);
+    while (streams_.size() < count) {
+      StreamHandle stream = driver.create_stream();
+      try {
+        driver.queue_flags(moved_[streams_.size()].at(last_ticket_), std::nullopt, stream);
+      } catch (...) {
+        driver.destroy_stream(stream);
+        throw;
+      }
+      streams_.push_back(stream);
+    }
+  }
+
+  /// Brings unused flags up to date, so that none falls half the tickets behind and reads as ahead.
+  void refresh_flags() const {
+    for (const Flag& flag : moved_) {
+      flag.set(last_ticket_);
+    }
+  }
+
+  /// Returns the first of `count` new tickets.
+  Ticket draw_tickets(std::size_t count) {
+    const Ticket first = last_ticket_ + 1;
+    last_ticket_ += static_cast<Ticket>(count);
+    return first;
+  }
+
+  [[nodiscard]] std::span<const Flag> moved() const { return moved_; }
+  [[nodiscard]] std::span<const StreamHandle> streams() const { return streams_; }
+
+ private:
+  std::array<Flag, kMaxStreams> moved_;
+  std::vector<StreamHandle> streams_;
+  /// Just short of wrapping, so that every program exercises that at once and not after a week.
+  Ticket last_ticket_ = ~Ticket{0} - 100;
+};
+
+}  // namespace xferplan::detail

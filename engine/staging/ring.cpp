@@ -1,0 +1,146 @@
+#include "engine/staging/ring.hpp"
+
+#include <algorithm>
+#include <exception>
+
+#include "planner/budget.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+constexpr std::size_t kSegmentBytes = kMaxChunkBytes;
+constexpr std::size_t kUnitsInSegment = kSegmentBytes / kMinSlotBytes;
+static_assert(kUnitsInSegment == 64, "a segment's units are the bits of one word");
+
+/// A failed attempt to pin costs a millisecond or so, which every copy should not pay again.
+constexpr std::chrono::seconds kRetryAfter{1};
+
+std::uint64_t units_mask(std::size_t bytes) {
+  return ~std::uint64_t{0} >> (kUnitsInSegment - divide_up(bytes, kMinSlotBytes));
+}
+
+/// Takes runs of units out of `free`, lowest first, for as long as `found` returns true.
+template <typename Found>
+void take_runs(std::uint64_t& free, std::size_t slot_bytes, Found found) {
+  const std::size_t units = divide_up(slot_bytes, kMinSlotBytes);
+  for (std::size_t unit = 0; free != 0 && unit + units <= kUnitsInSegment; ++unit) {
+    const std::uint64_t run = units_mask(slot_bytes) << unit;
+    if ((free & run) == run) {
+      if (!found(unit * kMinSlotBytes)) {
+        return;
+      }
+      free &= ~run;
+      unit += units - 1;
+    }
+  }
+}
+
+}  // namespace
+
+Ring::Lease::~Lease() {
+  if (!slots_.empty()) {
+    ring_->give_back(*this);
+  }
+}
+
+Ring::Ring(Driver& driver, std::size_t limit_bytes, int numa_node)
+    : driver_(driver), limit_bytes_(round_down(limit_bytes, kMinSlotBytes)), numa_node_(numa_node) {}
+
+std::size_t Ring::free_slots(std::size_t slot_bytes) const {
+  const std::scoped_lock lock(mutex_);
+  std::size_t count = 0;
+  for (const Segment& segment : segments_) {
+    std::uint64_t free = segment.free;
+    take_runs(free, slot_bytes, [&](std::size_t) { return ++count > 0; });
+  }
+  return count;
+}
+
+void Ring::pin_segment(std::size_t bytes) {
+  Mapping memory = Mapping::for_pinning(bytes, numa_node_);
+  {
+    // So that nothing can fail once the segment is pinned.
+    const std::scoped_lock lock(mutex_);
+    segments_.reserve(segments_.size() + 1);
+  }
+  const Block block{memory.data(), driver_.pin(memory.data(), bytes, false)};
+  const std::scoped_lock lock(mutex_);
+  segments_.push_back({std::move(memory), block, units_mask(bytes)});
+  pinned_bytes_ += bytes;
+}
+
+void Ring::grow(std::size_t count, std::size_t slot_bytes, Clock::time_point deadline) {
+  const auto wanted = [&] { return pinned_bytes() < limit_bytes_ && free_slots(slot_bytes) < count; };
+  if (!wanted()) {
+    return;
+  }
+  const std::scoped_lock lock(growing_);
+  if (Clock::now() < retry_at_) {
+    return;
+  }
+  try {
+    while (wanted() && (pinned_bytes() == 0 || Clock::now() < deadline)) {
+      pin_segment(std::min(kSegmentBytes, limit_bytes_ - pinned_bytes()));
+    }
+  } catch (const std::exception&) {
+    retry_at_ = Clock::now() + kRetryAfter;
+  }
+}
+
+Ring::Lease Ring::take(std::size_t count, std::size_t at_least, std::size_t slot_bytes) {
+  Lease lease;
+  lease.ring_ = this;
+  lease.slot_bytes_ = round_up(slot_bytes, kMinSlotBytes);
+  lease.slots_.reserve(count);
+  {
+    const std::scoped_lock lock(mutex_);
+    for (auto segment = segments_.begin(); segment != segments_.end() && lease.slots_.size() < count;
+         ++segment) {
+      take_runs(segment->free, slot_bytes, [&](std::size_t offset) {
+        if (lease.slots_.size() == count) {
+          return false;
+        }
+        lease.slots_.push_back(segment->block.at(offset));
+        return true;
+      });
+    }
+    lent_bytes_ += lease.slots_.size() * lease.slot_bytes_;
+  }
+  if (lease.slots_.size() < at_least) {
+    return {};
+  }
+  return lease;
+}
+
+void Ring::give_back(const Lease& lease) noexcept {
+  const std::scoped_lock lock(mutex_);
+  for (const Block& slot : lease.slots_) {
+    for (Segment& segment : segments_) {
+      const std::uintptr_t offset =
+          reinterpret_cast<std::uintptr_t>(slot.host) - reinterpret_cast<std::uintptr_t>(segment.block.host);
+      if (offset < kSegmentBytes) {
+        segment.free |= units_mask(lease.slot_bytes_) << (offset / kMinSlotBytes);
+        break;
+      }
+    }
+  }
+  lent_bytes_ -= lease.slots_.size() * lease.slot_bytes_;
+}
+
+std::size_t Ring::pinned_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return pinned_bytes_;
+}
+
+std::size_t Ring::unlent_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return limit_bytes_ - lent_bytes_;
+}
+
+void Ring::unpin() noexcept {
+  for (const Segment& segment : segments_) {
+    driver_.unpin(segment.block.host);
+  }
+}
+
+}  // namespace xferplan::detail

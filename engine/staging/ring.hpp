@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "engine/clock.hpp"
+#include "engine/driver_scopes.hpp"
+#include "engine/host/pages.hpp"
+#include "engine/staging/block.hpp"
+
+namespace xferplan::detail {
+
+/// Bounded pinned memory, pinned a segment at a time as copies need it, and lent in slots.
+/// No byte is in two leases. Giving slots back never waits for a CUDA call. Safe from many threads.
+class Ring : Immovable {
+ public:
+  /// Slots of one size, returned on destruction.
+  class Lease {
+   public:
+    Lease() = default;
+    ~Lease();
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    Lease(Lease&& other) noexcept = default;
+    Lease& operator=(Lease&& other) = delete;
+
+    [[nodiscard]] std::span<const Block> slots() const { return slots_; }
+    [[nodiscard]] std::size_t slot_bytes() const { return slot_bytes_; }
+
+   private:
+    friend class Ring;
+    Ring* ring_ = nullptr;
+    std::size_t slot_bytes_ = 0;
+    std::vector<Block> slots_;
+  };
+
+  Ring(Driver& driver, std::size_t limit_bytes, int numa_node);
+
+  /// Pins segments until `count` such slots are free, the limit is reached, pinning fails, or the deadline
+  /// has passed with at least one segment pinned.
+  void grow(std::size_t count, std::size_t slot_bytes, Clock::time_point deadline);
+
+  /// As many slots as are free, up to `count`. None if that is fewer than `at_least`.
+  [[nodiscard]] Lease take(std::size_t count, std::size_t at_least, std::size_t slot_bytes);
+
+  [[nodiscard]] std::size_t pinned_bytes() const;
+  /// What is not lent, pinned yet or not.
+  [[nodiscard]] std::size_t unlent_bytes() const;
+
+  /// Unpins everything. Skip it once the CUDA context is gone, which has done that already.
+  void unpin() noexcept;
+
+ private:
+  struct Segment {
+    Mapping memory;
+    Block block;
+    std::uint64_t free = 0;  ///< One bit for each kMinSlotBytes.
+  };
+
+  [[nodiscard]] std::size_t free_slots(std::size_t slot_bytes) const;
+  void pin_segment(std::size_t bytes);
+  void give_back(const Lease& lease) noexcept;
+
+  Driver& driver_;
+  const std::size_t limit_bytes_;
+  const int numa_node_;
+
+  std::mutex growing_;  ///< Held across CUDA calls, so never taken by a worker.
+  Clock::time_point retry_at_;
+
+  mutable std::mutex mutex_;
+  std::vector<Segment> segments_;
+  std::size_t pinned_bytes_ = 0;
+  std::size_t lent_bytes_ = 0;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+#include <xferplan/plan.hpp>
+
+#include "engine/staging/lane.hpp"
+#include "engine/staging/ring.hpp"
+#include "engine/staging/worker_pool.hpp"
+
+namespace xferplan::detail {
+
+/// What a stager may use, and where.
+struct Placement {
+  Budget budget;
+  int numa_node = -1;
+  std::vector<int> cpus;
+};
+
+/// Owns the ring, the lanes and the workers of one CUDA context, sets them up as copies need them, and
+/// lends them out. Safe from many threads. Its context must be current in every call.
+class Stager : Immovable {
+ public:
+  /// A lane and slots, for one copy.
+  class Seat : Immovable {
+   public:
+    Seat(Stager& stager, std::size_t lane, Ring::Lease slots)
+        : stager_(stager), lane_(lane), slots_(std::move(slots)) {}
+    ~Seat() { stager_.free_lanes_ |= 1U << lane_; }
+
+    [[nodiscard]] std::size_t lane_index() const { return lane_; }
+    [[nodiscard]] Lane& lane() const { return stager_.lanes_[lane_]; }
+    [[nodiscard]] std::span<const Block> slots() const { return slots_.slots(); }
+    [[nodiscard]] WorkerPool& workers() const { return stager_.workers_; }
+
+   private:
+    Stager& stager_;
+    std::size_t lane_;
+    Ring::Lease slots_;
+  };
+
+  Stager(Driver& driver, const Placement& placement);
+
+  /// Pins the whole ring and starts every worker.
+  void prepare();
+
+  /// Cuts a staged plan to the slots and threads that can be had now, and notes that in its fallback.
+  /// Null if no slots can be had.
+  [[nodiscard]] std::unique_ptr<Seat> reserve(Plan& plan);
+
+  [[nodiscard]] std::size_t pinned_bytes() const { return ring_.pinned_bytes(); }
+
+  /// Gives CUDA back its streams and pages, before destruction. Skip it once the CUDA context is gone.
+  void release() noexcept;
+
+ private:
+  [[nodiscard]] bool attach_flags();
+  [[nodiscard]] std::optional<std::size_t> take_lane(unsigned streams);
+  [[nodiscard]] Ring::Lease take_slots(Plan& plan, Clock::time_point deadline);
+
+  Driver& driver_;
+  const Budget budget_;
+  Ring ring_;
+
+  std::mutex attaching_;
+  std::optional<Ring::Lease> flags_;
+  std::atomic<bool> has_flags_{false};
+
+  std::array<Lane, kLanes> lanes_;
+  std::atomic<std::uint32_t> free_lanes_{~std::uint32_t{0}};
+  WorkerPool workers_;  // Last, so that the workers stop first.
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,145 @@
+#include "engine/staging/worker_pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <bit>
+#include <csignal>
+
+#include "engine/clock.hpp"
+#include "engine/host/cpus.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+/// Spins between looks at the clock and offers of the core: a few microseconds.
+constexpr unsigned kSpinsBetweenYields = 64;
+
+constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
+
+/// Blocks the application's signals in this thread and the threads that it starts. Returns the old mask.
+sigset_t block_signals() {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) {
+    sigdelset(&blocked, fault);
+  }
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  return before;
+}
+
+}  // namespace
+
+WorkerPool::WorkerPool(unsigned threads, std::vector<int> cpus) : threads_(threads), cpus_(std::move(cpus)) {}
+
+WorkerPool::~WorkerPool() {
+  stopping_ = true;
+  for (unsigned worker = 0; worker < workers_.size(); ++worker) {
+    wake_one(bit(worker));
+    workers_[worker].join();
+  }
+}
+
+unsigned WorkerPool::start(unsigned count) noexcept {
+  if (started_ < count) {
+    const std::scoped_lock lock(starting_);
+    const sigset_t signals = block_signals();
+    try {
+      while (workers_.size() < count) {
+        workers_.emplace_back([this, worker = started_.load()] { run(worker); });
+        ++started_;
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the count tells the caller.
+    }
+    pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+  }
+  return std::min(count, started_.load());
+}
+
+WorkerPool::Shift::Shift(WorkerPool& pool, std::size_t lane, unsigned helpers)
+    : pool_(pool), lane_(lane), helpers_(helpers) {
+  pool.open_lanes_ |= 1U << lane;
+  pool.helpers_asked_ += helpers;
+  ++pool.callers_;
+}
+
+WorkerPool::Shift::~Shift() {
+  --pool_.callers_;
+  pool_.helpers_asked_ -= helpers_;
+  pool_.open_lanes_ &= ~(1U << lane_);
+}
+
+std::uint64_t WorkerPool::wanted() const {
+  // Callers copy too, and each takes a CPU.
+  const unsigned spare = threads_ - std::clamp(callers_.load(), 1U, threads_);
+  return bit(std::min({helpers_asked_.load(), spare, started_.load()})) - 1;
+}
+
+void WorkerPool::wake_one(std::uint64_t among) {
+  const std::uint64_t sleepers = asleep_ & among;
+  if (sleepers == 0) {
+    return;
+  }
+  const auto worker = static_cast<unsigned>(std::countr_zero(sleepers));
+  if ((asleep_.fetch_and(~bit(worker)) & bit(worker)) != 0) {
+    // Passing through the mutex puts the notice after the sleeper's last look at its bit.
+    {
+      const std::scoped_lock lock(beds_[worker].mutex);
+    }
+    beds_[worker].alarm.notify_one();
+  }
+}
+
+void WorkerPool::rouse() {
+  if (const std::uint64_t workers = wanted(); (workers & ~asleep_) == 0) {
+    wake_one(workers);
+  }
+}
+
+bool WorkerPool::serve() {
+  bool worked = false;
+  for (std::uint32_t lanes = open_lanes_; lanes != 0; lanes &= lanes - 1) {
+    PieceQueue& pieces = queues_[static_cast<std::size_t>(std::countr_zero(lanes))];
+    if (pieces.has_piece()) {
+      // Each waker wakes others, so a sleeping pool doubles with each step.
+      while ((asleep_ & wanted()) != 0 && pieces.has_piece()) {
+        wake_one(wanted());
+      }
+      pieces.move_piece();
+      worked = true;
+    }
+  }
+  return worked;
+}
+
+void WorkerPool::sleep(unsigned worker) {
+  Bed& bed = beds_[worker];
+  std::unique_lock lock(bed.mutex);
+  asleep_ |= bit(worker);
+  bed.alarm.wait(lock, [&] { return (asleep_ & bit(worker)) == 0 || stopping_; });
+}
+
+void WorkerPool::run(unsigned worker) {
+  pthread_setname_np(pthread_self(), "xferplan");
+  confine_this_thread(cpus_);
+  Clock::time_point idle_since = Clock::now();
+  bool worked = false;
+  for (unsigned spins = 1; !stopping_; ++spins) {
+    if ((wanted() & bit(worker)) != 0 && serve()) {
+      worked = true;
+      spins = 0;
+    } else if (spins % kSpinsBetweenYields != 0) {
+      relax_cpu();
+    } else if (std::exchange(worked, false)) {
+      idle_since = Clock::now();
+    } else if (Clock::now() - idle_since < kLinger) {
+      std::this_thread::yield();
+    } else {
+      sleep(worker);
+      idle_since = Clock::now();
+    }
+  }
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "engine/staging/piece_queue.hpp"
+
+namespace xferplan::detail {
+
+/// How long an idle worker spins before it sleeps: a few times what waking it costs.
+inline constexpr std::chrono::microseconds kLinger{500};
+
+/// Staged copies that can run at once. Those in use are bits of one word.
+inline constexpr std::size_t kLanes = 32;
+
+/// Threads that move pieces for every copy in progress, a piece from each in turn.
+/// They never call CUDA and never wait for one copy, so no copy can hold up another.
+class WorkerPool : Immovable {
+ public:
+  /// `threads` counts callers too. Workers keep to `cpus`.
+  WorkerPool(unsigned threads, std::vector<int> cpus);
+  ~WorkerPool();
+
+  /// Starts workers until there are `count`. Returns how many of those exist.
+  unsigned start(unsigned count) noexcept;
+
+  [[nodiscard]] PieceQueue& queue(std::size_t lane) { return queues_[lane]; }
+
+  /// Puts a lane before the workers while it lives.
+  class Shift : Immovable {
+   public:
+    Shift(WorkerPool& pool, std::size_t lane, unsigned helpers);
+    ~Shift();
+
+   private:
+    WorkerPool& pool_;
+    std::size_t lane_;
+    unsigned helpers_;
+  };
+
+  /// Makes sure that some wanted worker is awake. That one wakes the rest, which spares the caller's time.
+  void rouse();
+
+ private:
+  struct Bed {
+    std::mutex mutex;
+    std::condition_variable alarm;
+  };
+
+  /// The workers that should be moving pieces now, as bits.
+  [[nodiscard]] std::uint64_t wanted() const;
+  void wake_one(std::uint64_t among);
+  bool serve();
+  void sleep(unsigned worker);
+  void run(unsigned worker);
+
+  const unsigned threads_;
+  const std::vector<int> cpus_;
+  std::array<PieceQueue, kLanes> queues_;
+  std::array<Bed, kMaxThreads> beds_;
+
+  std::mutex starting_;
+  std::vector<std::thread> workers_;
+
+  alignas(kApart) std::atomic<std::uint32_t> open_lanes_{0};
+  std::atomic<unsigned> helpers_asked_{0};
+  std::atomic<unsigned> callers_{0};
+  std::atomic<unsigned> started_{0};
+  std::atomic<std::uint64_t> asleep_{0};
+  std::atomic<bool> stopping_{false};
+};
+
+}  // namespace xferplan::detail
