@@ -11,6 +11,10 @@ if(NOT CUDAToolkit_FOUND)
   message(FATAL_ERROR "xferplan needs the CUDA Toolkit, 12 or later. Install NVIDIA's cuda-toolkit package, "
                       "or pass -DCUDAToolkit_ROOT=<its folder>.")
 endif()
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+enable_language(CUDA)
 
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 find_package(Threads REQUIRED)

@@ -1,3 +1,14 @@
+set(XFERPLAN_CUDA_ARCHITECTURES all CACHE STRING "GPU architectures to build kernels for, as CMake names them")
+if(XFERPLAN_CUDA_ARCHITECTURES STREQUAL "all")
+  # Asked of nvcc itself, since CMake's own list stops at the toolkits that it knew.
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE gpu_codes)
+  string(REGEX MATCHALL "[0-9]+" gpu_codes "${gpu_codes}")
+  list(SORT gpu_codes COMPARE NATURAL)
+  list(GET gpu_codes -1 newest_gpu_code)
+  list(TRANSFORM gpu_codes APPEND -real)
+  set(XFERPLAN_CUDA_ARCHITECTURES ${gpu_codes} ${newest_gpu_code}-virtual)
+endif()
+
 if(XFERPLAN_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${XFERPLAN_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${XFERPLAN_SANITIZE})
@@ -10,6 +21,9 @@ function(xferplan_configure target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wconversion>")
   target_link_libraries(${target} PUBLIC fmt::fmt-header-only)
   set_target_properties(${target} PROPERTIES
+    CUDA_ARCHITECTURES "${XFERPLAN_CUDA_ARCHITECTURES}"
+    CUDA_STANDARD 17
+    CUDA_VISIBILITY_PRESET hidden
     CXX_EXTENSIONS OFF
     CXX_VISIBILITY_PRESET hidden
     POSITION_INDEPENDENT_CODE ON

@@ -1,0 +1,30 @@
+xferplan_require(libgmock-dev GTest)
+include(GoogleTest)
+
+# The contract suite knows only the public API and a Backend, so both programs below run the same objects.
+file(GLOB contract_sources CONFIGURE_DEPENDS contract/*.cpp)
+file(GLOB fake_sources CONFIGURE_DEPENDS support/*.cpp planner/*.cpp engine/*.cpp calibrate/*.cpp cli/*.cpp)
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp gpu/*.cu)
+
+if(contract_sources)
+  add_library(xferplan_contract OBJECT ${contract_sources})
+  xferplan_configure(xferplan_contract)
+  target_link_libraries(xferplan_contract PUBLIC GTest::gmock)
+endif()
+
+if(fake_sources)
+  add_executable(xferplan_tests ${fake_sources})
+  xferplan_configure(xferplan_tests)
+  target_compile_definitions(xferplan_tests PRIVATE XFERPLAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(xferplan_tests PRIVATE
+    $<TARGET_NAME_IF_EXISTS:xferplan_contract> $<TARGET_NAME_IF_EXISTS:xferplan_commands>
+    xferplan_calibrate GTest::gmock_main)
+  gtest_discover_tests(xferplan_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+endif()
+
+if(gpu_sources AND NOT XFERPLAN_SANITIZE)
+  add_executable(xferplan_gpu_tests ${gpu_sources})
+  xferplan_configure(xferplan_gpu_tests)
+  target_link_libraries(xferplan_gpu_tests PRIVATE xferplan_contract xferplan CUDA::cudart_static GTest::gmock_main)
+  gtest_discover_tests(xferplan_gpu_tests TEST_PREFIX gpu. DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 RUN_SERIAL ON)
+endif()
