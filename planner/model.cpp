@@ -149,7 +149,7 @@ Plan Model::adopt(const Request& request, const Plan& given) const {
     }
     plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, request.bytes});
     plan.slots = static_cast<unsigned>(
-        std::min<std::size_t>(std::min(given.slots, kMaxSlots), divide_up(request.bytes, plan.chunk_bytes)));
+        std::min<std::size_t>({given.slots, kMaxSlots, divide_up(request.bytes, plan.chunk_bytes)}));
     plan.streams = std::min({given.streams, kMaxStreams, plan.slots});
     plan.threads = std::min(given.threads, costs().budget.threads);
     plan.store = given.store;
