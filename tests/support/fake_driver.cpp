@@ -1,0 +1,271 @@
+#include "tests/support/fake_driver.hpp"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <pthread.h>
+
+#include <string_view>
+#include <utility>
+
+namespace xferplan::test {
+namespace {
+
+using detail::Space;
+using detail::StreamHandle;
+
+struct ThreadState {
+  std::vector<int> devices{0};  ///< The stack of contexts. The last is current.
+  int relaxed = 0;
+  int open_ranges = 0;
+};
+
+ThreadState& this_thread() {
+  thread_local ThreadState state = [] {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    EXPECT_NE(std::string_view(name.data()), "xferplan") << "a worker called the driver";
+    return ThreadState{};
+  }();
+  return state;
+}
+
+int device_now() { return this_thread().devices.back(); }
+
+FakeDriver& the_driver() {
+  static auto* const driver = [] {
+    auto* made = new FakeDriver;
+    made->restart(Mode::deferred, 1);
+    return made;
+  }();
+  return *driver;
+}
+
+}  // namespace
+
+void FakeDriver::admit(Call call) {
+  this_thread();
+  const std::scoped_lock lock(mutex_);
+  ++calls_[call];
+  if (!failure_ || failure_->call.value_or(call) != call) {
+    return;
+  }
+  if (failure_->after > 0) {
+    --failure_->after;
+    return;
+  }
+  if (failure_->once) {
+    failure_.reset();
+  }
+  ++failed_calls_;
+  throw refusal(call == Call::allocate || call == Call::pin ? Status::out_of_memory : Status::injected,
+                "the test asked for this failure");
+}
+
+void FakeDriver::throw_if_crashed() {
+  if (streams_.has_crashed()) {
+    throw refusal(Status::illegal_address, "the GPU has crashed");
+  }
+}
+
+void FakeDriver::forbid_beside_capture() {
+  if (this_thread().relaxed == 0 && streams_.is_any_capturing()) {
+    ADD_FAILURE() << "a call that is unsafe beside a capture has spoiled it";
+    throw refusal(Status::capture_unsupported, "a stream is being captured");
+  }
+}
+
+FakeStreams::Stream FakeDriver::stream_of(StreamHandle stream) { return streams_.find(stream, device_now()); }
+
+FakeStreams::Stream FakeDriver::uncaptured(StreamHandle stream) {
+  FakeStreams::Stream found = stream_of(stream);
+  if (streams_.is_capturing(found)) {
+    throw refusal(Status::capture_unsupported, "the stream is being captured");
+  }
+  return found;
+}
+
+int FakeDriver::current_device() {
+  admit(Call::current_device);
+  return device_now();
+}
+
+detail::GpuInfo FakeDriver::describe(int device) {
+  admit(Call::describe);
+  return gpu(device);
+}
+
+detail::Allocation FakeDriver::locate(const void* address) {
+  admit(Call::locate);
+  return memory_.locate(address);
+}
+
+bool FakeDriver::in_primary_context(const detail::Allocation& allocation) {
+  admit(Call::in_primary_context);
+  return allocation.context == nullptr || allocation.context == &gpu(allocation.device);
+}
+
+detail::Driver::Entered FakeDriver::enter(int device) {
+  admit(Call::enter);
+  const Entered entered{context_ids_.at(static_cast<std::size_t>(device)), device != device_now()};
+  if (entered.switched) {
+    this_thread().devices.push_back(device);
+  }
+  return entered;
+}
+
+void FakeDriver::leave() noexcept {
+  ASSERT_GT(this_thread().devices.size(), 1U) << "left a context that was not entered";
+  this_thread().devices.pop_back();
+}
+
+int FakeDriver::relax_capture_mode() noexcept { return std::exchange(this_thread().relaxed, 1); }
+
+void FakeDriver::restore_capture_mode(int mode) noexcept { this_thread().relaxed = mode; }
+
+void* FakeDriver::allocate_in(Space space, const void* context, std::size_t bytes) {
+  return memory_.allocate({.space = space, .device = device_now(), .context = context, .bytes = bytes});
+}
+
+void* FakeDriver::allocate(std::size_t bytes) {
+  admit(Call::allocate);
+  forbid_beside_capture();
+  return allocate_in(Space::device, &gpu(device_now()), bytes);
+}
+
+void* FakeDriver::allocate_managed(std::size_t bytes) {
+  return allocate_in(Space::managed, &gpu(device_now()), bytes);
+}
+
+void* FakeDriver::allocate_in_foreign_context(std::size_t bytes) {
+  return allocate_in(Space::device, this, bytes);
+}
+
+void FakeDriver::free(void* device_memory) noexcept {
+  streams_.synchronize_device(memory_.locate(device_memory).device);
+  memory_.free(device_memory);
+}
+
+detail::DeviceAddress FakeDriver::pin(const void* memory, std::size_t bytes, bool read_only) {
+  admit(Call::pin);
+  forbid_beside_capture();
+  return memory_.pin(memory, bytes, read_only, device_now());
+}
+
+// CUDA does not promise to wait for copies of the memory, so neither does this.
+void FakeDriver::unpin(const void* memory) noexcept { memory_.unpin(memory); }
+
+StreamHandle FakeDriver::create_stream() {
+  admit(Call::create_stream);
+  return streams_.create(device_now(), false);
+}
+
+void FakeDriver::destroy_stream(StreamHandle stream) noexcept { streams_.destroy(stream); }
+
+bool FakeDriver::is_capturing(StreamHandle stream) {
+  admit(Call::is_capturing);
+  return streams_.is_capturing(stream_of(stream));
+}
+
+bool FakeDriver::is_idle(StreamHandle stream) {
+  admit(Call::is_idle);
+  const bool idle = streams_.is_idle(uncaptured(stream));
+  throw_if_crashed();
+  return idle;
+}
+
+void FakeDriver::synchronize(StreamHandle stream) {
+  try {
+    admit(Call::synchronize);
+  } catch (const Error&) {
+    streams_.abandon(stream_of(stream));
+    throw;
+  }
+  streams_.synchronize(uncaptured(stream));
+  throw_if_crashed();
+}
+
+void FakeDriver::begin_range(const char* name) noexcept {
+  constexpr std::size_t kMostRanges = 256;
+  ++this_thread().open_ranges;
+  const std::scoped_lock lock(mutex_);
+  if (ranges_.size() < kMostRanges) {
+    ranges_.emplace_back(name);
+  }
+}
+
+void FakeDriver::end_range() noexcept { --this_thread().open_ranges; }
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is one of the driver's controls.
+void FakeDriver::set_device(int device) { this_thread().devices.back() = device; }
+
+void FakeDriver::reset_device(int device) {
+  streams_.reset(device);
+  memory_.reset(device);
+  context_ids_.at(static_cast<std::size_t>(device)) = ++last_context_id_;
+}
+
+void FakeDriver::restart(Mode mode, unsigned seed) {
+  for (int device = 0; device < kDevices; ++device) {
+    reset_device(device);
+    gpu(device) = {
+        .model = "Fake GPU", .pci_bus_id = fmt::format("0000:0{}:00.0", device + 1), .driver = "13.0"};
+  }
+  streams_.set_mode(mode, seed);
+  memory_.forget_peak();
+  missing_.reset();
+  this_thread() = {};
+  heal();
+  const std::scoped_lock lock(mutex_);
+  calls_.clear();
+  ranges_.clear();
+}
+
+void FakeDriver::throw_if_missing() const {
+  if (missing_) {
+    throw Error(*missing_, "cannot use the GPU: the fake one is missing; see the test");
+  }
+}
+
+void FakeDriver::fail(const Failure& failure) {
+  const std::scoped_lock lock(mutex_);
+  failure_ = failure;
+}
+
+std::size_t FakeDriver::heal() {
+  const std::scoped_lock lock(mutex_);
+  failure_.reset();
+  return std::exchange(failed_calls_, 0);
+}
+
+std::size_t FakeDriver::calls(std::optional<Call> call) {
+  const std::scoped_lock lock(mutex_);
+  std::size_t total = 0;
+  for (const auto& [kind, count] : calls_) {
+    total += call.value_or(kind) == kind ? count : 0;
+  }
+  return total;
+}
+
+std::vector<std::string> FakeDriver::ranges() {
+  const std::scoped_lock lock(mutex_);
+  return ranges_;
+}
+
+bool FakeDriver::thread_is_restored() {
+  const ThreadState& state = this_thread();
+  return state.devices.size() == 1 && state.relaxed == 0 && state.open_ranges == 0;
+}
+
+FakeGpus::FakeGpus(Mode mode, unsigned seed) : driver_(the_driver()) { driver_.restart(mode, seed); }
+
+FakeGpus::~FakeGpus() {
+  EXPECT_TRUE(FakeDriver::thread_is_restored()) << "a context, a capture mode or a range was left open";
+  driver_.restart(Mode::deferred, 1);
+}
+
+}  // namespace xferplan::test
+
+xferplan::detail::Driver& xferplan::detail::system_driver() {
+  test::the_driver().throw_if_missing();
+  return test::the_driver();
+}

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+#include <xferplan/error.hpp>
+
+#include "engine/driver_scopes.hpp"
+#include "tests/support/fake_memory.hpp"
+#include "tests/support/fake_streams.hpp"
+
+namespace xferplan::test {
+
+/// The driver's calls that can fail.
+enum class Call : std::uint8_t {
+  current_device,
+  describe,
+  locate,
+  in_primary_context,
+  enter,
+  allocate,
+  pin,
+  create_stream,
+  is_capturing,
+  is_idle,
+  synchronize,
+  copy,
+  queue_copy,
+  queue_flags,
+};
+
+/// Which calls are to fail. A failed call does nothing, but a failed synchronize drops its stream's work.
+struct Failure {
+  std::optional<Call> call = std::nullopt;  ///< By default, calls of every kind count.
+  std::size_t after = 0;                    ///< How many succeed first.
+  bool once = false;
+};
+
+/// What system_driver() returns in tests: GPUs that move real bytes. It is as unkind as CUDA's contract
+/// allows, and it fails the running test when it is misused. Take a FakeGpus to use it.
+class FakeDriver final : public detail::Driver {
+ public:
+  /// Fixed, because Context::shared() counts them once.
+  static constexpr int kDevices = 2;
+
+  int device_count() override { return kDevices; }
+  int current_device() override;
+  detail::GpuInfo describe(int device) override;
+  detail::Allocation locate(const void* address) override;
+  bool in_primary_context(const detail::Allocation& allocation) override;
+  Entered enter(int device) override;
+  void leave() noexcept override;
+  int relax_capture_mode() noexcept override;
+  void restore_capture_mode(int mode) noexcept override;
+  void* allocate(std::size_t bytes) override;
+  void free(void* device_memory) noexcept override;
+  detail::DeviceAddress pin(const void* memory, std::size_t bytes, bool read_only) override;
+  void unpin(const void* memory) noexcept override;
+  detail::StreamHandle create_stream() override;
+  void destroy_stream(detail::StreamHandle stream) noexcept override;
+  bool is_capturing(detail::StreamHandle stream) override;
+  bool is_idle(detail::StreamHandle stream) override;
+  void synchronize(detail::StreamHandle stream) override;
+  void copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle default_stream) override;
+  void queue_copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle stream) override;
+  void queue_flags(std::optional<detail::FlagValue> signal, std::optional<detail::FlagValue> gate,
+                   detail::StreamHandle stream) override;
+  void begin_range(const char* name) noexcept override;
+  void end_range() noexcept override;
+
+  // What an application could do. None of it counts as a call or fails.
+
+  void set_device(int device);
+  void reset_device(int device);
+  [[nodiscard]] void* allocate_managed(std::size_t bytes);
+  [[nodiscard]] void* allocate_in_foreign_context(std::size_t bytes);
+  /// The stream that the handle names on this thread, for streams().
+  [[nodiscard]] FakeStreams::Stream stream_of(detail::StreamHandle stream);
+  [[nodiscard]] FakeStreams& streams() { return streams_; }
+  [[nodiscard]] FakeMemory& memory() { return memory_; }
+
+  // What a test controls and observes.
+
+  /// Resets every GPU, and forgets failures, counts and descriptions.
+  void restart(Mode mode, unsigned seed);
+  /// What describe() answers. Change it before threads use the driver.
+  [[nodiscard]] detail::GpuInfo& gpu(int device) { return gpus_.at(static_cast<std::size_t>(device)); }
+  /// Makes system_driver() throw no_driver or no_device.
+  void go_missing(ErrorCode code) { missing_ = code; }
+  void throw_if_missing() const;
+  void fail(const Failure& failure);
+  /// Ends the failure, and returns how many calls it failed.
+  std::size_t heal();
+  [[nodiscard]] std::size_t calls(std::optional<Call> call = std::nullopt);
+  /// The NVTX ranges begun, in order, up to a few hundred.
+  [[nodiscard]] std::vector<std::string> ranges();
+  /// Whether this thread has left every context, capture mode and range that it entered.
+  [[nodiscard]] static bool thread_is_restored();
+
+ private:
+  /// Every call that can fail starts here.
+  void admit(Call call);
+  void throw_if_crashed();
+  void forbid_beside_capture();
+  [[nodiscard]] FakeStreams::Stream uncaptured(detail::StreamHandle stream);
+  [[nodiscard]] void* allocate_in(detail::Space space, const void* context, std::size_t bytes);
+  /// True if the copy has a side on the host that it has not yet finished with.
+  bool start_copy(void* dst, const void* src, std::size_t bytes, const FakeStreams::Stream& stream);
+
+  FakeMemory memory_;
+  FakeStreams streams_;
+  std::array<detail::GpuInfo, kDevices> gpus_;
+  std::array<std::atomic<std::uint64_t>, kDevices> context_ids_{};
+  std::atomic<std::uint64_t> last_context_id_{0};
+  std::optional<ErrorCode> missing_;
+
+  std::mutex mutex_;
+  std::map<Call, std::size_t> calls_;
+  std::optional<Failure> failure_;
+  std::size_t failed_calls_ = 0;
+  std::vector<std::string> ranges_;
+};
+
+/// The one fake driver, fresh for as long as this lives. Contexts and buffers must not outlive it.
+class FakeGpus : detail::Immovable {
+ public:
+  explicit FakeGpus(Mode mode = Mode::deferred, unsigned seed = 1);
+  ~FakeGpus();
+
+  FakeDriver& operator*() const { return driver_; }
+  FakeDriver* operator->() const { return &driver_; }
+
+ private:
+  FakeDriver& driver_;
+};
+
+}  // namespace xferplan::test

@@ -1,0 +1,162 @@
+#include "tests/support/fake_memory.hpp"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+
+#include "engine/host/pages.hpp"
+
+namespace xferplan::test {
+namespace {
+
+using detail::Allocation;
+using detail::Space;
+
+/// No host address has this bit, so the host crashes if it takes an alias for a pointer.
+constexpr detail::DeviceAddress kAliasBit = detail::DeviceAddress{1} << 62;
+
+std::uintptr_t address_of(const void* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
+
+bool holds(const Allocation& allocation, std::uintptr_t address, std::size_t bytes) {
+  return address >= allocation.base && address + bytes <= allocation.base + allocation.bytes;
+}
+
+bool is_mapped(std::uintptr_t address, std::size_t bytes, bool for_writing) {
+  const std::uintptr_t end = address + bytes;
+  std::ifstream maps("/proc/self/maps");
+  std::uintptr_t from = 0;
+  std::uintptr_t to = 0;
+  char dash = 0;
+  for (std::string rest; address < end && std::getline(maps >> std::hex >> from >> dash >> to, rest);) {
+    if (from <= address && address < to && rest.starts_with(for_writing ? " rw" : " r")) {
+      address = to;
+    }
+  }
+  return address >= end;
+}
+
+}  // namespace
+
+Error refusal(Status status, const char* cause) {
+  return {status == Status::out_of_memory ? ErrorCode::out_of_memory : ErrorCode::cuda,
+          fmt::format("the fake GPU refused a call: {}; see the test", cause), static_cast<int>(status)};
+}
+
+void* FakeMemory::allocate(Allocation owner) {
+  // The addresses, a page between, then the bytes.
+  const std::size_t half = detail::round_up(owner.bytes, detail::page_bytes()) + detail::page_bytes();
+  void* base = mmap(nullptr, 2 * half, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (base == MAP_FAILED) {
+    throw refusal(Status::out_of_memory, "no memory is left");
+  }
+  const std::shared_ptr<std::byte> pages(static_cast<std::byte*>(base),
+                                         [half](std::byte* mapped) { munmap(mapped, 2 * half); });
+  std::byte* data = pages.get() + half;
+  mprotect(data, owner.bytes, PROT_READ | PROT_WRITE);
+  void* memory = owner.space == Space::managed ? data : base;
+  owner.base = address_of(memory);
+  const std::scoped_lock lock(mutex_);
+  regions_[owner.base] = {owner, data, false, pages};
+  return memory;
+}
+
+detail::DeviceAddress FakeMemory::pin(const void* memory, std::size_t bytes, bool read_only, int device) {
+  const std::uintptr_t base = address_of(memory);
+  if (bytes == 0 || !is_mapped(base, bytes, !read_only)) {
+    throw refusal(Status::invalid_value, "the pages cannot be pinned with that access");
+  }
+  const std::scoped_lock lock(mutex_);
+  if (overlapping(base, bytes) != nullptr) {
+    throw refusal(Status::already_registered, "part of it is pinned already");
+  }
+  regions_[base] = {{.space = Space::pinned, .device = device, .base = base, .bytes = bytes},
+                    static_cast<std::byte*>(const_cast<void*>(memory)),
+                    read_only,
+                    nullptr};
+  peak_pinned_bytes_ = std::max(peak_pinned_bytes_, pinned_bytes());
+  return base | kAliasBit;
+}
+
+void FakeMemory::free(void* memory) { remove(memory, false); }
+
+void FakeMemory::unpin(const void* memory) { remove(memory, true); }
+
+void FakeMemory::remove(const void* memory, bool pinned) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = regions_.find(address_of(memory));
+  ASSERT_TRUE(found != regions_.end() && (found->second.allocation.space == Space::pinned) == pinned)
+      << (pinned ? "unpinned memory that was not pinned" : "freed memory that was not allocated");
+  regions_.erase(found);
+}
+
+const FakeMemory::Region* FakeMemory::overlapping(std::uintptr_t address, std::size_t bytes) const {
+  const auto after = regions_.lower_bound(address + bytes);
+  if (after == regions_.begin()) {
+    return nullptr;
+  }
+  const Region& region = std::prev(after)->second;
+  return region.allocation.base + region.allocation.bytes > address ? &region : nullptr;
+}
+
+Allocation FakeMemory::locate(const void* address) const {
+  const std::scoped_lock lock(mutex_);
+  const Region* region = overlapping(address_of(address), 1);
+  return region != nullptr ? region->allocation : Allocation{};
+}
+
+Space FakeMemory::check(const void* memory, std::size_t bytes, bool writing) const {
+  const std::scoped_lock lock(mutex_);
+  const Region* region = overlapping(address_of(memory), bytes);
+  if (region == nullptr) {
+    return Space::unregistered;
+  }
+  if (!holds(region->allocation, address_of(memory), bytes) || (writing && region->read_only)) {
+    throw refusal(Status::invalid_value, "the copy leaves its allocation, or writes read-only memory");
+  }
+  return region->allocation.space;
+}
+
+std::byte* FakeMemory::reach(const void* memory, std::size_t bytes) const {
+  return reach(address_of(memory), bytes);
+}
+
+std::byte* FakeMemory::reach(detail::DeviceAddress address, std::size_t bytes) const {
+  address &= ~kAliasBit;
+  const std::scoped_lock lock(mutex_);
+  const Region* region = overlapping(address, bytes);
+  if (region == nullptr || !holds(region->allocation, address, bytes)) {
+    ADD_FAILURE() << "the GPU reached for " << bytes << " bytes that are neither allocated nor pinned";
+    return nullptr;
+  }
+  return region->data + (address - region->allocation.base);
+}
+
+void FakeMemory::reset(int device) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(regions_, [&](const auto& entry) { return entry.second.allocation.device == device; });
+}
+
+std::size_t FakeMemory::bytes_in(Space space) const {
+  const std::scoped_lock lock(mutex_);
+  std::size_t bytes = 0;
+  for (const auto& [base, region] : regions_) {
+    bytes += region.allocation.space == space ? region.allocation.bytes : 0;
+  }
+  return bytes;
+}
+
+std::size_t FakeMemory::peak_pinned_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return peak_pinned_bytes_;
+}
+
+void FakeMemory::forget_peak() {
+  const std::scoped_lock lock(mutex_);
+  peak_pinned_bytes_ = pinned_bytes();
+}
+
+}  // namespace xferplan::test

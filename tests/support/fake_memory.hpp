@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <xferplan/error.hpp>
+
+#include "engine/driver.hpp"
+
+namespace xferplan::test {
+
+/// The values of cudaError_t that the fake reports.
+enum class Status : int {  // NOLINT(performance-enum-size): as Error::cuda_status() gives them.
+  invalid_value = 1,
+  out_of_memory = 2,
+  illegal_address = 700,
+  already_registered = 712,
+  capture_unsupported = 900,
+  injected = 999,
+};
+
+[[nodiscard]] Error refusal(Status status, const char* cause);
+
+/// The fake's allocations and registrations. Device addresses are inaccessible pages, so the host crashes if
+/// it touches them; their bytes lie elsewhere. Safe from many threads.
+class FakeMemory {
+ public:
+  /// Device or managed memory, zeroed. `owner` gives the space, device, context and size.
+  [[nodiscard]] void* allocate(detail::Allocation owner);
+  void free(void* memory);
+
+  /// Returns an alias that differs from the host's address. Refuses overlaps, and unwritable memory unless
+  /// `read_only`.
+  detail::DeviceAddress pin(const void* memory, std::size_t bytes, bool read_only, int device);
+  void unpin(const void* memory);
+
+  [[nodiscard]] detail::Allocation locate(const void* address) const;
+  /// Throws if the range lies partly in an allocation, or is to be written and is pinned for reading only.
+  [[nodiscard]] detail::Space check(const void* memory, std::size_t bytes, bool writing) const;
+
+  /// Where the bytes are that a GPU reaches at a device address, a pinned one or an alias.
+  /// Fails the test and returns null if they are not all allocated or pinned at this moment.
+  [[nodiscard]] std::byte* reach(const void* memory, std::size_t bytes) const;
+  [[nodiscard]] std::byte* reach(detail::DeviceAddress address, std::size_t bytes) const;
+
+  /// Drops what the device's contexts held.
+  void reset(int device);
+
+  [[nodiscard]] std::size_t device_bytes() const { return bytes_in(detail::Space::device); }
+  [[nodiscard]] std::size_t pinned_bytes() const { return bytes_in(detail::Space::pinned); }
+  [[nodiscard]] std::size_t peak_pinned_bytes() const;
+  void forget_peak();
+
+ private:
+  struct Region {
+    detail::Allocation allocation;
+    std::byte* data = nullptr;
+    bool read_only = false;
+    std::shared_ptr<std::byte> pages;
+  };
+
+  /// The last region that overlaps the range, or null.
+  [[nodiscard]] const Region* overlapping(std::uintptr_t address, std::size_t bytes) const;
+  [[nodiscard]] std::size_t bytes_in(detail::Space space) const;
+  void remove(const void* memory, bool pinned);
+
+  mutable std::recursive_mutex mutex_;
+  std::map<std::uintptr_t, Region> regions_;
+  std::size_t peak_pinned_bytes_ = 0;
+};
+
+}  // namespace xferplan::test

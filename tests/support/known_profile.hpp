@@ -1,0 +1,32 @@
+#pragma once
+
+#include <xferplan/profile.hpp>
+
+#include "planner/profile/profile_data.hpp"
+
+namespace xferplan::test {
+
+/// A made-up machine with a "Fake GPU" and 8 CPUs. Each curve is one straight line with 1% error, the same
+/// up and down:
+///
+/// | Curve | Latency | GB/s |
+/// |---|---|---|
+/// | cuda: pinned, pageable, file-mapped, untouched | 10 us | 50, 5, 4, 1.25 |
+/// | cuda: device to device | 5 us | 1000 |
+/// | both_ways | 15 us | 40 |
+/// | chunk: 1 stream, 2 streams | 4 us, 2 us | 50 |
+/// | submit | 3 us | |
+/// | host: pageable, file-mapped, untouched | 2 us | 10, 8, 2.5 for each of 1, 2, 4 and 8 threads |
+/// | staging | 10 us | 1000 |
+/// | wake | 100 us | |
+/// | pin | 200 us | 20 |
+///
+/// Those host rates are for streaming stores. Cached ones reach 80% of them, and demoting ones 90%.
+/// So unpinned copies are staged from 512 KiB on at the latest, even on one thread.
+[[nodiscard]] detail::ProfileData known_profile_data();
+
+[[nodiscard]] Profile profile_of(detail::ProfileData data);
+
+[[nodiscard]] inline Profile known_profile() { return profile_of(known_profile_data()); }
+
+}  // namespace xferplan::test
