@@ -33,6 +33,7 @@ struct LinkCosts {
   std::array<MemoryCosts, kMeasuredMemories> memories;
 
   [[nodiscard]] const MemoryCosts& of(Memory memory) const { return memories[index_of(memory)]; }
+  [[nodiscard]] const MemoryCosts& pageable() const { return of(Memory::pageable); }
   [[nodiscard]] const Curve& pinned() const { return *of(Memory::pinned).cuda; }
 };
 

@@ -1,0 +1,74 @@
+#include "calibrate/calibration.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <xferplan/error.hpp>
+
+#include "calibrate/experiments.hpp"
+
+namespace xferplan {
+namespace detail {
+namespace {
+
+struct Step {
+  std::string_view name;
+  std::vector<Experiment> (*experiments)(Rig&, const Costs&);
+  double weight;  ///< Its share of the time. What a step leaves goes to those after it.
+};
+
+constexpr auto kSteps = std::to_array<Step>({
+    {"the link", link_experiments, 4},
+    {"host copies", host_experiments, 6},
+    {"staged copies", staging_experiments, 10},
+    {"waking workers", wake_experiments, 1},
+});
+
+}  // namespace
+
+Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Effort& effort) {
+  const Clock::time_point start = Clock::now();
+  const auto report = [&](double fraction, std::string_view step) {
+    if (options.progress && !options.progress(fraction, step)) {
+      throw Error(ErrorCode::cancelled, "the calibration was cancelled; run it again to get a profile");
+    }
+  };
+  const Site site = Site::survey(driver, options.device);
+  auto profile = std::make_shared<ProfileData>();
+  profile->machine = site.machine;
+  profile->quick = effort.quick;
+  profile->calibrated = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
+
+  report(0, "buffers");
+  Rig rig(driver, site, effort);
+  double total_weight = 0;
+  for (const Step& step : kSteps) {
+    total_weight += step.weight;
+  }
+  double weight_left = total_weight;
+  for (const Step& step : kSteps) {
+    const Clock::time_point step_start = Clock::now();
+    const std::chrono::duration<double> allowed(std::max(effort.seconds - seconds_since(start), 1e-3) *
+                                                step.weight / weight_left);
+    const auto between = [&] {
+      const double done = std::min(seconds_since(step_start) / allowed.count(), 1.0);
+      report(1 - (weight_left - done * step.weight) / total_weight, step.name);
+    };
+    // Points into the profile, whose map keeps its curves in place as others are added.
+    const Costs known(*profile, rig.budget());
+    measure(step.experiments(rig, known), step_start + std::chrono::duration_cast<Clock::duration>(allowed),
+            between, *profile);
+    weight_left -= step.weight;
+  }
+  report(1, "done");
+  return Profile(std::move(profile));
+}
+
+}  // namespace detail
+
+Profile calibrate(const CalibrateOptions& options) {
+  return detail::calibrate_with(detail::system_driver(), options, detail::Effort::of(options.quick));
+}
+
+}  // namespace xferplan

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "calibrate/rig.hpp"
+#include "calibrate/sampler.hpp"
+
+namespace xferplan::detail {
+
+// Each function lists the experiments of one step. `known` holds the curves of the steps before it.
+
+/// CUDA's own call, both directions at once, chunks in streams, submitting and pinning.
+[[nodiscard]] std::vector<Experiment> link_experiments(Rig& rig, const Costs& known);
+/// The host stage alone, by thread count and store type.
+[[nodiscard]] std::vector<Experiment> host_experiments(Rig& rig, const Costs& known);
+/// Whole staged copies, for what the stages cost each other.
+[[nodiscard]] std::vector<Experiment> staging_experiments(Rig& rig, const Costs& known);
+/// Staged copies that find the workers asleep.
+[[nodiscard]] std::vector<Experiment> wake_experiments(Rig& rig, const Costs& known);
+
+inline constexpr std::array kLinkDirections{Direction::up, Direction::down};
+inline constexpr std::array kUnpinnedMemories{Memory::pageable, Memory::untouched, Memory::file_mapped};
+
+}  // namespace xferplan::detail

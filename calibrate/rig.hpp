@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "calibrate/cold_pool.hpp"
+#include "engine/cargo.hpp"
+#include "engine/site.hpp"
+#include "planner/costs.hpp"
+
+namespace xferplan::detail {
+
+/// How thorough a calibration is.
+struct Effort {
+  bool quick = false;
+  double seconds = 0;
+  /// Of pageable memory. The other buffers are smaller in proportion.
+  std::size_t pool_bytes = 0;
+
+  [[nodiscard]] static Effort of(bool quick);
+};
+
+/// The buffers, ring and workers that a calibration measures with. For the thread that made it.
+class Rig : Immovable {
+ public:
+  Rig(Driver& driver, const Site& site, const Effort& effort);
+  ~Rig();
+
+  [[nodiscard]] Driver& driver() const { return driver_; }
+  [[nodiscard]] const Budget& budget() const { return placement_.budget; }
+  [[nodiscard]] bool is_quick() const { return effort_.quick; }
+  [[nodiscard]] StreamHandle stream(std::size_t index = 0) const { return streams_.at(index).handle(); }
+
+  /// The largest buffer that host() and device() can give.
+  [[nodiscard]] std::size_t largest_bytes() const { return effort_.pool_bytes / 4; }
+  /// Sizes from `first` to `last` or largest_bytes(), in steps as fine as the effort allows.
+  [[nodiscard]] std::vector<std::size_t> ladder(std::size_t first, std::size_t last = kMaxRequestBytes) const;
+
+  /// A buffer that is not in cache. Throws Error if that kind cannot be had.
+  [[nodiscard]] std::byte* host(Memory memory, std::size_t bytes);
+  [[nodiscard]] std::byte* device(std::size_t bytes) { return device_.data() + device_rotation_.next(bytes); }
+  [[nodiscard]] ContiguousCargo cargo(Direction direction, Memory memory, std::size_t bytes);
+
+  /// Throws Error unless the plan can run as it is.
+  [[nodiscard]] std::unique_ptr<Stager::Seat> seat(Plan plan);
+
+  /// Brings the plan's workers to where they are between two copies that follow each other.
+  void warm_up(const Plan& plan);
+  /// The seconds that a staged plan takes, as the engine runs it, or that its host stage takes alone.
+  [[nodiscard]] double time_staged(const Plan& plan, const Cargo& cargo, bool with_link);
+
+ private:
+  Driver& driver_;
+  const Effort effort_;
+  const Placement placement_;
+  const DeviceScope scope_;
+  const DeviceBuffer device_;
+  Rotation device_rotation_;
+  const std::array<OwnedStream, 2> streams_;
+  std::array<std::optional<ColdPool>, kMeasuredMemories> pools_;
+  Stager stager_;
+
+  unsigned warm_threads_ = 0;
+  Clock::time_point warm_at_;
+};
+
+/// A staged plan with the given settings.
+[[nodiscard]] Plan staged_plan(const CurveKey& key, std::size_t bytes, std::size_t chunk_limit,
+                               unsigned streams);
+
+}  // namespace xferplan::detail
