@@ -8,6 +8,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
+option(XFERPLAN_INSTALL "Add xferplan to what cmake --install installs" ${PROJECT_IS_TOP_LEVEL})
 set(XFERPLAN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 include(GNUInstallDirs)
@@ -31,7 +32,19 @@ target_link_libraries(xferplan PRIVATE xferplan_cuda xferplan_engine)
 # The version script hides the CUDA runtime. nodelete keeps the workers' code mapped after dlclose.
 target_link_options(xferplan PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-z,nodelete LINKER:--no-undefined)
-set_target_properties(xferplan PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(xferplan PROPERTIES
+  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map
+  SOVERSION ${PROJECT_VERSION_MAJOR}
+  VERSION ${PROJECT_VERSION})
+
+if(XFERPLAN_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+# A parent project gets the library alone.
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(cli)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()

@@ -19,6 +19,8 @@ function(xferplan_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wconversion>")
+  # A parent project that sets no build type still wants fast copies.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   target_link_libraries(${target} PUBLIC fmt::fmt-header-only)
   set_target_properties(${target} PROPERTIES
     CUDA_ARCHITECTURES "${XFERPLAN_CUDA_ARCHITECTURES}"

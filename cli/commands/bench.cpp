@@ -1,0 +1,112 @@
+#include "cli/commands/bench.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <xferplan/error.hpp>
+
+#include "cli/render/progress_bar.hpp"
+#include "cli/values.hpp"
+#include "planner/size_text.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+using detail::kKiB;
+using detail::kMiB;
+
+constexpr std::array kDefaultSizes{4 * kKiB, 256 * kKiB, kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB, 256 * kMiB};
+constexpr std::size_t kDefaultChunkedBytes = 64 * kMiB;
+constexpr std::size_t kMostCalls = 10000;
+
+struct BenchArguments {
+  std::vector<std::string> size_words;
+  std::vector<Direction> directions{Direction::up, Direction::down};
+  bool chunks = false;
+  ProfileChoice choice;
+};
+
+std::vector<Direction> parse_directions(const std::string& text) {
+  constexpr auto kWays = std::to_array<std::string_view>({"up", "down", "both"});
+  if (kWays[parse_choice(text, kWays)] == "both") {
+    return BenchArguments().directions;
+  }
+  return {parse_name<Direction>(text)};
+}
+
+std::vector<std::size_t> sizes_of(const BenchArguments& arguments) {
+  if (arguments.size_words.empty()) {
+    return arguments.chunks ? std::vector{kDefaultChunkedBytes}
+                            : std::vector(kDefaultSizes.begin(), kDefaultSizes.end());
+  }
+  // A pageable and a pinned buffer are touched, and the kernel kills what outgrows the memory.
+  const std::size_t limit = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * detail::page_bytes() / 3;
+  std::vector<std::size_t> sizes = parse_sizes(arguments.size_words);
+  for (const std::size_t bytes : sizes) {
+    if (bytes == 0 || bytes > limit) {
+      throw Error(ErrorCode::out_of_range,
+                  fmt::format("cannot time a copy of {}; give a size from 1 B to {}, a third of host memory",
+                              detail::format_size(bytes), detail::format_size(limit)));
+    }
+  }
+  return sizes;
+}
+
+std::vector<Transfer> transfers_of(const BenchArguments& arguments, const std::vector<std::size_t>& sizes) {
+  std::vector<Transfer> transfers;
+  for (const Direction direction : arguments.directions) {
+    for (const std::size_t bytes : sizes) {
+      for (std::size_t calls = 1; calls <= std::min(arguments.chunks ? kMostCalls : 1, bytes); calls *= 10) {
+        transfers.push_back({direction, bytes, calls});
+      }
+    }
+  }
+  return transfers;
+}
+
+BenchResult bench(const BenchArguments& arguments, const Session& session) {
+  const std::vector<std::size_t> sizes = sizes_of(arguments);
+  const std::vector<Transfer> transfers = transfers_of(arguments, sizes);
+  const ProfileSource source = arguments.choice.for_copying(session);
+  Context context({.device = arguments.choice.device, .profile = source.profile});
+  BenchResult result{.source = source,
+                     .device = context.device(),
+                     .gpu = detail::system_driver().describe(context.device()).model,
+                     .chunks = arguments.chunks,
+                     .rows = {}};
+
+  ProgressBar bar(session.console);
+  bar.show(0, "buffers");
+  Race race(context, *std::max_element(sizes.begin(), sizes.end()), session.console.cold_bytes);
+  for (const Transfer& transfer : transfers) {
+    bar.show(static_cast<double>(result.rows.size()) / static_cast<double>(transfers.size()),
+             fmt::format("{} {}", detail::format_size(transfer.bytes), to_string(transfer.direction)));
+    result.rows.push_back(race.run(transfer));
+  }
+  return result;
+}
+
+}  // namespace
+
+Command bench_command() {
+  const auto owner = std::make_shared<BenchArguments>();
+  BenchArguments& arguments = *owner;
+  return {
+      .name = "bench",
+      .summary = "Time xferplan beside CUDA's pageable and pinned copies",
+      .examples = {"xferplan bench", "xferplan bench 8MiB 1GiB --direction down", "xferplan bench --chunks"},
+      .flags = {{"sizes", "SIZE", "What to time (default: 4 KiB to 256 MiB, or 64 MiB with --chunks)",
+                 [&](const std::string& word) { arguments.size_words.push_back(word); }},
+                {"--direction", "WAY", "up (to the GPU), down or both (the default)",
+                 [&](const std::string& text) { arguments.directions = parse_directions(text); }},
+                switch_flag("--chunks", "Split each size in 1 to 10000 calls, measured beside predicted",
+                            arguments.chunks),
+                arguments.choice.profile_flag("Copy with this file or shipped profile"),
+                arguments.choice.device_flag()},
+      .run = [owner](const Session& session) { session.print(bench(*owner, session)); }};
+}
+
+}  // namespace xferplan::cli

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.hpp"
+#include "cli/profile_choice.hpp"
+#include "cli/race.hpp"
+
+namespace xferplan::cli {
+
+struct BenchResult {
+  ProfileSource source;
+  int device = 0;
+  std::string gpu;      ///< The one that ran, which a named profile need not describe.
+  bool chunks = false;  ///< Whether the rows differ in their number of calls.
+  std::vector<RaceResult> rows;
+};
+
+[[nodiscard]] Command bench_command();
+[[nodiscard]] std::string to_text(const BenchResult& result);
+[[nodiscard]] std::string to_json(const BenchResult& result);
+
+}  // namespace xferplan::cli

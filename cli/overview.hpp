@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+#include <xferplan/planner.hpp>
+
+#include "planner/units.hpp"
+
+namespace xferplan::cli {
+
+/// Bandwidths are quoted for a copy of this size, where latency no longer shows.
+inline constexpr std::size_t kBandwidthBytes = 256 * detail::kMiB;
+
+/// The best route from this size to the next range's.
+struct RouteRange {
+  std::size_t from_bytes = 0;
+  Route route = Route::direct;
+};
+
+/// What a profile says of one direction and kind of memory.
+struct PathOverview {
+  Direction direction = Direction::up;
+  Memory memory = Memory::pageable;
+  double latency_seconds = 0;  ///< Of CUDA's call for one byte.
+  double baseline_bytes_per_second = 0;
+  double predicted_bytes_per_second = 0;
+  double fit_error = 0;
+  std::vector<RouteRange> routes;  ///< In rising order, the first from 0.
+};
+
+/// One for each path on which the profile has measured CUDA's call.
+[[nodiscard]] std::vector<PathOverview> overview(const Planner& planner);
+
+}  // namespace xferplan::cli

@@ -1,0 +1,19 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <iostream>
+#include <system_error>
+
+#include "calibrate/cold_pool.hpp"
+#include "cli/cli.hpp"
+
+int main(int argc, char** argv) {
+  std::error_code no_proc;  // Then only the names of shipped profiles are lost.
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", no_proc).parent_path();
+  return xferplan::cli::run({argv + 1, argv + argc},
+                            {.out = std::cout,
+                             .err = std::cerr,
+                             .err_is_terminal = isatty(STDERR_FILENO) == 1,
+                             .shipped_profiles = (folder / XFERPLAN_PROFILES_FROM_PROGRAM).lexically_normal(),
+                             .cold_bytes = xferplan::detail::ColdPool::kColdBytes});
+}

@@ -1,0 +1,117 @@
+// Every result as JSON, in one file because nlohmann-json is slow to compile. docs/cli.md lists the keys.
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands/bench.hpp"
+#include "cli/commands/calibrate.hpp"
+#include "cli/commands/plan.hpp"
+#include "cli/commands/show.hpp"
+#include "planner/profile/profile_data.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Paths need not be UTF-8, but JSON must be.
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+
+Json json_of(const ProfileSource& source) {
+  const detail::ProfileData& data = source.profile.data();
+  return {{"file", source.file.empty() ? Json() : Json(source.file.native())},
+          {"gpu", data.machine.gpu},
+          {"cpu", data.machine.cpu},
+          {"cpus", data.machine.cpus},
+          {"driver", data.machine.driver},
+          {"calibrated", data.calibrated},
+          {"quick", data.quick}};
+}
+
+Json json_of(const Plan& plan) {
+  return {{"route", to_string(plan.route)},
+          {"chunk_bytes", plan.chunk_bytes},
+          {"slots", plan.slots},
+          {"streams", plan.streams},
+          {"threads", plan.threads},
+          {"store", to_string(plan.store)},
+          {"predicted_seconds", plan.predicted_seconds}};
+}
+
+Json json_of(const std::vector<PathOverview>& paths) {
+  Json list = Json::array();
+  for (const PathOverview& path : paths) {
+    Json routes = Json::array();
+    for (const auto& [from_bytes, route] : path.routes) {
+      routes.push_back({{"from_bytes", from_bytes}, {"route", to_string(route)}});
+    }
+    list.push_back({{"direction", to_string(path.direction)},
+                    {"memory", path.direction == Direction::device ? Json() : Json(to_string(path.memory))},
+                    {"latency_seconds", path.latency_seconds},
+                    {"baseline_bytes_per_second", path.baseline_bytes_per_second},
+                    {"predicted_bytes_per_second", path.predicted_bytes_per_second},
+                    {"fit_error", path.fit_error},
+                    {"routes", routes}});
+  }
+  return list;
+}
+
+Json json_of(const Timing& timing) {
+  return {{"seconds", timing.seconds}, {"predicted_seconds", timing.predicted_seconds}};
+}
+
+}  // namespace
+
+std::string to_json(const PlanResult& result) {
+  const Plan& plan = result.explanation.plan;
+  Json json{{"bytes", plan.bytes},
+            {"direction", to_string(plan.direction)},
+            {"memory", to_string(plan.memory)},
+            {"reuse", result.reuse}};
+  json.update(json_of(plan));
+  json["baseline_seconds"] = plan.baseline_seconds;
+  json["pin_pays"] = plan.pin_pays;
+  json["pin_pays_from_copy"] = plan.pin_pays_from_copy == 0 ? Json() : Json(plan.pin_pays_from_copy);
+  json["profile"] = json_of(result.source);
+  if (result.explain) {
+    json["bottleneck"] = result.explanation.bottleneck;
+    Json& losers = json["losers"] = Json::array();
+    for (const Candidate& loser : result.explanation.losers) {
+      losers.emplace_back(json_of(loser.plan))["reason"] = loser.reason;
+    }
+  }
+  return dump(json);
+}
+
+std::string to_json(const ShowResult& result) {
+  return dump({{"profile", json_of(result.source)}, {"paths", json_of(result.paths)}});
+}
+
+std::string to_json(const CalibrateResult& result) {
+  Json devices = Json::array();
+  for (const Calibration& calibration : result.devices) {
+    devices.push_back({{"device", calibration.device},
+                       {"elapsed_seconds", calibration.elapsed_seconds},
+                       {"profile", json_of(calibration.source)},
+                       {"paths", json_of(calibration.paths)}});
+  }
+  return dump({{"devices", devices}});
+}
+
+std::string to_json(const BenchResult& result) {
+  Json rows = Json::array();
+  for (const RaceResult& row : result.rows) {
+    Json plan = json_of(row.plan);
+    plan["fallback"] = to_string(row.plan.fallback);
+    rows.push_back({{"direction", to_string(row.transfer.direction)},
+                    {"bytes", row.transfer.bytes},
+                    {"calls", row.transfer.calls},
+                    {"xferplan", json_of(row.xferplan)},
+                    {"cuda_pageable", json_of(row.cuda_pageable)},
+                    {"cuda_pinned", json_of(row.cuda_pinned)},
+                    {"plan", plan}});
+  }
+  return dump(
+      {{"device", result.device}, {"gpu", result.gpu}, {"profile", json_of(result.source)}, {"rows", rows}});
+}
+
+}  // namespace xferplan::cli

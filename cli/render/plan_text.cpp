@@ -1,0 +1,60 @@
+#include <fmt/format.h>
+
+#include "cli/commands/plan.hpp"
+#include "cli/render/table.hpp"
+#include "cli/render/words.hpp"
+#include "planner/costs.hpp"
+#include "planner/size_text.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+std::string time_and_rate(std::size_t bytes, double seconds) {
+  return fmt::format("{} ({})", detail::format_seconds(seconds),
+                     detail::format_rate(static_cast<double>(bytes) / seconds));
+}
+
+std::string pin_advice(const Plan& plan, std::uint64_t reuse) {
+  if (plan.pin_pays_from_copy == 0) {
+    return "would not pay, however often the buffer is copied";
+  }
+  return fmt::format("pays from copy {} on, so {} a buffer that is copied {}", plan.pin_pays_from_copy,
+                     plan.pin_pays ? "pin" : "do not pin", reuse == 1 ? "once" : counted(reuse, "time"));
+}
+
+std::string losers_text(const std::vector<Candidate>& losers) {
+  if (losers.empty()) {
+    return "\nNo other route applies.\n";
+  }
+  std::vector<Row> rows{{"route", "predicted", "why it lost"}};
+  for (const auto& [plan, reason] : losers) {
+    rows.push_back({route_words(plan), detail::format_seconds(plan.predicted_seconds), reason});
+  }
+  return "\nOther candidates\n" + format_table("<><", rows);
+}
+
+}  // namespace
+
+std::string to_text(const PlanResult& result) {
+  const Plan& plan = result.explanation.plan;
+  std::vector<Row> rows{{"route", route_words(plan)}};
+  if (plan.predicted_seconds > 0) {
+    rows.push_back({"predicted", time_and_rate(plan.bytes, plan.predicted_seconds)});
+    rows.push_back({"CUDA's call", time_and_rate(plan.bytes, plan.baseline_seconds)});
+    rows.push_back({"gain", gain_words(plan.baseline_seconds / plan.predicted_seconds)});
+    if (detail::crosses_link(plan.direction) && detail::is_unpinned(plan.memory)) {
+      rows.push_back({"pinning", pin_advice(plan, result.reuse)});
+    }
+  } else {
+    rows.push_back({"predicted", plan.bytes == 0 ? "0 s" : "unknown: the profile does not cover this copy"});
+  }
+  if (result.explain) {
+    rows.push_back({"bottleneck", result.explanation.bottleneck});
+  }
+  rows.push_back({"profile", fmt::format("{} ({})", file_words(result.source),
+                                         detail::one_line(result.source.profile.gpu_model()))});
+  return fmt::format("{} {}\n{}{}", detail::format_size(plan.bytes), path_words(plan.direction, plan.memory),
+                     format_table("<<", rows), result.explain ? losers_text(result.explanation.losers) : "");
+}
+
+}  // namespace xferplan::cli

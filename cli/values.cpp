@@ -1,0 +1,71 @@
+#include "cli/values.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <xferplan/error.hpp>
+
+#include "planner/size_text.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+[[noreturn]] void refuse(const std::string& text, std::string_view cause_and_remedy) {
+  throw Error(ErrorCode::invalid_argument, fmt::format("'{}' {}", detail::one_line(text), cause_and_remedy));
+}
+
+template <typename Number>
+Number parse_number(const std::string& text, Number least, std::string_view complaint) {
+  Number number = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result result = std::from_chars(text.data(), end, number);
+  if (result.ec != std::errc() || result.ptr != end || number < least) {
+    refuse(text, complaint);
+  }
+  return number;
+}
+
+}  // namespace
+
+std::string lower_case(std::string text) {
+  std::transform(text.begin(), text.end(), text.begin(),
+                 [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  return text;
+}
+
+std::uint64_t parse_count(const std::string& text) {
+  return parse_number<std::uint64_t>(text, 1, "is not a count; give a whole number in digits, 1 or more");
+}
+
+int parse_device(const std::string& text) {
+  return parse_number(text, 0, "is not the number of a GPU; give one as CUDA counts them, from 0");
+}
+
+std::size_t parse_choice(const std::string& text, std::span<const std::string_view> names) {
+  std::string name = lower_case(text);
+  std::replace(name.begin(), name.end(), '_', '-');
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) {
+    refuse(text, fmt::format("is unknown; choose one of {}", fmt::join(names, ", ")));
+  }
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+std::vector<std::size_t> parse_sizes(const std::vector<std::string>& words) {
+  const auto is_unit = [](const std::string& word) {
+    return !word.empty() && std::isalpha(static_cast<unsigned char>(word.front())) != 0;
+  };
+  std::vector<std::size_t> sizes;
+  for (std::size_t index = 0; index < words.size(); ++index) {
+    std::string text = words[index];
+    if (index + 1 < words.size() && is_unit(words[index + 1])) {
+      text += ' ' + words[++index];
+    }
+    sizes.push_back(detail::parse_size(text));
+  }
+  return sizes;
+}
+
+}  // namespace xferplan::cli

@@ -1,0 +1,11 @@
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/xferplan)
+
+install(TARGETS xferplan EXPORT xferplan)
+install(DIRECTORY include/xferplan TYPE INCLUDE)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/xferplan)
+
+install(EXPORT xferplan NAMESPACE xferplan:: FILE xferplanTargets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(xferplanConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/xferplanConfig.cmake ${PROJECT_BINARY_DIR}/xferplanConfigVersion.cmake
+  DESTINATION ${package_folder})
