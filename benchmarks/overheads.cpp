@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <xferplan/xferplan.hpp>
+
+#include "benchmarks/buffers.hpp"
+
+namespace xferplan::bench {
+namespace {
+
+/// Needs no GPU; run it from the root of the source tree. The sizes vary, so that no branch is always
+/// predicted.
+void choosing_a_plan(benchmark::State& state) {
+  const Planner planner(Profile::load("profiles/h200.toml"));
+  const auto smallest = static_cast<std::size_t>(state.range(0));
+  Request request{.memory = static_cast<Memory>(state.range(1))};
+  for (std::size_t step = 0; state.KeepRunning(); ++step) {
+    request.bytes = smallest + step * 7919 % (3 * smallest);
+    request.direction = step % 2 == 0 ? Direction::up : Direction::down;
+    benchmark::DoNotOptimize(planner.plan(request));
+  }
+  state.SetLabel(std::string(to_string(request.memory)));
+}
+BENCHMARK(choosing_a_plan)->ArgsProduct({{64, 1 << 20, 1 << 30}, {0, 1, 2}})->MinTime(0.02);
+
+/// The most that any one call on a new context takes beyond the same call on a prepared one. The first call's
+/// time includes making the context, as the first copy of a process does.
+void add_set_up(std::size_t bytes) {
+  add_case("set_up/" + size_name(bytes), [bytes](benchmark::State& state) {
+    constexpr int kCalls = 12;
+    std::optional<Context> context;
+    const Contender call =
+        copier("", Direction::up, Memory::pageable, bytes, [&](std::byte* dst, const std::byte* src) {
+          plan_and_copy(dst, src, bytes, {}, {.context = context ? &*context : &context.emplace()});
+        });
+    const auto worst_addition = [&] {
+      context.reset();
+      std::vector<double> seconds(kCalls);
+      std::generate(seconds.begin(), seconds.end(), call.run);
+      state.counters["pinned_MiB"] = static_cast<double>(context->pinned_bytes()) / detail::kMiB;
+      return *std::max_element(seconds.begin(), seconds.end()) -
+             *std::min_element(seconds.begin(), seconds.end());
+    };
+    race(state, {{"xferplan", worst_addition}});
+  });
+}
+
+const bool registered = [] {
+  for (const std::size_t bytes : {4 * detail::kKiB, 4 * detail::kMiB, 64 * detail::kMiB, detail::kGiB}) {
+    add_set_up(bytes);
+  }
+  return true;
+}();
+
+}  // namespace
+}  // namespace xferplan::bench
