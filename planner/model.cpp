@@ -132,6 +132,9 @@ Plan Model::repredicted(const Request& request, Plan plan) const {
 
 Plan Model::adopt(const Request& request, const Plan& given) const {
   check(request);
+  if (request.bytes == 0) {
+    return direct(request);
+  }
   if (!is_known(given.route) || !is_known(given.store)) {
     throw Error(ErrorCode::invalid_argument, "the given plan's route or store is unknown; use a named value");
   }

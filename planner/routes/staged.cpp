@@ -162,6 +162,9 @@ std::vector<Estimate> staged_candidates(const Costs& costs, const Request& reque
 }
 
 Plan with_best_crew(const Costs& costs, const Request& request, Plan plan) {
+  if (costs.link(request.direction).chunk[1] == nullptr) {
+    return plan;
+  }
   const unsigned threads = plan.threads;
   double best_seconds = std::numeric_limits<double>::infinity();
   for (const Crew& crew : crews_for(costs, request)) {
