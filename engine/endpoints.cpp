@@ -16,6 +16,7 @@ bool is_on_device(Space space) { return space == Space::device || space == Space
 
 Endpoints Endpoints::between(const Allocation& dst, const Allocation& src) {
   Endpoints ends;
+  ends.source = src.space;
   if (is_on_device(dst.space)) {
     ends.direction = is_on_device(src.space) ? Direction::device : Direction::up;
     ends.device = dst;

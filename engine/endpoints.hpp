@@ -12,6 +12,7 @@ namespace xferplan::detail {
 struct Endpoints {
   Direction direction = Direction::host;
   Memory memory = Memory::pageable;  ///< Pageable stands for all unpinned memory.
+  Space source = Space::unregistered;
   Allocation device;  ///< The device memory's, if a side has any; the destination's if both do.
 
   [[nodiscard]] static Endpoints between(const Allocation& dst, const Allocation& src);

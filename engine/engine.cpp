@@ -34,8 +34,13 @@ void run_direct(const Cargo& cargo, StreamHandle stream) {
     cargo.copy_directly(stream);
     return;
   }
+  const bool captured = driver.is_capturing(stream);
+  // CUDA may read an unpinned source at the time of the call, ahead of earlier work that writes it.
+  if (!captured && cargo.ends().source == Space::unregistered) {
+    driver.synchronize(stream);
+  }
   cargo.queue_directly(stream);
-  if (!driver.is_capturing(stream)) {
+  if (!captured) {
     driver.synchronize(stream);
   }
 }
