@@ -29,8 +29,6 @@ ThreadState& this_thread() {
   return state;
 }
 
-int device_now() { return this_thread().devices.back(); }
-
 FakeDriver& the_driver() {
   static auto* const driver = [] {
     auto* made = new FakeDriver;
@@ -122,22 +120,15 @@ int FakeDriver::relax_capture_mode() noexcept { return std::exchange(this_thread
 
 void FakeDriver::restore_capture_mode(int mode) noexcept { this_thread().relaxed = mode; }
 
-void* FakeDriver::allocate_in(Space space, const void* context, std::size_t bytes) {
+void* FakeDriver::allocate_in(Space space, std::size_t bytes, bool primary) {
+  const void* context = primary ? static_cast<const void*>(&gpu(device_now())) : this;
   return memory_.allocate({.space = space, .device = device_now(), .context = context, .bytes = bytes});
 }
 
 void* FakeDriver::allocate(std::size_t bytes) {
   admit(Call::allocate);
   forbid_beside_capture();
-  return allocate_in(Space::device, &gpu(device_now()), bytes);
-}
-
-void* FakeDriver::allocate_managed(std::size_t bytes) {
-  return allocate_in(Space::managed, &gpu(device_now()), bytes);
-}
-
-void* FakeDriver::allocate_in_foreign_context(std::size_t bytes) {
-  return allocate_in(Space::device, this, bytes);
+  return allocate_in(Space::device, bytes);
 }
 
 void FakeDriver::free(void* device_memory) noexcept {
@@ -195,7 +186,8 @@ void FakeDriver::begin_range(const char* name) noexcept {
 
 void FakeDriver::end_range() noexcept { --this_thread().open_ranges; }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is one of the driver's controls.
+int FakeDriver::device_now() { return this_thread().devices.back(); }
+
 void FakeDriver::set_device(int device) { this_thread().devices.back() = device; }
 
 void FakeDriver::reset_device(int device) {

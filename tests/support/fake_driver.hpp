@@ -75,10 +75,11 @@ class FakeDriver final : public detail::Driver {
 
   // What an application could do. None of it counts as a call or fails.
 
-  void set_device(int device);
+  [[nodiscard]] static int device_now();
+  static void set_device(int device);
   void reset_device(int device);
-  [[nodiscard]] void* allocate_managed(std::size_t bytes);
-  [[nodiscard]] void* allocate_in_foreign_context(std::size_t bytes);
+  /// Device or managed memory on the current GPU, in its primary context or in another.
+  [[nodiscard]] void* allocate_in(detail::Space space, std::size_t bytes, bool primary = true);
   /// The stream that the handle names on this thread, for streams().
   [[nodiscard]] FakeStreams::Stream stream_of(detail::StreamHandle stream);
   [[nodiscard]] FakeStreams& streams() { return streams_; }
@@ -108,7 +109,6 @@ class FakeDriver final : public detail::Driver {
   void throw_if_crashed();
   void forbid_beside_capture();
   [[nodiscard]] FakeStreams::Stream uncaptured(detail::StreamHandle stream);
-  [[nodiscard]] void* allocate_in(detail::Space space, const void* context, std::size_t bytes);
   /// True if the copy has a side on the host that it has not yet finished with.
   bool start_copy(void* dst, const void* src, std::size_t bytes, const FakeStreams::Stream& stream);
 
