@@ -11,8 +11,9 @@
 namespace xferplan::detail {
 
 /// The names that profiles, flags and JSON use, in the order of each enumeration.
+/// g++ exports the specializations despite -fvisibility=hidden, unless told here.
 template <typename Enum>
-inline constexpr std::array<std::string_view, 0> kNames{};
+[[gnu::visibility("hidden")]] inline constexpr std::array<std::string_view, 0> kNames{};
 
 template <>
 inline constexpr auto kNames<Direction> = std::to_array<std::string_view>({"up", "down", "device", "host"});
