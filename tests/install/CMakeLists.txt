@@ -1,0 +1,25 @@
+# A sanitized library cannot serve an ordinary program.
+if(XFERPLAN_SANITIZE OR NOT XFERPLAN_INSTALL)
+  return()
+endif()
+
+# Runs the function of that name in checks.sh.
+function(xferplan_add_install_test check)
+  add_test(NAME install.${check} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/checks.sh ${check})
+  set(environment
+    SOURCE_DIR=${PROJECT_SOURCE_DIR} BUILD_DIR=${PROJECT_BINARY_DIR} CONFIG=$<CONFIG> VERSION=${PROJECT_VERSION}
+    CMAKE=${CMAKE_COMMAND} CXX=${CMAKE_CXX_COMPILER} CUDACXX=${CMAKE_CUDA_COMPILER}
+    CUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/.. CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
+    BINDIR=${CMAKE_INSTALL_BINDIR} LIBDIR=${CMAKE_INSTALL_LIBDIR} INCLUDEDIR=${CMAKE_INSTALL_INCLUDEDIR})
+  # Every install rewrites the build's install_manifest.txt.
+  set_tests_properties(install.${check} PROPERTIES
+    ENVIRONMENT "${environment}" LABELS install RESOURCE_LOCK install TIMEOUT 900)
+endfunction()
+
+xferplan_add_install_test(find_package_serves_a_program)
+xferplan_add_install_test(fetch_content_serves_a_program)
+xferplan_add_install_test(cli_runs_without_a_gpu)
+xferplan_add_install_test(needs_only_runtimes_and_numa)
+xferplan_add_install_test(exports_only_the_api)
+xferplan_add_install_test(headers_compile_alone)
+xferplan_add_install_test(dependencies_are_named_or_optional)

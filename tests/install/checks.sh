@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# Uses xferplan as other projects do. CMakeLists.txt beside this file sets the capitalised variables.
+set -euo pipefail
+
+work=$BUILD_DIR/tests/install/$1
+prefix="$work/moved here"
+consumer=$SOURCE_DIR/tests/install/consumer
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+# CMake wraps its messages, so line breaks count as spaces.
+expect_text() {
+  [[ $(tr -s ' \n' ' ' <<<"$2") == *"$1"* ]] || fail "expected '$1' in: $2"
+}
+
+install_and_move() {
+  "$CMAKE" --install "$BUILD_DIR" --config "$CONFIG" --prefix "$work/installed"
+  mv "$work/installed" "$prefix"
+}
+
+build_and_run_consumer() {
+  "$CMAKE" --build "$work/build" --parallel "$(nproc)"
+  "$work/build/consumer"
+}
+
+find_package_serves_a_program() {
+  install_and_move
+  ! grep -rF -e "$SOURCE_DIR/" -e "$BUILD_DIR/" --include='*.cmake' "$prefix" || fail "the package names this tree"
+  "$CMAKE" -S "$consumer" -B "$work/build" -DCMAKE_PREFIX_PATH="$prefix" -DWANTED_VERSION="$VERSION"
+  expect_text "$prefix" "$(grep ^xferplan_DIR "$work/build/CMakeCache.txt")"
+  build_and_run_consumer
+  expect_text "compatible with requested version" "$("$CMAKE" "$work/build" -DWANTED_VERSION=999 2>&1)"
+}
+
+fetch_content_serves_a_program() {
+  # A repository of its own, since the source may be a tarball, or have changes that are not committed.
+  local git=(git -C "$SOURCE_DIR" --git-dir="$work/xferplan.git" --work-tree=.)
+  git init --quiet --bare --initial-branch=main "$work/xferplan.git"
+  "${git[@]}" add CMakeLists.txt LICENSE calibrate cli cmake engine include planner profiles tests
+  "${git[@]}" -c user.name=test -c user.email=test@example.invalid commit --quiet --message=Snapshot
+
+  "$CMAKE" -S "$consumer" -B "$work/build" -DGIT_URL="file://$work/xferplan.git" -DXFERPLAN_CUDA_ARCHITECTURES=90
+  # Only now a build type, and one that compiles fast.
+  "$CMAKE" "$work/build" -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0
+  build_and_run_consumer
+  "$CMAKE" --install "$work/build" --prefix "$work/installed"
+  [[ ! -e $work/installed ]] || fail "the parent's install holds xferplan's files"
+}
+
+cli_runs_without_a_gpu() {
+  install_and_move
+  ln -s "$prefix/$BINDIR/xferplan" "$work/linked"
+  expect_text "xferplan $VERSION" "$(./linked --version)"
+  expect_text "no GPU or driver" "$(./linked plan 1GiB 2>&1)"
+  expect_text '"route": "staged"' "$(./linked plan 1GiB --json --profile h200)"
+  for profile in "$SOURCE_DIR"/profiles/*.toml; do
+    expect_text "Profile: $(realpath "$prefix")/" "$(./linked show --profile "$(basename "$profile" .toml)")"
+  done
+  expect_text "Profile: $(realpath "$BUILD_DIR")/" "$("$BUILD_DIR/bin/xferplan" show --profile h200)"
+  for command in calibrate bench; do
+    local status=0
+    ./linked "$command" --json >out 2>err || status=$?
+    [[ $status == 3 && ! -s out && $(wc -l <err) == 1 ]] || fail "$command ended with $status: $(cat out err)"
+  done
+}
+
+needs_only_runtimes_and_numa() {
+  install_and_move
+  local dynamic allowed='\[(ld-linux[^.]*|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|numa))\.so'
+  dynamic=$(readelf --dynamic "$prefix/$LIBDIR/libxferplan.so" "$prefix/$BINDIR/xferplan")
+  expect_text "[libc.so" "$dynamic"
+  ! grep -E 'NEEDED|RPATH|RUNPATH' <<<"$dynamic" | grep -Ev "$allowed" || fail "the install needs the above"
+}
+
+exports_only_the_api() {
+  install_and_move
+  local symbols
+  symbols=$(nm --dynamic --defined-only --demangle "$prefix/$LIBDIR/libxferplan.so" | cut -d' ' -f3-)
+  expect_text "xferplan::plan_and_copy(" "$symbols"
+  ! grep -Ev '^((typeinfo|typeinfo name|vtable) for )?xferplan::' <<<"$symbols" || fail "foreign symbols leak"
+  ! grep -F xferplan::detail <<<"$symbols" || fail "internal symbols leak"
+}
+
+headers_compile_alone() {
+  install_and_move
+  for header in "$SOURCE_DIR"/include/xferplan/*.hpp; do
+    "$CXX" -std=c++20 -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I"$prefix/$INCLUDEDIR" -xc++ - \
+      <<<"#include <xferplan/${header##*/}>"
+  done
+}
+
+# Configures with one package hidden, in a folder that all calls share to find the compilers only once.
+configure_without() {
+  "$CMAKE" -S "$SOURCE_DIR" -B "$work/build" -U 'CMAKE_DISABLE_FIND_PACKAGE_*' \
+    -DCMAKE_DISABLE_FIND_PACKAGE_"$1"=ON "${@:2}" 2>&1
+}
+
+dependencies_are_named_or_optional() {
+  configure_without GTest -DCMAKE_DISABLE_FIND_PACKAGE_benchmark=ON -DBUILD_TESTING=OFF
+  local pair output
+  for pair in CUDAToolkit:cuda-toolkit Eigen3:libeigen3-dev tomlplusplus:libtomlplusplus-dev fmt:libfmt-dev \
+    Numa:libnuma-dev CLI11:libcli11-dev nlohmann_json:nlohmann-json3-dev GTest:libgmock-dev benchmark:libbenchmark-dev; do
+    ! output=$(configure_without "${pair%:*}" -DBUILD_TESTING=ON) || fail "CMake went on without ${pair%:*}"
+    expect_text "${pair#*:}" "$output"
+  done
+}
+
+# Alike on every machine: no GPU, and none of the user's settings.
+unset DESTDIR CMAKE_BUILD_TYPE CMAKE_GENERATOR CMAKE_EXPORT_COMPILE_COMMANDS "${!XFERPLAN_@}" "${!GIT_@}"
+export CUDA_VISIBLE_DEVICES='' GIT_CONFIG_GLOBAL=/dev/null LC_ALL=C
+rm -rf "$work"
+mkdir -p "$work"
+cd "$work"
+"$1"
+rm -rf "$work"
