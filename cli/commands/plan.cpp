@@ -36,7 +36,7 @@ Command plan_command() {
       .name = "plan",
       .summary = "Say what a copy would run and how long it would take; needs no GPU",
       .examples = {"xferplan plan 700MiB --explain",
-                   "xferplan plan 1.5GB --direction down --memory untouched --reuse 20 --profile h100"},
+                   "xferplan plan 1.5GB --direction down --memory untouched --reuse 20 --profile h200"},
       .flags = {{"size", "SIZE", "Such as 96B, 4k, 700MiB or 1.5 GB",
                  [&](const std::string& word) { arguments.size_words.push_back(word); }},
                 {"--direction", "WAY", "up (to the GPU, the default), down, device or host",

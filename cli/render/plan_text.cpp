@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <set>
+
 #include "cli/commands/plan.hpp"
 #include "cli/render/table.hpp"
 #include "cli/render/words.hpp"
@@ -27,10 +29,17 @@ std::string losers_text(const std::vector<Candidate>& losers) {
     return "\nNo other route applies.\n";
   }
   std::vector<Row> rows{{"route", "predicted", "why it lost"}};
+  // Most are one route with other threads. Past the closest few, only each route's best is of interest.
+  constexpr std::size_t kClosest = 4;
+  std::set<Route> routes;
   for (const auto& [plan, reason] : losers) {
-    rows.push_back({route_words(plan), detail::format_seconds(plan.predicted_seconds), reason});
+    if (routes.insert(plan.route).second || rows.size() <= kClosest) {
+      rows.push_back({route_words(plan), detail::format_seconds(plan.predicted_seconds), reason});
+    }
   }
-  return "\nOther candidates\n" + format_table("<><", rows);
+  const std::size_t left_out = losers.size() - (rows.size() - 1);
+  return fmt::format("\nOther candidates\n{}{}", format_table("<><", rows),
+                     left_out > 0 ? fmt::format("  and {} more, which --json lists\n", left_out) : "");
 }
 
 }  // namespace
