@@ -151,8 +151,8 @@ Plan Model::adopt(const Request& request, const Plan& given) const {
                   "the given plan is staged, but its chunk_bytes, slots, streams or threads is 0; set each");
     }
     plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, request.bytes});
-    plan.slots = static_cast<unsigned>(
-        std::min<std::size_t>({given.slots, kMaxSlots, divide_up(request.bytes, plan.chunk_bytes)}));
+    const std::size_t most_slots = std::min(given.slots, kMaxSlots);
+    plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(request.bytes, plan.chunk_bytes)));
     plan.streams = std::min({given.streams, kMaxStreams, plan.slots});
     plan.threads = std::min(given.threads, costs().budget.threads);
     plan.store = given.store;

@@ -137,7 +137,7 @@ TEST(ProfileToml, NamesTheDamagedValueAndItsLine) {
            {"[machine]", "machine = 1", "line 5: 'machine' must be a table"},
            {"\"13.0\"", "13.0", "line 9: 'driver' must be text"},
            {"cpus = 16", "cpus = 0", "line 10: 'cpus'"},
-           {"\"host\"", "\"ho\\nst\"", "line 12: 'path' is \"ho?st\", but must be one of cuda,"},
+           {"\"host\"", R"("ho\nst")", "line 12: 'path' is \"ho?st\", but must be one of cuda,"},
            {"\"streaming\"", "\"fast\"", "line 15: 'store'"},
            {"threads = 4", "threads = 2.5", "line 16: 'threads' must be a whole number"},
            {"threads = 4", "", "'threads' is missing"},
@@ -153,7 +153,7 @@ TEST(ProfileToml, NamesTheDamagedValueAndItsLine) {
            {"[64, 2.0]", "[9000, 2.0]", "line 22: 'measured_us' must be in order"},
            {"{from_bytes = 0, latency_us = 5, gb_per_s = 10}", "", "at least one piece"},
            {"'pinned'", "'pageable'", "repeats an earlier one"},
-           {"'pinned'", "'untouched'", "direction = \"up\" and memory = \"pinned\""},
+           {"'pinned'", "'untouched'", R"(direction = "up" and memory = "pinned")"},
        }) {
     EXPECT_THAT(parsing(replaced(sample(), damage.from, damage.to)),
                 fails_with(ErrorCode::bad_profile, damage.message));
