@@ -12,13 +12,14 @@ namespace xferplan::detail {
 /// The flags and private streams of one staged copy at a time. Lanes are reused, and their tickets go on.
 class Lane {
  public:
-  static constexpr std::size_t kFlagBytes = Flag::kBytes * kMaxStreams;
+  static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 1);
 
   /// `flags` holds kFlagBytes.
   void attach(const Block& flags) {
     for (std::size_t stream = 0; stream < kMaxStreams; ++stream) {
       moved_[stream] = Flag(flags.at(stream * Flag::kBytes));
     }
+    unread_ = Flag(flags.at(kMaxStreams * Flag::kBytes));
   }
 
   /// Throws Error if streams cannot be had, or cannot write flags.
@@ -27,7 +28,7 @@ class Lane {
     while (streams_.size() < count) {
       StreamHandle stream = driver.create_stream();
       try {
-        driver.queue_flags(moved_[streams_.size()].at(last_ticket_), std::nullopt, stream);
+        driver.queue_flags(unread_.at(0), std::nullopt, stream);
       } catch (...) {
         driver.destroy_stream(stream);
         throw;
@@ -55,6 +56,8 @@ class Lane {
 
  private:
   std::array<Flag, kMaxStreams> moved_;
+  /// What a new stream writes to prove that it can. The write may land late, and would turn a flag back.
+  Flag unread_;
   std::vector<StreamHandle> streams_;
   /// Just short of wrapping, so that every program exercises that at once and not after a week.
   Ticket last_ticket_ = ~Ticket{0} - 100;
