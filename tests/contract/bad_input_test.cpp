@@ -1,11 +1,10 @@
 // Bad input gives a typed error of one line, writes nothing, and leaves the next copy working.
 
-#include <unistd.h>
-
 #include <filesystem>
 #include <fstream>
 
 #include "tests/contract/contract.hpp"
+#include "tests/planner/scratch.hpp"
 
 namespace xferplan::test {
 namespace {
@@ -90,7 +89,8 @@ TEST_P(Contract, RefusesAContextThatCannotBe) {
 }
 
 TEST_P(Contract, RefusesAProfileThatIsDamagedNewerOrMissing) {
-  const std::string file = testing::TempDir() + "xferplan-" + std::to_string(getpid()) + ".toml";
+  const ScratchFolder folder;
+  const std::string file = folder.path() / "profile.toml";
   const auto load = [&] { static_cast<void>(Profile::load(file)); };
   std::ofstream(file) << "format = [";
   EXPECT_TRUE(is_refused(ErrorCode::bad_profile, file, load));

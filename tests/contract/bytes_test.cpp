@@ -89,12 +89,22 @@ TEST_P(Contract, TellsKindsOfHostMemoryApart) {
 TEST_P(Contract, StagesALargePageableCopyUnasked) {
   Context fresh(limited_to({}));
   for (const Direction direction : kUpAndDown) {
-    const Request request{.bytes = 40 * kMiB + 1, .direction = direction, .after_idle = true};
+    const Request request{.bytes = 20 * kMiB + 1, .direction = direction, .after_idle = true};
     if (fresh.planner().plan(request).route != Route::staged) {
       GTEST_SKIP() << "too few CPUs for staging to pay";
     }
     EXPECT_EQ(Trial(backend(), direction, request.bytes).run({.context = &fresh}).route, Route::staged);
   }
+}
+
+TEST_P(Contract, NeedsNoSetUp) {
+  for (const Direction direction : kUpAndDown) {
+    for (const std::size_t bytes : {std::size_t{100}, 12 * kMiB}) {
+      EXPECT_EQ(Trial(backend(), direction, bytes).run({}).direction, direction);
+    }
+    EXPECT_EQ(Trial(backend(), direction).run({.plan = staged()}).route, Route::staged);
+  }
+  EXPECT_GT(Context::shared().pinned_bytes(), 0U);
 }
 
 TEST_P(Contract, CopiesSizesAroundChunkAndSlotBoundaries) {

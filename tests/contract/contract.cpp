@@ -1,7 +1,8 @@
 #include "tests/contract/contract.hpp"
 
-#include <cstdlib>
-#include <filesystem>
+#include <list>
+
+#include "tests/planner/scratch.hpp"
 
 namespace xferplan::test {
 namespace {
@@ -9,23 +10,25 @@ namespace {
 /// Keeps the whole test program from the user's profiles and settings.
 class CleanEnvironment final : public testing::Environment {
  public:
-  // NOLINTBEGIN(concurrency-mt-unsafe): no test has started a thread yet.
   void SetUp() override {
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
+    folder_.emplace();
     for (const char* name : {"XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"}) {
-      setenv(name, folder_.c_str(), 1);
+      variables_.emplace_back(name, folder_->path().c_str());
     }
     for (const char* name : {"XFERPLAN_PROFILE", "XFERPLAN_MAX_THREADS", "XFERPLAN_MAX_PINNED",
                              "XFERPLAN_DISABLE", "XFERPLAN_LOG"}) {
-      unsetenv(name);
+      variables_.emplace_back(name, nullptr);
     }
   }
-  // NOLINTEND(concurrency-mt-unsafe)
 
-  void TearDown() override { std::filesystem::remove_all(folder_); }
+  void TearDown() override {
+    variables_.clear();
+    folder_.reset();
+  }
 
  private:
-  std::string folder_ = testing::TempDir() + "xferplan-config-XXXXXX";
+  std::optional<ScratchFolder> folder_;
+  std::list<ScopedVariable> variables_;
 };
 
 [[maybe_unused]] const auto* const kCleanEnvironment =

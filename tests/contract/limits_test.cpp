@@ -50,10 +50,11 @@ TEST_P(Contract, ATinyRingIsNeverExceeded) {
 }
 
 TEST_P(Contract, ALoneCopyInAPreparedContextRunsAsPlanned) {
+  const Trial trial(backend(), Direction::up, 12 * kMiB);
   for (const std::size_t limit : {256 * kKiB, kMiB, 3 * kMiB, 16 * kMiB}) {
     Context limited(limited_to({.max_pinned_bytes = limit}));
     limited.prepare();
-    const Plan plan = Trial(backend(), Direction::up, 12 * kMiB).run({.context = &limited});
+    const Plan plan = trial.run({.context = &limited});
     EXPECT_EQ(plan.fallback, Fallback::none) << limit << ": " << to_string(plan);
   }
 }

@@ -1,0 +1,78 @@
+#include "engine/host/pages.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "engine/host/page_probe.hpp"
+#include "tests/contract/trial.hpp"
+#include "tests/support/fake_backend.hpp"
+
+namespace xferplan::test {
+namespace {
+
+class PageProbe : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!std::ifstream("/proc/self/pagemap")) {
+      GTEST_SKIP() << "this system does not show a process its page table";
+    }
+  }
+
+  static Memory kind_of(const Buffer& buffer, Direction direction) {
+    return detail::probe_pages(buffer.data(), buffer.size(), direction);
+  }
+
+  FakeBackend fake_;
+};
+
+TEST_F(PageProbe, TellsKindsApartWithOneSampleOrSeveral) {
+  for (const std::size_t bytes : {kMiB, 16 * kMiB}) {
+    for (const auto& [kind, memory] : {std::pair{Kind::pageable, Memory::pageable},
+                                       {Kind::untouched, Memory::untouched},
+                                       {Kind::file_mapped, Memory::file_mapped}}) {
+      const Buffer buffer(fake_, kind, bytes, 3);
+      for (const Direction direction : kUpAndDown) {
+        EXPECT_EQ(kind_of(buffer, direction), memory) << kind << ", " << bytes;
+      }
+    }
+  }
+}
+
+TEST_F(PageProbe, IsNotMisledByAnAllocatorsBookkeeping) {
+  const Buffer buffer(fake_, Kind::untouched, 16 * kMiB);
+  buffer.data()[0] = buffer.data()[buffer.size() - 1] = std::byte{1};
+  EXPECT_EQ(kind_of(buffer, Direction::down), Memory::untouched);
+}
+
+TEST_F(PageProbe, PagesThatHaveBeenFaultedInArePageable) {
+  for (const Kind kind : {Kind::untouched, Kind::file_mapped}) {
+    const Buffer buffer(fake_, kind, kMiB);
+    std::memset(buffer.data(), 1, buffer.size());
+    EXPECT_EQ(kind_of(buffer, Direction::up), Memory::pageable) << kind;
+  }
+}
+
+TEST(Pages, PopulatingChangesNoByte) {
+  FakeBackend fake;
+  for (const Kind kind : {Kind::pageable, Kind::untouched, Kind::file_mapped}) {
+    const Buffer buffer(fake, kind, kSomeBytes, 77);
+    detail::populate_for_writing(buffer.data(), buffer.size());
+    EXPECT_TRUE(buffer.holds(buffer.initial()));
+  }
+}
+
+TEST(Pages, MemoryForPinningStartsAHugePage) {
+  const auto mapping = detail::Mapping::for_pinning(3 * kMiB, -1);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(mapping.data()) % detail::kHugePageBytes, 0U);
+  EXPECT_TRUE(same_bytes({mapping.data(), 3 * kMiB}, Bytes(3 * kMiB)));
+}
+
+TEST(Pages, AMappingThatCannotBeHadIsATypedError) {
+  EXPECT_TRUE(is_refused(ErrorCode::out_of_memory, "cannot map",
+                         [] { static_cast<void>(detail::Mapping::anonymous(std::size_t{1} << 60)); }));
+}
+
+}  // namespace
+}  // namespace xferplan::test

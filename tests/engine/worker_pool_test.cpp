@@ -1,0 +1,123 @@
+#include "engine/staging/worker_pool.hpp"
+
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <set>
+
+#include "engine/host/cpus.hpp"
+#include "tests/engine/probe_side.hpp"
+#include "tests/engine/threads.hpp"
+
+namespace xferplan::test {
+namespace {
+
+using detail::WorkerPool;
+
+WorkerPool pool_of(unsigned threads) { return {threads, detail::usable_cpus().allowed}; }
+
+/// Has the workers alone run `piece` so many times.
+void give(WorkerPool& pool, std::size_t lane, unsigned helpers, std::size_t pieces,
+          const std::function<void()>& piece) {
+  const ProbeSide side([&](auto...) { piece(); });
+  std::vector<std::byte> memory(pieces);
+  const detail::Block slot{memory.data()};
+  detail::PieceQueue& queue = pool.queue(lane);
+  queue.begin({.side = &side, .slots = {&slot, 1}, .bytes = pieces, .chunk_bytes = pieces, .piece_bytes = 1});
+  const WorkerPool::Shift shift(pool, lane, helpers);
+  queue.open(0);
+  ASSERT_TRUE(eventually([&] {
+    pool.rouse();
+    return queue.is_done(0);
+  }));
+}
+
+/// How many different threads run pieces that take a while.
+std::size_t threads_used(WorkerPool& pool, unsigned helpers) {
+  std::mutex mutex;
+  std::set<std::thread::id> seen;
+  give(pool, 0, helpers, 40, [&] {
+    std::this_thread::sleep_for(std::chrono::microseconds(300));
+    const std::scoped_lock lock(mutex);
+    seen.insert(std::this_thread::get_id());
+  });
+  return seen.size();
+}
+
+TEST(WorkerPool, WorkersSleepAfterACopyAndAllWakeForTheNext) {
+  WorkerPool pool = pool_of(8);
+  ASSERT_EQ(pool.start(7), 7U);
+  for (int round = 0; round < 3; ++round) {
+    std::atomic<unsigned> arrived = 0;
+    give(pool, 0, 7, 7, [&] {
+      ++arrived;
+      EXPECT_TRUE(eventually([&] { return arrived == 7; }));
+    });
+    EXPECT_TRUE(eventually([] { return workers_in("S") >= 7 && workers_in("R") == 0; }));
+  }
+}
+
+TEST(WorkerPool, ACopyGetsNoMoreHelpersThanItAskedFor) {
+  WorkerPool pool = pool_of(8);
+  pool.start(7);
+  EXPECT_EQ(threads_used(pool, 1), 1U);
+  EXPECT_LE(threads_used(pool, 3), 3U);
+}
+
+TEST(WorkerPool, CallersCountAgainstTheThreads) {
+  WorkerPool pool = pool_of(4);
+  pool.start(3);
+  const WorkerPool::Shift second(pool, 1, 3);
+  const WorkerPool::Shift third(pool, 2, 3);
+  EXPECT_EQ(threads_used(pool, 3), 1U);
+}
+
+TEST(WorkerPool, TheLargestPoolServesTheLastLane) {
+  WorkerPool pool = pool_of(detail::kMaxThreads);
+  EXPECT_EQ(pool.start(detail::kMaxThreads - 1), detail::kMaxThreads - 1);
+  std::atomic<unsigned> moved = 0;
+  give(pool, detail::kLanes - 1, detail::kMaxThreads - 1, 100, [&] { ++moved; });
+  EXPECT_EQ(moved, 100U);
+}
+
+TEST(WorkerPool, WorkersKeepToTheirCpusAndLeaveSignalsToTheApplication) {
+  const auto is_blocked = [](int signal) {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    return sigismember(&blocked, signal) == 1;
+  };
+  const int cpu = detail::usable_cpus().allowed.back();
+  const bool blocked_before = is_blocked(SIGINT);
+  WorkerPool pool(2, {cpu});
+  pool.start(1);
+  EXPECT_EQ(is_blocked(SIGINT), blocked_before);
+  give(pool, 0, 1, 1, [&] {
+    cpu_set_t allowed;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    EXPECT_TRUE(CPU_COUNT(&allowed) == 1 && CPU_ISSET(cpu, &allowed));
+    EXPECT_TRUE(is_blocked(SIGINT));
+    EXPECT_FALSE(is_blocked(SIGSEGV));
+  });
+}
+
+TEST(WorkerPool, SaysHowManyWorkersCouldBeStarted) {
+  WorkerPool pool = pool_of(8);
+  EXPECT_EQ(pool.start(2), 2U);
+  {
+    const NoNewThreads none;
+    EXPECT_EQ(pool.start(5), 2U);
+    EXPECT_EQ(pool.start(1), 1U);
+  }
+  EXPECT_EQ(pool.start(5), 5U);
+}
+
+TEST(WorkerPool, StopsWhetherItsWorkersAreStartingSpinningOrFallingAsleep) {
+  for (int tenths = 0; tenths < 30; ++tenths) {
+    WorkerPool pool = pool_of(4);
+    EXPECT_EQ(pool.start(3), 3U);
+    std::this_thread::sleep_for(detail::kLinger * tenths / 10);
+  }
+}
+
+}  // namespace
+}  // namespace xferplan::test
