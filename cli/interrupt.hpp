@@ -11,18 +11,18 @@ namespace xferplan::cli {
 class InterruptWatch : detail::Immovable {
  public:
   InterruptWatch() {
-    raised_ = false;
+    was_raised = false;
     struct sigaction action{};
-    action.sa_handler = [](int /*signal*/) { raised_ = true; };
+    action.sa_handler = [](int /*signal*/) { was_raised = true; };
     action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
     sigaction(SIGINT, &action, &previous_);
   }
   ~InterruptWatch() { sigaction(SIGINT, &previous_, nullptr); }
 
-  [[nodiscard]] static bool raised() { return raised_; }
+  [[nodiscard]] static bool raised() { return was_raised; }
 
  private:
-  static inline std::atomic<bool> raised_ = false;
+  static inline std::atomic<bool> was_raised = false;
   struct sigaction previous_{};
 };
 

@@ -23,3 +23,7 @@ xferplan_add_install_test(needs_only_runtimes_and_numa)
 xferplan_add_install_test(exports_only_the_api)
 xferplan_add_install_test(headers_compile_alone)
 xferplan_add_install_test(dependencies_are_named_or_optional)
+
+# Only so that compile_commands.json, which clang-tidy reads, has the outside program.
+add_executable(xferplan_consumer EXCLUDE_FROM_ALL consumer/main.cpp)
+target_link_libraries(xferplan_consumer PRIVATE xferplan::xferplan)
