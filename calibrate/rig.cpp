@@ -91,6 +91,7 @@ double Rig::time_staged(const Plan& plan, const Cargo& cargo, bool with_link) {
   const double seconds = time_of([&] {
     driver_.synchronize(Stream().handle());
     stage(*seat(plan), plan, cargo, with_link ? cargo.device_side(plan).get() : nullptr);
+    driver_.synchronize(Stream().handle());
   });
   warm_threads_ = plan.threads;
   warm_at_ = Clock::now();

@@ -32,7 +32,7 @@ Endpoints Endpoints::between(const Allocation& dst, const Allocation& src) {
   return ends;
 }
 
-void check_range(const void* memory, std::size_t bytes, const char* what) {
+[[gnu::hot]] void check_range(const void* memory, std::size_t bytes, const char* what) {
   if (memory == nullptr) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("{} is a null pointer; check that its allocation succeeded", what));

@@ -28,7 +28,7 @@ Request request_for(const Cargo& cargo, const Options& options) {
   return request;
 }
 
-void run_direct(const Cargo& cargo, StreamHandle stream) {
+[[gnu::hot]] void run_direct(const Cargo& cargo, StreamHandle stream) {
   Driver& driver = cargo.driver();
   if (is_default_stream(stream)) {
     cargo.copy_directly(stream);
@@ -129,6 +129,33 @@ Fallback Engine::obstacle(const Cargo& cargo, StreamHandle stream) const {
                                                                          : Fallback::foreign_context;
 }
 
+void Engine::note_busy(std::size_t bytes) {
+  if (bytes >= kSmallestStagedBytes) {
+    last_busy_.store(Clock::now(), std::memory_order_relaxed);
+  }
+}
+
+[[gnu::hot]] void Engine::copy_unplanned(void* dst, const void* src, std::size_t bytes, StreamHandle stream) {
+  const RangeScope range(driver_, "xferplan copy");
+  run_direct(ContiguousCargo(driver_, {}, dst, src, bytes), stream);
+  note_busy(bytes);
+}
+
+Plan Engine::allow_for_sleep(Request& request, const Plan& awake) {
+  const DeviceScope scope(driver_, device());
+  const std::shared_ptr<Stager> held = stager(scope);
+  if (held->workers().are_awake(awake.threads - 1)) {
+    return awake;
+  }
+  request.after_idle = true;
+  const Plan plan = model().plan(request);
+  if (plan.route == Route::direct && is_in_a_run()) {
+    // They wake while this copy runs, and so cost the next one nothing.
+    held->workers().muster(awake.threads - 1);
+  }
+  return plan;
+}
+
 Plan Engine::copy(const Cargo& cargo, StreamHandle stream, const Options& options) {
   const RangeScope range(driver_, "xferplan copy");
   const Clock::time_point start = environment_.log ? Clock::now() : Clock::time_point{};
@@ -139,6 +166,7 @@ Plan Engine::copy(const Cargo& cargo, StreamHandle stream, const Options& option
   } else {
     plan = run_planned(cargo, stream, request, plan, options.plan.has_value());
   }
+  note_busy(request.bytes);
   if (environment_.log) {
     log(fmt::format("{}; took {}", to_string(plan), format_seconds(seconds_since(start))));
   }
@@ -146,13 +174,10 @@ Plan Engine::copy(const Cargo& cargo, StreamHandle stream, const Options& option
 }
 
 Plan Engine::run_planned(const Cargo& cargo, StreamHandle stream, Request request, Plan plan, bool given) {
-  // Stamped after a direct copy too: when such copies follow each other, waking the workers pays.
-  const Finally stamp([&] { last_busy_.store(Clock::now(), std::memory_order_relaxed); });
-  if (!given && plan.threads > 1 && Clock::now() - last_busy_.load(std::memory_order_relaxed) > kLinger) {
-    request.after_idle = true;
-    plan = model().plan(request);
+  Fallback fallback = obstacle(cargo, stream);
+  if (fallback == Fallback::none && !given && plan.threads > 1) {
+    plan = allow_for_sleep(request, plan);
   }
-  Fallback fallback = plan.route == Route::direct ? Fallback::none : obstacle(cargo, stream);
   if (fallback == Fallback::none && plan.route == Route::registered) {
     if (run_registered(cargo, stream)) {
       return plan;

@@ -11,11 +11,13 @@ namespace xferplan::detail {
 
 /// The ring is lent in these units.
 inline constexpr std::size_t kMinSlotBytes = 64 * kKiB;
-/// One registration of the ring, which no chunk may span. It pins in about 2 ms, and larger chunks gain 1%.
+/// One registration of the ring, which no chunk may span. Larger chunks gain 1%.
 inline constexpr std::size_t kMaxChunkBytes = 4 * kMiB;
 /// More hide nothing further: a second stream already covers the gap between two chunks.
 inline constexpr unsigned kMaxStreams = 4;
 inline constexpr unsigned kMaxSlots = 32;
+/// Below this, the curves mislead: such buffers tend to be in cache, where CUDA's call is at its best.
+inline constexpr std::size_t kSmallestStagedBytes = 256 * kKiB;
 /// Sleeping workers are bits of one word. Memory bandwidth runs out long before.
 inline constexpr unsigned kMaxThreads = 64;
 inline constexpr std::size_t kDefaultPinnedBytes = 64 * kMiB;

@@ -16,6 +16,8 @@ constexpr double kDrift = 0.05;
 constexpr double kBorrowedDrift = 0.5;
 /// Past this many copies, "never" is the better advice.
 constexpr double kMostReuse = 1e9;
+/// After a pause the caches are cold, and classifying and planning take this long instead of 0.7 us.
+constexpr double kColdExamineSeconds = 30e-6;
 
 void check(const Request& request) {
   if (request.bytes > kMaxRequestBytes) {
@@ -123,6 +125,18 @@ Explanation Model::explain(const Request& request) const {
     return a.plan.predicted_seconds < b.plan.predicted_seconds;
   });
   return explanation;
+}
+
+std::size_t Model::examine_after_idle_from() const {
+  const auto repays = [&](std::size_t bytes, Direction direction) {
+    const Plan chosen = plan({.bytes = bytes, .direction = direction, .after_idle = true});
+    return chosen.route != Route::direct || chosen.baseline_seconds * kDrift > kColdExamineSeconds;
+  };
+  std::size_t bytes = kSmallestStagedBytes;
+  while (bytes < kGiB && !(repays(bytes, Direction::up) && repays(bytes, Direction::down))) {
+    bytes *= 2;
+  }
+  return bytes;
 }
 
 Plan Model::repredicted(const Request& request, Plan plan) const {

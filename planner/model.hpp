@@ -24,6 +24,9 @@ class Model {
   /// The plan with its prediction brought in line with its settings.
   [[nodiscard]] Plan repredicted(const Request& request, Plan plan) const;
 
+  /// The size from which a copy that follows a pause repays a look at its pointers.
+  [[nodiscard]] std::size_t examine_after_idle_from() const;
+
   [[nodiscard]] const Profile& profile() const { return profile_; }
   [[nodiscard]] const Costs& costs() const { return basis_.costs; }
 

@@ -17,6 +17,9 @@ std::string_view to_string(Fallback fallback) noexcept { return detail::name_of(
 std::string to_string(const Plan& plan) {
   using detail::format_seconds;
   using detail::format_size;
+  if (!plan.examined) {
+    return fmt::format("{}: {}", format_size(plan.bytes), to_string(plan.route));
+  }
   std::string text = fmt::format("{} {}", format_size(plan.bytes), to_string(plan.direction));
   if (detail::crosses_link(plan.direction) || plan.memory == Memory::managed) {
     text += fmt::format(", {}", to_string(plan.memory));

@@ -1,6 +1,7 @@
 #include "planner/staging_model.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 namespace xferplan::detail {
@@ -15,6 +16,18 @@ const Curve& chunk_curve(const LinkCosts& link, unsigned streams) {
     --streams;
   }
   return *link.chunk[streams];
+}
+
+/// By the link alone. Even where the host is the slower stage, a link with time to spare absorbs its jitter.
+unsigned best_streams(const LinkCosts& link, std::size_t chunk_bytes) {
+  unsigned best = 1;
+  for (unsigned streams = 2; streams <= kMaxStreams; ++streams) {
+    if (clearly_faster(chunk_curve(link, streams).seconds(chunk_bytes),
+                       chunk_curve(link, best).seconds(chunk_bytes))) {
+      best = streams;
+    }
+  }
+  return best;
 }
 
 /// What the stages cost each other depends on how much ring they cycle through, since a small ring stays in
@@ -60,19 +73,14 @@ std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew, 
   const std::size_t largest = std::clamp(share_bytes / kAmpleSlots, kMinSlotBytes, kMaxChunkBytes);
   std::optional<ChunkChoice> best;
   double best_seconds = std::numeric_limits<double>::infinity();
-  for (unsigned streams = 1; streams <= kMaxStreams; ++streams) {
-    // Largest first: a near-tie goes to fewer submissions.
-    for (std::size_t limit = kMaxChunkBytes; link.chunk[streams] != nullptr && limit >= kMinSlotBytes;
-         limit /= 2) {
-      if (limit > largest) {
-        continue;
-      }
-      const double seconds =
-          staged_cost(link, crew, bytes, cut(bytes, limit, streams, share_bytes)).pipeline_seconds;
-      if (clearly_faster(seconds, best_seconds)) {
-        best = {limit, streams};
-        best_seconds = seconds;
-      }
+  // Largest first: a near-tie goes to fewer submissions.
+  for (std::size_t limit = std::bit_floor(largest); limit >= kMinSlotBytes; limit /= 2) {
+    const unsigned streams = best_streams(link, limit);
+    const double seconds =
+        staged_cost(link, crew, bytes, cut(bytes, limit, streams, share_bytes)).pipeline_seconds;
+    if (clearly_faster(seconds, best_seconds)) {
+      best = {limit, streams};
+      best_seconds = seconds;
     }
   }
   return best;

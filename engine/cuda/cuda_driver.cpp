@@ -178,14 +178,17 @@ class CudaDriver final : public Driver {
     check(cudaStreamSynchronize(stream), "wait for the stream");
   }
 
-  void copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) override {
-    if (default_stream == cudaStreamPerThread) {
-      // This runtime call gives a new thread its context, as cudaMemcpy would and the driver's call does not.
+  /// What cudaMemcpy calls. Going there at once repays the time that the library has taken.
+  [[gnu::hot]] void copy(void* dst, const void* src, std::size_t bytes,
+                         StreamHandle default_stream) override {
+    const auto call = default_stream == cudaStreamPerThread ? api_.copy_per_thread : api_.copy_legacy;
+    CUresult status = call(as_device_pointer(dst), as_device_pointer(src), bytes);
+    if (status == CUDA_ERROR_INVALID_CONTEXT || status == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+      // A runtime call gives a new thread or a reset device its context, as cudaMemcpy would.
       static_cast<void>(is_capturing(default_stream));
-      check(api_.copy_per_thread(as_device_pointer(dst), as_device_pointer(src), bytes), "copy");
-    } else {
-      check(cudaMemcpy(dst, src, bytes, cudaMemcpyDefault), "copy");
+      status = call(as_device_pointer(dst), as_device_pointer(src), bytes);
     }
+    check(status, "copy");
   }
 
   void queue_copy(void* dst, const void* src, std::size_t bytes, StreamHandle stream) override {
@@ -212,8 +215,8 @@ class CudaDriver final : public Driver {
     check(api_.stream_memory_operations(stream, count, operations.data(), 0), "queue a flag");
   }
 
-  void begin_range(const char* name) noexcept override { nvtxRangePushA(name); }
-  void end_range() noexcept override { nvtxRangePop(); }
+  [[gnu::hot]] void begin_range(const char* name) noexcept override { nvtxRangePushA(name); }
+  [[gnu::hot]] void end_range() noexcept override { nvtxRangePop(); }
 
  private:
   [[nodiscard]] CUdevice handle_of(int device) const {

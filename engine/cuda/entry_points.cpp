@@ -36,6 +36,7 @@ EntryPoints::EntryPoints() {
   fetch(context_pop, "cuCtxPopCurrent");
   fetch(context_id, "cuCtxGetId");
   fetch(stream_memory_operations, "cuStreamBatchMemOp");
+  fetch(copy_legacy, "cuMemcpy");
   fetch(copy_per_thread, "cuMemcpy", cudaEnablePerThreadDefaultStream);
 }
 

@@ -48,8 +48,7 @@ Mapping Mapping::for_pinning(std::size_t bytes, int numa_node) {
   madvise(mapping.data_, bytes, MADV_HUGEPAGE);
   madvise(mapping.data_, bytes, MADV_DONTFORK);
   prefer_numa_node(mapping.data_, bytes, numa_node);
-  // Faulting here keeps that time outside the driver's lock.
-  populate_for_writing(mapping.data_, bytes);
+
   return mapping;
 }
 

@@ -17,7 +17,7 @@ class Mapping {
  public:
   /// Untouched anonymous pages. Throws Error: out_of_memory.
   [[nodiscard]] static Mapping anonymous(std::size_t bytes);
-  /// Touched pages for pinning: huge where possible, on the given NUMA node, and not inherited by fork.
+  /// Untouched pages for pinning: huge where possible, on the given NUMA node, and not inherited by fork.
   [[nodiscard]] static Mapping for_pinning(std::size_t bytes, int numa_node);
   /// A shared, writable mapping of the start of a file. Throws Error: out_of_memory.
   [[nodiscard]] static Mapping of_file(int descriptor, std::size_t bytes);

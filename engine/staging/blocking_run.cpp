@@ -1,13 +1,13 @@
 #include "engine/staging/blocking_run.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "engine/staging/conveyor.hpp"
+#include "engine/staging/stall.hpp"
 
 namespace xferplan::detail {
 std::size_t lab_piece = 0;
-int lab_populate = 1;
+
 namespace {
 
 /// Several pieces a thread keep the threads level. Smaller ones cost more to hand out than they gain, and
@@ -15,53 +15,6 @@ namespace {
 constexpr std::size_t kPiecesInChunk = 16;
 constexpr std::size_t kSmallestPieceBytes = 16 * kKiB;
 constexpr std::size_t kLargestPieceBytes = 64 * kKiB;
-
-/// A failed stream sets no flag, so after this long without progress the caller asks CUDA.
-constexpr std::chrono::microseconds kAskAfter{25};
-/// Longer than a chunk takes: whoever is late may need this core.
-constexpr std::chrono::microseconds kYieldAfter{200};
-
-/// Paces a caller that has nothing to do.
-class Stall {
- public:
-  void end() { stalled_ = false; }
-
-  /// Waits a moment. True now and then, when it is time to look for an error.
-  bool wait() {
-    const Clock::time_point now = Clock::now();
-    if (!std::exchange(stalled_, true)) {
-      since_ = asked_ = now;
-    }
-    now - since_ > kYieldAfter ? std::this_thread::yield() : relax_cpu();
-    if (now - asked_ < kAskAfter) {
-      return false;
-    }
-    asked_ = now;
-    return true;
-  }
-
- private:
-  bool stalled_ = false;
-  Clock::time_point since_;
-  Clock::time_point asked_;
-};
-
-/// Helps with the open pieces until no thread holds one.
-template <typename IsQuiet>
-void finish_pieces(PieceQueue& pieces, IsQuiet is_quiet) {
-  for (Stall stall; !is_quiet();) {
-    if (!pieces.move_piece()) {
-      stall.wait();
-    }
-  }
-}
-
-class Populator final : public HostSide {
- public:
-  void move(std::size_t /*offset*/, std::size_t bytes, std::byte* memory) const override {
-    populate_for_writing(memory, bytes);
-  }
-};
 
 }  // namespace
 
@@ -127,25 +80,6 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
     }
     std::rethrow_exception(pieces.failure());
   }
-}
-
-void populate_in_parallel(const Stager::Seat& seat, const Plan& plan, std::byte* memory, std::size_t bytes) {
-  if (!lab_populate) return;
-  const Populator populator;
-  const Block whole{.host = memory};
-  // Threads that fault within one page table queue for its lock, so each takes a table's worth if it can.
-  const std::size_t piece_bytes =
-      std::clamp(round_up(bytes / plan.threads, 64 * kKiB), 64 * kKiB, lab_populate * kHugePageBytes);
-  PieceQueue& pieces = seat.workers().queue(seat.lane_index());
-  pieces.begin({.side = &populator,
-                .slots = {&whole, 1},
-                .bytes = bytes,
-                .chunk_bytes = bytes,
-                .piece_bytes = piece_bytes});
-  const WorkerPool::Shift shift(seat.workers(), seat.lane_index(), plan.threads - 1);
-  pieces.open(0);
-  seat.workers().rouse();
-  finish_pieces(pieces, [&] { return pieces.is_done(0); });
 }
 
 }  // namespace xferplan::detail

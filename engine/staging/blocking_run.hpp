@@ -16,7 +16,4 @@ namespace xferplan::detail {
 void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
                   DeviceSide* device);
 
-/// Faults in memory that a download is about to write, on the plan's threads.
-void populate_in_parallel(const Stager::Seat& seat, const Plan& plan, std::byte* memory, std::size_t bytes);
-
 }  // namespace xferplan::detail

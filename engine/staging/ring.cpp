@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <exception>
 
-#include "planner/budget.hpp"
-
 namespace xferplan::detail {
 namespace {
 
-constexpr std::size_t kSegmentBytes = kMaxChunkBytes;
-constexpr std::size_t kUnitsInSegment = kSegmentBytes / kMinSlotBytes;
+constexpr std::size_t kUnitsInSegment = Ring::kSegmentBytes / kMinSlotBytes;
 static_assert(kUnitsInSegment == 64, "a segment's units are the bits of one word");
-
-/// A failed attempt to pin costs a millisecond or so, which every copy should not pay again.
-constexpr std::chrono::seconds kRetryAfter{1};
 
 std::uint64_t units_mask(std::size_t bytes) {
   return ~std::uint64_t{0} >> (kUnitsInSegment - divide_up(bytes, kMinSlotBytes));
@@ -56,8 +50,25 @@ std::size_t Ring::free_slots(std::size_t slot_bytes) const {
   return count;
 }
 
-void Ring::pin_segment(std::size_t bytes) {
-  Mapping memory = Mapping::for_pinning(bytes, numa_node_);
+void Ring::pin_segments(std::size_t bytes, const Growth& growth) {
+  std::vector<Mapping> mappings;
+  std::vector<Block> blocks;
+  const auto bytes_in = [&](std::size_t segment) {
+    return std::min(kSegmentBytes, bytes - segment * kSegmentBytes);
+  };
+  while (mappings.size() * kSegmentBytes < bytes) {
+    mappings.push_back(Mapping::for_pinning(bytes_in(mappings.size()), numa_node_));
+    blocks.push_back({.host = mappings.back().data()});
+  }
+  if (growth.populate) {
+    growth.populate(blocks, bytes);
+  }
+  for (std::size_t segment = 0; segment < mappings.size(); ++segment) {
+    pin_segment(std::move(mappings[segment]), bytes_in(segment));
+  }
+}
+
+void Ring::pin_segment(Mapping memory, std::size_t bytes) {
   {
     // So that nothing can fail once the segment is pinned.
     const std::scoped_lock lock(mutex_);
@@ -69,7 +80,7 @@ void Ring::pin_segment(std::size_t bytes) {
   pinned_bytes_ += bytes;
 }
 
-void Ring::grow(std::size_t count, std::size_t slot_bytes, Clock::time_point deadline) {
+void Ring::grow(std::size_t count, std::size_t slot_bytes, const Growth& growth) {
   const auto wanted = [&] { return pinned_bytes() < limit_bytes_ && free_slots(slot_bytes) < count; };
   if (!wanted()) {
     return;
@@ -79,11 +90,15 @@ void Ring::grow(std::size_t count, std::size_t slot_bytes, Clock::time_point dea
     return;
   }
   try {
-    while (wanted() && (pinned_bytes() == 0 || Clock::now() < deadline)) {
-      pin_segment(std::min(kSegmentBytes, limit_bytes_ - pinned_bytes()));
+    while (wanted() && (pinned_bytes() == 0 || Clock::now() < growth.deadline)) {
+      const std::size_t lacking = count - std::min(count - 1, free_slots(slot_bytes));
+      const std::size_t segments = divide_up(lacking, kSegmentBytes / round_up(slot_bytes, kMinSlotBytes));
+      pin_segments(std::min(std::min(segments, growth.segments_in_step) * kSegmentBytes,
+                            limit_bytes_ - pinned_bytes()),
+                   growth);
     }
   } catch (const std::exception&) {
-    retry_at_ = Clock::now() + kRetryAfter;
+    retry_at_ = Clock::now() + kRetryPinningAfter;
   }
 }
 

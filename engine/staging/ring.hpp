@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -9,8 +10,12 @@
 #include "engine/driver_scopes.hpp"
 #include "engine/host/pages.hpp"
 #include "engine/staging/block.hpp"
+#include "planner/budget.hpp"
 
 namespace xferplan::detail {
+
+/// A failed attempt to pin costs a millisecond or so, which every copy should not pay again.
+inline constexpr std::chrono::seconds kRetryPinningAfter{1};
 
 /// Bounded pinned memory, pinned a segment at a time as copies need it, and lent in slots.
 /// No byte is in two leases. Giving slots back never waits for a CUDA call. Safe from many threads.
@@ -24,7 +29,12 @@ class Ring : Immovable {
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     Lease(Lease&& other) noexcept = default;
-    Lease& operator=(Lease&& other) = delete;
+    Lease& operator=(Lease&& other) noexcept {
+      std::swap(ring_, other.ring_);
+      std::swap(slot_bytes_, other.slot_bytes_);
+      slots_.swap(other.slots_);
+      return *this;
+    }
 
     [[nodiscard]] std::span<const Block> slots() const { return slots_; }
     [[nodiscard]] std::size_t slot_bytes() const { return slot_bytes_; }
@@ -38,9 +48,19 @@ class Ring : Immovable {
 
   Ring(Driver& driver, std::size_t limit_bytes, int numa_node);
 
-  /// Pins segments until `count` such slots are free, the limit is reached, pinning fails, or the deadline
-  /// has passed with at least one segment pinned.
-  void grow(std::size_t count, std::size_t slot_bytes, Clock::time_point deadline);
+  /// How the ring may grow in one call.
+  struct Growth {
+    /// No further step starts after this, once there is a segment.
+    Clock::time_point deadline = Clock::time_point::max();
+    std::size_t segments_in_step = 1;  ///< At most kMaxSlots.
+    /// Faults in a step's segments, of `bytes` in all. Pinning would do it, but on one thread, inside CUDA's
+    /// lock.
+    std::function<void(std::span<const Block> segments, std::size_t bytes)> populate = nullptr;
+  };
+  static constexpr std::size_t kSegmentBytes = kMaxChunkBytes;
+
+  /// Pins segments until `count` such slots are free, the limit is reached, pinning fails, or time is up.
+  void grow(std::size_t count, std::size_t slot_bytes, const Growth& growth);
 
   /// As many slots as are free, up to `count`. None if that is fewer than `at_least`.
   [[nodiscard]] Lease take(std::size_t count, std::size_t at_least, std::size_t slot_bytes);
@@ -60,7 +80,8 @@ class Ring : Immovable {
   };
 
   [[nodiscard]] std::size_t free_slots(std::size_t slot_bytes) const;
-  void pin_segment(std::size_t bytes);
+  void pin_segments(std::size_t bytes, const Growth& growth);
+  void pin_segment(Mapping memory, std::size_t bytes);
   void give_back(const Lease& lease) noexcept;
 
   Driver& driver_;

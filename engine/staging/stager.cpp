@@ -3,23 +3,24 @@
 #include <algorithm>
 #include <bit>
 
+#include "engine/staging/populate.hpp"
+
 namespace xferplan::detail {
 namespace {
 
-/// One call starts no further segment after this long, which keeps its set-up under 10 ms.
-constexpr std::chrono::microseconds kSetUpAllowance{3500};
+/// One call starts no further step of pinning after this long, which keeps its set-up under 10 ms.
+constexpr std::chrono::microseconds kSetUpAllowance{2500};
 
 /// When the ring is short, smaller chunks in this many slots beat larger ones in fewer.
 constexpr std::size_t kFewestSlots = 4;
-
-static_assert(kLanes * Lane::kFlagBytes <= kMinSlotBytes, "all flags fit in one slot");
 
 }  // namespace
 
 Stager::Stager(Driver& driver, const Placement& placement)
     : driver_(driver),
       budget_(placement.budget),
-      ring_(driver, budget_.pinned_bytes, placement.numa_node),
+      numa_node_(placement.numa_node),
+      ring_(driver, budget_.pinned_bytes - std::min(budget_.pinned_bytes, kFlagsBytes), numa_node_),
       workers_(budget_.threads, placement.cpus) {}
 
 bool Stager::attach_flags() {
@@ -27,59 +28,74 @@ bool Stager::attach_flags() {
     return true;
   }
   const std::scoped_lock lock(attaching_);
-  if (!has_flags_) {
-    ring_.grow(1, kMinSlotBytes, Clock::time_point::max());
-    flags_.emplace(ring_.take(1, 1, kMinSlotBytes));
-    if (flags_->slots().empty()) {
-      return false;
+  if (!has_flags_ && ring_.unlent_bytes() > 0 && Clock::now() >= retry_at_) {
+    static_assert(kLanes * Lane::kFlagBytes <= kFlagsBytes);
+    try {
+      std::byte* host = flags_.emplace(Mapping::for_pinning(kFlagsBytes, numa_node_)).data();
+      const Block flags{host, driver_.pin(host, kFlagsBytes, false)};
+      for (std::size_t lane = 0; lane < kLanes; ++lane) {
+        lanes_[lane].attach(flags.at(lane * Lane::kFlagBytes));
+      }
+      has_flags_ = true;
+    } catch (const std::exception&) {
+      retry_at_ = Clock::now() + kRetryPinningAfter;
     }
-    for (std::size_t lane = 0; lane < kLanes; ++lane) {
-      lanes_[lane].attach(flags_->slots().front().at(lane * Lane::kFlagBytes));
-    }
-    has_flags_ = true;
   }
-  return true;
+  return has_flags_;
 }
 
 void Stager::prepare() {
-  workers_.start(budget_.threads - 1);
-  if (attach_flags()) {
-    ring_.grow(budget_.pinned_bytes / kMinSlotBytes, kMinSlotBytes, Clock::time_point::max());
-    if (const auto lane = take_lane(kMaxStreams)) {
-      free_lanes_ |= 1U << *lane;
-    }
+  const unsigned threads = 1 + workers_.start(budget_.threads - 1);
+  if (const std::unique_ptr<Seat> seat = take_seat(kMaxStreams)) {
+    ring_.grow(budget_.pinned_bytes / kMinSlotBytes, kMinSlotBytes,
+               growth(*seat, threads, Clock::time_point::max()));
   }
 }
 
-std::optional<std::size_t> Stager::take_lane(unsigned streams) {
+std::unique_ptr<Stager::Seat> Stager::take_seat(unsigned streams) {
+  if (!attach_flags()) {
+    return nullptr;
+  }
   std::uint32_t free = free_lanes_;
   do {
     if (free == 0) {
-      return std::nullopt;
+      return nullptr;
     }
   } while (!free_lanes_.compare_exchange_weak(free, free & (free - 1)));
   const auto lane = static_cast<std::size_t>(std::countr_zero(free));
   try {
     lanes_[lane].refresh_flags();
     lanes_[lane].open_streams(driver_, streams);
+    return std::make_unique<Seat>(*this, lane);
   } catch (const std::exception&) {
     free_lanes_ |= 1U << lane;
-    return std::nullopt;
+    return nullptr;
   }
-  return lane;
 }
 
-Ring::Lease Stager::take_slots(Plan& plan, Clock::time_point deadline) {
+Ring::Growth Stager::growth(const Seat& seat, unsigned threads, Clock::time_point deadline) {
+  // A huge page for each thread, and no more in a step than one copy can use.
+  const std::size_t step_bytes = std::min(threads * kHugePageBytes, kFullShareBytes);
+  return {deadline, divide_up(step_bytes, Ring::kSegmentBytes),
+          [&seat, threads](std::span<const Block> segments, std::size_t bytes) {
+            const auto useful =
+                static_cast<unsigned>(std::min<std::size_t>(threads, divide_up(bytes, kHugePageBytes)));
+            populate_in_parallel(seat.workers(), seat.lane_index(), useful, segments, Ring::kSegmentBytes,
+                                 bytes);
+          }};
+}
+
+Ring::Lease Stager::take_slots(Plan& plan, const Ring::Growth& growth) {
   // Half of what is left, so that there is some for whoever comes next.
-  const std::size_t share =
-      std::min(ring_.unlent_bytes() / 2, plan.slots * round_up(plan.chunk_bytes, kMinSlotBytes));
+  const std::size_t share = std::min((ring_.unlent_bytes() + kFlagsBytes) / 2,
+                                     plan.slots * round_up(plan.chunk_bytes, kMinSlotBytes));
   for (std::size_t chunk_bytes = plan.chunk_bytes;; chunk_bytes = round_up(chunk_bytes / 2, kMinSlotBytes)) {
     const bool smallest = chunk_bytes <= kMinSlotBytes;
     const std::size_t count =
         std::min<std::size_t>(divide_up(share, round_up(chunk_bytes, kMinSlotBytes)), kMaxSlots);
     const std::size_t at_least = std::min<std::size_t>(plan.slots, smallest ? 2 : kFewestSlots);
     if (count >= at_least) {
-      ring_.grow(count, chunk_bytes, deadline);
+      ring_.grow(count, chunk_bytes, growth);
       Ring::Lease lease = ring_.take(count, at_least, chunk_bytes);
       if (!lease.slots().empty()) {
         if (chunk_bytes != plan.chunk_bytes || lease.slots().size() != plan.slots) {
@@ -99,16 +115,16 @@ Ring::Lease Stager::take_slots(Plan& plan, Clock::time_point deadline) {
 
 std::unique_ptr<Stager::Seat> Stager::reserve(Plan& plan) {
   const Clock::time_point deadline = Clock::now() + kSetUpAllowance;
-  if (!attach_flags()) {
+  std::unique_ptr<Seat> seat = take_seat(plan.streams);
+  if (seat == nullptr) {
     return nullptr;
   }
   if (const unsigned threads = 1 + workers_.start(plan.threads - 1); threads < plan.threads) {
     plan.threads = threads;
     plan.fallback = Fallback::threads;
   }
-  Ring::Lease slots = take_slots(plan, deadline);
-  const auto lane = slots.slots().empty() ? std::nullopt : take_lane(plan.streams);
-  return lane ? std::make_unique<Seat>(*this, *lane, std::move(slots)) : nullptr;
+  seat->slots_ = take_slots(plan, growth(*seat, plan.threads, deadline));
+  return seat->slots().empty() ? nullptr : std::move(seat);
 }
 
 void Stager::release() noexcept {
@@ -119,6 +135,9 @@ void Stager::release() noexcept {
     }
   }
   ring_.unpin();
+  if (has_flags_) {
+    driver_.unpin(flags_->data());
+  }
 }
 
 }  // namespace xferplan::detail

@@ -28,8 +28,7 @@ class Stager : Immovable {
   /// A lane and slots, for one copy.
   class Seat : Immovable {
    public:
-    Seat(Stager& stager, std::size_t lane, Ring::Lease slots)
-        : stager_(stager), lane_(lane), slots_(std::move(slots)) {}
+    Seat(Stager& stager, std::size_t lane) : stager_(stager), lane_(lane) {}
     ~Seat() { stager_.free_lanes_ |= 1U << lane_; }
 
     [[nodiscard]] std::size_t lane_index() const { return lane_; }
@@ -38,6 +37,7 @@ class Stager : Immovable {
     [[nodiscard]] WorkerPool& workers() const { return stager_.workers_; }
 
    private:
+    friend class Stager;
     Stager& stager_;
     std::size_t lane_;
     Ring::Lease slots_;
@@ -52,22 +52,31 @@ class Stager : Immovable {
   /// Null if no slots can be had.
   [[nodiscard]] std::unique_ptr<Seat> reserve(Plan& plan);
 
-  [[nodiscard]] std::size_t pinned_bytes() const { return ring_.pinned_bytes(); }
+  [[nodiscard]] std::size_t pinned_bytes() const {
+    return ring_.pinned_bytes() + (has_flags_ ? kFlagsBytes : 0);
+  }
+  [[nodiscard]] WorkerPool& workers() { return workers_; }
 
   /// Gives CUDA back its streams and pages, before destruction. Skip it once the CUDA context is gone.
   void release() noexcept;
 
  private:
+  static constexpr std::size_t kFlagsBytes = kMinSlotBytes;
+
   [[nodiscard]] bool attach_flags();
-  [[nodiscard]] std::optional<std::size_t> take_lane(unsigned streams);
-  [[nodiscard]] Ring::Lease take_slots(Plan& plan, Clock::time_point deadline);
+  /// A seat without slots.
+  [[nodiscard]] std::unique_ptr<Seat> take_seat(unsigned streams);
+  [[nodiscard]] static Ring::Growth growth(const Seat& seat, unsigned threads, Clock::time_point deadline);
+  [[nodiscard]] Ring::Lease take_slots(Plan& plan, const Ring::Growth& growth);
 
   Driver& driver_;
   const Budget budget_;
+  const int numa_node_;
   Ring ring_;
 
   std::mutex attaching_;
-  std::optional<Ring::Lease> flags_;
+  Clock::time_point retry_at_;
+  std::optional<Mapping> flags_;
   std::atomic<bool> has_flags_{false};
 
   std::array<Lane, kLanes> lanes_;

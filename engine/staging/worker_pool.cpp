@@ -97,6 +97,17 @@ void WorkerPool::rouse() {
   }
 }
 
+bool WorkerPool::are_awake(unsigned count) const {
+  const std::uint64_t awake = (bit(std::min(count, started_.load())) - 1) & ~asleep_;
+  return 2 * static_cast<unsigned>(std::popcount(awake)) >= count;
+}
+
+void WorkerPool::muster(unsigned count) {
+  const std::uint64_t workers = bit(start(count)) - 1;
+  mustered_ = workers;
+  wake_one(workers);
+}
+
 bool WorkerPool::serve() {
   bool worked = false;
   for (std::uint32_t lanes = open_lanes_; lanes != 0; lanes &= lanes - 1) {
@@ -137,6 +148,9 @@ void WorkerPool::run(unsigned worker) {
       std::this_thread::yield();
     } else {
       sleep(worker);
+      for (std::uint64_t rest = mustered_.exchange(0); rest != 0; rest &= rest - 1) {
+        wake_one(bit(static_cast<unsigned>(std::countr_zero(rest))));
+      }
       idle_since = Clock::now();
     }
   }

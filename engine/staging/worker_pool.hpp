@@ -48,6 +48,11 @@ class WorkerPool : Immovable {
   /// Makes sure that some wanted worker is awake. That one wakes the rest, which spares the caller's time.
   void rouse();
 
+  /// Whether enough of the first `count` workers are spinning to wake the rest at no cost to a copy.
+  [[nodiscard]] bool are_awake(unsigned count) const;
+  /// Starts or wakes the first `count` workers for a copy that is likely to come. It does not wait for them.
+  void muster(unsigned count);
+
  private:
   struct Bed {
     std::mutex mutex;
@@ -74,6 +79,7 @@ class WorkerPool : Immovable {
   std::atomic<unsigned> callers_{0};
   std::atomic<unsigned> started_{0};
   std::atomic<std::uint64_t> asleep_{0};
+  std::atomic<std::uint64_t> mustered_{0};
   std::atomic<bool> stopping_{false};
 };
 

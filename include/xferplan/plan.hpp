@@ -55,6 +55,10 @@ struct Plan {
   bool pin_pays = false;  ///< Whether Request::reuse reaches that copy.
 
   Fallback fallback = Fallback::none;
+
+  /// False if the copy was too small for any other route to win, and went to CUDA without a look at its
+  /// pointers. Then only `bytes`, `route` and `chunk_bytes` say anything.
+  bool examined = true;
 };
 
 [[nodiscard]] XFERPLAN_API std::string_view to_string(Route route) noexcept;

@@ -11,8 +11,6 @@
 namespace xferplan::detail {
 namespace {
 
-/// Below this, the curves mislead: such buffers tend to be in cache, where CUDA's call is at its best.
-constexpr std::size_t kSmallestBytes = 256 * kKiB;
 /// On an unmeasured machine, stage only what outlasts any likely cost of waking threads.
 constexpr std::size_t kSmallestBorrowedBytes = 4 * kMiB;
 
@@ -125,7 +123,7 @@ const char* refuses(const Request& request) {
 }
 
 std::optional<Estimate> propose(const Basis& basis, const Request& request) {
-  if (request.bytes < (basis.costs.borrowed ? kSmallestBorrowedBytes : kSmallestBytes)) {
+  if (request.bytes < (basis.costs.borrowed ? kSmallestBorrowedBytes : kSmallestStagedBytes)) {
     return std::nullopt;
   }
   const Settings settings = remembered_settings(basis, request);
