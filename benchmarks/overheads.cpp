@@ -9,7 +9,7 @@ namespace {
 /// Needs no GPU; run it from the root of the source tree. The sizes vary, so that no branch is always
 /// predicted.
 void choosing_a_plan(benchmark::State& state) {
-  const Planner planner(Profile::load("profiles/h200.toml"));
+  const Planner planner(Profile::load("profiles/h100.toml"));
   const auto smallest = static_cast<std::size_t>(state.range(0));
   Request request{.memory = static_cast<Memory>(state.range(1))};
   for (std::size_t step = 0; state.KeepRunning(); ++step) {

@@ -16,6 +16,12 @@ bool is_rare(Direction direction, Memory memory) {
   return memory == (direction == Direction::up ? Memory::untouched : Memory::file_mapped);
 }
 
+/// Demoting costs the host time to spare the link's, which pays only once the host can keep up with the link.
+bool may_gain_by_demoting(Memory memory, unsigned threads) {
+  constexpr unsigned kFewestThreads = 4;
+  return can_demote() && memory != Memory::untouched && threads >= kFewestThreads;
+}
+
 /// Powers of two, the counts half-way between them if `fine`, and all that there are.
 std::vector<unsigned> thread_counts(unsigned threads, bool fine) {
   std::vector<unsigned> counts;
@@ -36,8 +42,8 @@ std::vector<CurveKey> crews_to_measure(const Rig& rig, Direction direction, Memo
   for (const Store store : {Store::streaming, Store::cached, Store::demoting}) {
     const bool wanted =
         store == Store::streaming || (!rare && (memory == Memory::pageable || !rig.is_quick()));
-    if (wanted && (store != Store::demoting || can_demote())) {
-      for (const unsigned threads : thread_counts(rig.budget().threads, !rare && !rig.is_quick())) {
+    for (const unsigned threads : thread_counts(rig.budget().threads, !rare && !rig.is_quick())) {
+      if (wanted && (store != Store::demoting || may_gain_by_demoting(memory, threads))) {
         keys.push_back({Path::host, direction, memory, store, threads});
       }
     }

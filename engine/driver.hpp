@@ -81,6 +81,9 @@ class Driver {
   [[nodiscard]] virtual bool is_capturing(StreamHandle stream) = 0;
   [[nodiscard]] virtual bool is_idle(StreamHandle stream) = 0;
   virtual void synchronize(StreamHandle stream) = 0;
+  /// Waits for all that the stream's next operation would wait for. A synchronize does not: a blocking
+  /// stream that is empty is done, whatever the legacy stream holds.
+  virtual void await_turn(StreamHandle stream) = 0;
 
   /// cudaMemcpy, in the legacy or the per-thread stream.
   virtual void copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) = 0;

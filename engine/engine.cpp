@@ -37,7 +37,7 @@ Request request_for(const Cargo& cargo, const Options& options) {
   const bool captured = driver.is_capturing(stream);
   // CUDA may read an unpinned source at the time of the call, ahead of earlier work that writes it.
   if (!captured && cargo.ends().source == Space::unregistered) {
-    driver.synchronize(stream);
+ driver.await_turn(stream);
   }
   cargo.queue_directly(stream);
   if (!captured) {
@@ -219,10 +219,10 @@ bool Engine::run_staged(const Cargo& cargo, StreamHandle stream, const Request& 
                         bool given) {
   const RangeScope range(driver_, "staged");
   // Before slots are taken, so that a copy behind a long kernel holds none.
-  driver_.synchronize(stream);
+  driver_.await_turn(stream);
   const DeviceScope scope(driver_, device());
   if (scope.switched() && is_default_stream(stream)) {
-    driver_.synchronize(stream);
+ driver_.await_turn(stream);
   }
   const std::shared_ptr<Stager> held = stager(scope);
   const std::unique_ptr<Stager::Seat> seat = held->reserve(plan);

@@ -178,6 +178,13 @@ class CudaDriver final : public Driver {
     check(cudaStreamSynchronize(stream), "wait for the stream");
   }
 
+  void await_turn(StreamHandle stream) override {
+    if (may_follow_legacy_work(stream)) {
+      check(cudaLaunchHostFunc(stream, [](void* /*unused*/) {}, nullptr), "wait for the stream");
+    }
+    synchronize(stream);
+  }
+
   /// What cudaMemcpy calls. Going there at once repays the time that the library has taken.
   [[gnu::hot]] void copy(void* dst, const void* src, std::size_t bytes,
                          StreamHandle default_stream) override {
@@ -219,6 +226,22 @@ class CudaDriver final : public Driver {
   [[gnu::hot]] void end_range() noexcept override { nvtxRangePop(); }
 
  private:
+  bool may_follow_legacy_work(StreamHandle stream) {
+    if (stream == cudaStreamLegacy) {
+      return false;
+    }
+    unsigned flags = 0;
+    check(cudaStreamGetFlags(stream, &flags), "query the stream");
+    if ((flags & cudaStreamNonBlocking) != 0) {
+      return false;
+    }
+    CUcontext own = nullptr;
+    CUcontext current = nullptr;
+    check(api_.stream_context(stream, &own), "query the stream");
+    check(api_.context_current(&current), "query the stream");
+    return own != current || is_capturing(cudaStreamLegacy) || !is_idle(cudaStreamLegacy);
+  }
+
   [[nodiscard]] CUdevice handle_of(int device) const {
     CUdevice handle = 0;
     check(api_.device_get(&handle, device), "find the GPU");

@@ -11,6 +11,9 @@ using CopyLoop = void (*)(std::byte* dst, const std::byte* src, std::size_t byte
 struct NamedLoop {
   std::string_view name;
   CopyLoop copy;
+  CopyLoop copy_demoting_source;
+  /// With cached stores.
+  CopyLoop copy_demoting_destination;
 };
 
 /// The non-temporal loops that this CPU can run, widest first. The last is the portable one, which caches.

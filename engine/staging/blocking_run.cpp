@@ -6,7 +6,7 @@
 #include "engine/staging/stall.hpp"
 
 namespace xferplan::detail {
-std::size_t lab_piece = 0;
+
 
 namespace {
 
@@ -19,14 +19,15 @@ constexpr std::size_t kLargestPieceBytes = 64 * kKiB;
 }  // namespace
 
 HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block> slots) {
-  const std::size_t piece_bytes = round_up(plan.chunk_bytes / kPiecesInChunk, 4 * kKiB);
+  // One fault maps 64 KiB of a file, and threads that share those pages queue for a lock.
+  const std::size_t step = plan.memory == Memory::file_mapped ? kLargestPieceBytes : 4 * kKiB;
+  const std::size_t piece_bytes = round_up(plan.chunk_bytes / kPiecesInChunk, step);
   return {
       .side = &side,
       .slots = slots,
       .bytes = plan.bytes,
       .chunk_bytes = plan.chunk_bytes,
-      .piece_bytes = lab_piece ? lab_piece : std::clamp(piece_bytes, kSmallestPieceBytes, kLargestPieceBytes),
-      .demote = plan.store == Store::demoting};
+      .piece_bytes =  std::clamp(piece_bytes, kSmallestPieceBytes, kLargestPieceBytes)};
 }
 
 void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,

@@ -32,16 +32,21 @@ class DeviceSide : Immovable {
 class RunMover {
  public:
   explicit RunMover(const Plan& plan)
-      : up_(plan.direction == Direction::up),
-        copy_(plan.store == Store::streaming || (plan.store == Store::demoting && !up_)
-                  ? streaming_loops().front().copy
-                  : copy_cached) {}
+      : up_(plan.direction == Direction::up), copy_(loop_for(plan.store)) {}
 
   void operator()(std::byte* host, std::byte* packed, std::size_t bytes) const {
     up_ ? copy_(packed, host, bytes) : copy_(host, packed, bytes);
   }
 
  private:
+  [[nodiscard]] CopyLoop loop_for(Store store) const {
+    const NamedLoop& widest = streaming_loops().front();
+    if (store == Store::demoting) {
+      return up_ ? widest.copy_demoting_destination : widest.copy_demoting_source;
+    }
+    return store == Store::streaming ? widest.copy : copy_cached;
+  }
+
   bool up_;
   CopyLoop copy_;
 };

@@ -64,6 +64,19 @@ TEST_P(Contract, CopiesBetweenAnyTwoKindsOfMemory) {
   }
 }
 
+TEST_P(Contract, HandsSmallCopiesToCudaUnexamined) {
+  const auto created = backend().create_stream(false);
+  for (const Kind dst : {Kind::pageable, Kind::pinned, Kind::managed, Kind::device}) {
+    for (const Kind src : {Kind::pageable, Kind::pinned, Kind::managed, Kind::device}) {
+      for (const Stream stream : {Stream(), Stream(created.get())}) {
+        const Plan plan = Trial(backend(), {dst, 3}, {src, 1}, 70'001).run({.context = &context()}, stream);
+        EXPECT_EQ(plan.route, Route::direct);
+        EXPECT_FALSE(plan.examined);
+      }
+    }
+  }
+}
+
 TEST_P(Contract, LeavesLargeCopiesToCudaWhereStagingCannotGain) {
   for (const auto& [dst, src] : {std::pair{Kind::device, Kind::pinned},
                                  {Kind::device, Kind::device},

@@ -24,7 +24,8 @@ class Contract : public testing::TestWithParam<std::string> {
   [[nodiscard]] Options forcing(const std::optional<Plan>& plan) {
     return {.context = &context(), .plan = plan};
   }
-  [[nodiscard]] Options planned() { return forcing(std::nullopt); }
+  /// Asks for advice on pinning, so that even a small copy is examined.
+  [[nodiscard]] Options planned() { return {.context = &context(), .reuse = 2}; }
 
  private:
   std::unique_ptr<Backend> backend_;

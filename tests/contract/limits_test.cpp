@@ -44,7 +44,7 @@ TEST_P(Contract, ATinyRingIsNeverExceeded) {
           Trial(backend(), direction, 3 * kMiB).run({.context = &tiny, .plan = staged(kMiB, 8)});
       EXPECT_LE(tiny.pinned_bytes(), limit);
       EXPECT_LE(plan.slots * plan.chunk_bytes, limit);
-      EXPECT_EQ(plan.route, limit < 256 * kKiB ? Route::direct : Route::staged) << limit;
+      EXPECT_EQ(plan.route, limit < 192 * kKiB ? Route::direct : Route::staged) << limit;
     }
   }
 }

@@ -164,6 +164,11 @@ bool FakeDriver::is_idle(StreamHandle stream) {
   return idle;
 }
 
+void FakeDriver::await_turn(StreamHandle stream) {
+  static_cast<void>(streams_.mark(uncaptured(stream)));
+  synchronize(stream);
+}
+
 void FakeDriver::synchronize(StreamHandle stream) {
   try {
     admit(Call::synchronize);

@@ -66,6 +66,7 @@ class FakeDriver final : public detail::Driver {
   bool is_capturing(detail::StreamHandle stream) override;
   bool is_idle(detail::StreamHandle stream) override;
   void synchronize(detail::StreamHandle stream) override;
+  void await_turn(detail::StreamHandle stream) override;
   void copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle default_stream) override;
   void queue_copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle stream) override;
   void queue_flags(std::optional<detail::FlagValue> signal, std::optional<detail::FlagValue> gate,

@@ -205,7 +205,7 @@ bool FakeStreams::is_idle(const Stream& stream) {
 
 void FakeStreams::synchronize(const Stream& stream) {
   Lock lock(mutex_);
-  for (const Mark& mark : earlier_work(stream)) {
+  for (const Mark& mark : stream->legacy ? earlier_work(stream) : std::vector{end_of(stream)}) {
     wait(lock, mark);
   }
 }

@@ -45,9 +45,9 @@ void FakeDriver::copy(void* dst, const void* src, std::size_t bytes, StreamHandl
   EXPECT_TRUE(detail::is_default_stream(default_stream));
   const FakeStreams::Stream stream = uncaptured(default_stream);
   if (memory_.locate(src).space == Space::unregistered) {
-    streams_.synchronize(stream);
-  }
-  if (start_copy(dst, src, bytes, stream)) {
+ static_cast<void>(streams_.mark(stream));
+ streams_.synchronize(stream); }
+ if (start_copy(dst, src, bytes, stream)) {
     streams_.synchronize(stream);
   }
   throw_if_crashed();
