@@ -69,7 +69,8 @@ Timing Race::copy(Runner runner, const Transfer& transfer, std::byte* host) {
       begin = end;
     }
   });
-  if (runner != Runner::xferplan) {
+  // A call that went to CUDA unexamined predicts nothing.
+  if (runner != Runner::xferplan || !last_plan_.examined) {
     const Request call{transfer.bytes / transfer.calls, transfer.direction,
                        runner == Runner::cuda_pinned ? Memory::pinned : Memory::pageable};
     timing.predicted_seconds =

@@ -113,7 +113,8 @@ TEST_P(Contract, StagesALargePageableCopyUnasked) {
 TEST_P(Contract, NeedsNoSetUp) {
   for (const Direction direction : kUpAndDown) {
     for (const std::size_t bytes : {std::size_t{100}, 12 * kMiB}) {
-      EXPECT_EQ(Trial(backend(), direction, bytes).run({}).direction, direction);
+      const Plan plan = Trial(backend(), direction, bytes).run({});
+      EXPECT_TRUE(plan.examined ? plan.direction == direction : plan.route == Route::direct);
     }
     EXPECT_EQ(Trial(backend(), direction).run({.plan = staged()}).route, Route::staged);
   }

@@ -28,10 +28,10 @@ class Engine : public testing::Test {
   Context context_{{.profile = known_profile()}};
 };
 
-TEST_F(Engine, ASmallCopyIsTwoLookupsAndCudasCall) {
+TEST_F(Engine, ASmallCopyIsCudasCallAlone) {
   const std::size_t before = fake_->calls();
   Trial(fake_, Direction::up, 100).run({.context = &context_});
-  EXPECT_EQ(fake_->calls() - before, 3U);
+  EXPECT_EQ(fake_->calls() - before, 1U);
   EXPECT_EQ(fake_->calls(Call::copy), 1U);
   EXPECT_EQ(fake_->memory().peak_pinned_bytes(), 0U);
 }
@@ -163,7 +163,8 @@ TEST_F(Engine, MemoryOfAnotherGpuOrCudaContextIsLeftToCuda) {
 TEST_F(Engine, CopiesBetweenGpus) {
   const Trial up = trial_on(1, Direction::up);
   const Buffer peer(fake_, Kind::device, kSomeBytes);
-  EXPECT_EQ(plan_and_copy(peer.data(), up.dst().data(), kSomeBytes).direction, Direction::device);
+  EXPECT_EQ(plan_and_copy(peer.data(), up.dst().data(), kSomeBytes, {}, {.reuse = 2}).direction,
+            Direction::device);
   fake_.synchronize({});
   EXPECT_TRUE(peer.holds(up.dst().initial()));
 }

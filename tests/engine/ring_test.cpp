@@ -15,7 +15,7 @@ namespace {
 using detail::Clock;
 using detail::Ring;
 
-constexpr Clock::time_point kNoDeadline = Clock::time_point::max();
+const Ring::Growth kNoDeadline;
 
 TEST(Ring, PinsOnlyTheSegmentsThatAreNeeded) {
   const FakeGpus fake;
@@ -41,8 +41,8 @@ TEST(Ring, StopsAtItsLimit) {
 TEST(Ring, PastTheDeadlinePinsOneSegmentInAll) {
   const FakeGpus fake;
   Ring ring(*fake, 64 * kMiB, -1);
-  ring.grow(32, kMiB, Clock::now());
-  ring.grow(32, kMiB, Clock::now());
+  ring.grow(32, kMiB, {.deadline = Clock::now()});
+  ring.grow(32, kMiB, {.deadline = Clock::now()});
   EXPECT_EQ(ring.pinned_bytes(), 4 * kMiB);
 }
 
