@@ -19,10 +19,11 @@ struct Step {
 };
 
 constexpr auto kSteps = std::to_array<Step>({
-    {"the link", link_experiments, 4},
-    {"host copies", host_experiments, 6},
-    {"staged copies", staging_experiments, 10},
+    {"the link", link_experiments, 3},
+    {"host copies", host_experiments, 5},
+    {"staged copies", staging_experiments, 11},
     {"waking workers", wake_experiments, 1},
+    {"shapes", shape_experiments, 7},
 });
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace xferplan::detail {
 
 // Each function lists the experiments of one step. `known` holds the curves of the steps before it.
 
-/// CUDA's own call, both directions at once, chunks in streams, submitting and pinning.
+/// CUDA's own call, both directions at once, chunks in streams, submitting, pinning, and kernels on pinned
+/// memory.
 [[nodiscard]] std::vector<Experiment> link_experiments(Rig& rig, const Costs& known);
 /// The host stage alone, by thread count and store type.
 [[nodiscard]] std::vector<Experiment> host_experiments(Rig& rig, const Costs& known);
@@ -17,6 +18,8 @@ namespace xferplan::detail {
 [[nodiscard]] std::vector<Experiment> staging_experiments(Rig& rig, const Costs& known);
 /// Staged copies that find the workers asleep.
 [[nodiscard]] std::vector<Experiment> wake_experiments(Rig& rig, const Costs& known);
+/// What each row or piece of a shape costs: in CUDA's calls, in kernels and on the host.
+[[nodiscard]] std::vector<Experiment> shape_experiments(Rig& rig, const Costs& known);
 
 inline constexpr std::array kLinkDirections{Direction::up, Direction::down};
 inline constexpr std::array kUnpinnedMemories{Memory::pageable, Memory::untouched, Memory::file_mapped};

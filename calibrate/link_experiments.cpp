@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <xferplan/stream.hpp>
 
 #include "calibrate/experiments.hpp"
 #include "engine/pinning.hpp"
@@ -21,15 +20,16 @@ Experiment cuda_call(Rig& rig, Direction direction, Memory memory) {
   sizes.insert(sizes.begin(), {1, kKiB});
   return {.key = {.path = Path::cuda, .direction = direction, .memory = memory},
           .sizes = sizes,
-          .run =
-              [&rig, direction, memory](std::size_t bytes) {
-                const ContiguousCargo cargo = rig.cargo(direction, memory, bytes);
-                return time_of([&] {
-                  cargo.copy_directly(Stream().handle());
-                  rig.driver().synchronize(Stream().handle());
-                });
-              },
+          .run = [&rig, direction, memory](
+                     std::size_t bytes) { return rig.time_directly(rig.cargo(direction, memory, bytes)); },
           .required = memory == Memory::pageable || memory == Memory::pinned};
+}
+
+Experiment kernel_in_place(Rig& rig, Direction direction) {
+  return {
+      {.path = Path::mapped, .direction = direction}, rig.ladder(kKiB), [&rig, direction](std::size_t bytes) {
+        return rig.time_kernel(rig.cargo(direction, Memory::pinned, bytes));
+      }};
 }
 
 Experiment both_ways(Rig& rig) {
@@ -89,13 +89,15 @@ Experiment pinning(Rig& rig, Memory memory) {
 }  // namespace
 
 std::vector<Experiment> link_experiments(Rig& rig, const Costs& /*known*/) {
-  std::vector<Experiment> experiments{cuda_call(rig, Direction::device, Memory::pageable)};
+  std::vector<Experiment> experiments{cuda_call(rig, Direction::device, Memory::pageable),
+                                      kernel_in_place(rig, Direction::device)};
   for (const Direction direction : kLinkDirections) {
     experiments.push_back(cuda_call(rig, direction, Memory::pinned));
     for (const unsigned streams : {1U, 2U, kMaxStreams}) {
       experiments.push_back(chunks(rig, direction, streams));
     }
     experiments.push_back(submitting(rig, direction));
+    experiments.push_back(kernel_in_place(rig, direction));
   }
   experiments.push_back(both_ways(rig));
   for (const Memory memory : kUnpinnedMemories) {

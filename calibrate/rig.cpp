@@ -5,13 +5,14 @@
 #include <xferplan/stream.hpp>
 
 #include "calibrate/sampler.hpp"
+#include "engine/staging/blocking_run.hpp"
 #include "planner/staging_model.hpp"
 
 namespace xferplan::detail {
 
 Effort Effort::of(bool quick) {
   // The rest of the promised time is for starting CUDA and for giving the buffers back.
-  return quick ? Effort{true, 3.5, ColdPool::kColdBytes / 2} : Effort{false, 22, ColdPool::kColdBytes};
+  return quick ? Effort{true, 3.5, ColdPool::kColdBytes / 2} : Effort{false, 28, ColdPool::kColdBytes};
 }
 
 Rig::Rig(Driver& driver, const Site& site, const Effort& effort)
@@ -61,7 +62,7 @@ ContiguousCargo Rig::cargo(Direction direction, Memory memory, std::size_t bytes
   std::byte* const near = direction == Direction::device ? device(bytes) : host(memory, bytes);
   const bool up = direction == Direction::up;
   return {driver_,
-          {.direction = direction, .memory = memory, .device = {}},
+          {.direction = direction, .memory = memory, .dst = {}, .src = {}},
           up ? far : near,
           up ? near : far,
           bytes};
@@ -90,12 +91,32 @@ void Rig::warm_up(const Plan& plan) {
 double Rig::time_staged(const Plan& plan, const Cargo& cargo, bool with_link) {
   const double seconds = time_of([&] {
     driver_.synchronize(Stream().handle());
-    stage(*seat(plan), plan, cargo, with_link ? cargo.device_side(plan).get() : nullptr);
+    const Sides sides = cargo.sides(plan, {});
+    stage(driver_, *seat(plan), plan, *sides.host, with_link ? sides.device.get() : nullptr,
+          pages_to_populate(cargo, plan));
     driver_.synchronize(Stream().handle());
   });
   warm_threads_ = plan.threads;
   warm_at_ = Clock::now();
   return seconds;
+}
+
+double Rig::time_directly(const Cargo& cargo) {
+  return time_of([&] {
+    cargo.copy_directly(Stream().handle());
+    driver_.synchronize(Stream().handle());
+  });
+}
+
+double Rig::time_kernel(const Cargo& cargo) {
+  driver_.load_kernels();
+  const Ring::Lease table = stager_.take_block(cargo.table_bytes());
+  if (table.slots().empty() && cargo.table_bytes() > 0) {
+    throw Error(ErrorCode::out_of_memory, "cannot pin the ring; raise the process's limits");
+  }
+  return time_of([&] {
+    queue_to_the_end(driver_, stream(), [&] { cargo.queue_kernel({.table = table.first()}, stream()); });
+  });
 }
 
 Plan staged_plan(const CurveKey& key, std::size_t bytes, std::size_t chunk_limit, unsigned streams) {

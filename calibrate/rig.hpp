@@ -49,6 +49,9 @@ class Rig : Immovable {
   void warm_up(const Plan& plan);
   /// The seconds that a staged plan takes, as the engine runs it, or that its host stage takes alone.
   [[nodiscard]] double time_staged(const Plan& plan, const Cargo& cargo, bool with_link);
+  /// Through a following synchronize.
+  [[nodiscard]] double time_directly(const Cargo& cargo);
+  [[nodiscard]] double time_kernel(const Cargo& cargo);
 
  private:
   Driver& driver_;

@@ -1,6 +1,8 @@
 # The engine leaves system_driver() undefined: programs link xferplan_cuda for it, and tests may link a fake.
-xferplan_add_part(xferplan_engine *.cpp host/*.cpp staging/*.cpp)
+xferplan_add_part(xferplan_engine *.cpp async/*.cpp host/*.cpp kernels/*.cpp shapes/*.cpp staging/*.cpp)
 target_link_libraries(xferplan_engine PUBLIC xferplan_planner Threads::Threads Numa::Numa)
 
-xferplan_add_part(xferplan_cuda cuda/*.cpp)
+xferplan_add_part(xferplan_cuda cuda/*.cpp cuda/*.cu)
+# Lets kernels use std::array.
+target_compile_options(xferplan_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 target_link_libraries(xferplan_cuda PUBLIC CUDA::cudart_static)

@@ -1,18 +1,33 @@
 #include "engine/cargo.hpp"
 
-#include "engine/staging/blocking_run.hpp"
-#include "engine/staging/populate.hpp"
+#include "engine/host/row_loops.hpp"
+#include "engine/shapes/strided_cargo.hpp"
 
 namespace xferplan::detail {
 
-void stage(const Stager::Seat& seat, const Plan& plan, const Cargo& cargo, DeviceSide* device) {
-  const std::span<std::byte> host = cargo.host_range();
-  if (plan.direction == Direction::down && plan.memory == Memory::untouched && !host.empty()) {
-    const Block start{.host = host.data()};
-    populate_in_parallel(seat.workers(), seat.lane_index(), plan.threads, {&start, 1}, host.size(),
-                         host.size());
+void ContiguousCargo::queue_kernel(const Gear& /*gear*/, StreamHandle stream) const {
+  queue_in_place(driver(), {.dst = address_of(dst_), .src = address_of(src_), .width = bytes_},
+                 ends().direction, stream);
+}
+
+Sides ContiguousCargo::sides(const Plan& plan, const Gear& /*gear*/) const {
+  return {std::make_unique<ContiguousHost>(plan, host_range().data()),
+          std::make_unique<ContiguousDevice>(driver(), plan.direction, is_up() ? dst_ : src_)};
+}
+
+[[gnu::hot]] void run_directly(const Cargo& cargo, StreamHandle stream) {
+  Driver& driver = cargo.driver();
+  if (is_default_stream(stream)) {
+    cargo.copy_directly(stream);
+  } else if (driver.is_capturing(stream)) {
+    cargo.queue_directly(stream);
+  } else {
+    // CUDA may read an unpinned source at the time of the call, ahead of earlier work that writes it.
+    if (cargo.ends().src.space == Space::unregistered) {
+      driver.await_turn(stream);
+    }
+    queue_to_the_end(driver, stream, [&] { cargo.queue_directly(stream); });
   }
-  run_blocking(cargo.driver(), seat, plan, *cargo.host_side(plan), device);
 }
 
 }  // namespace xferplan::detail

@@ -7,9 +7,16 @@
 
 #include "engine/endpoints.hpp"
 #include "engine/staging/sides.hpp"
-#include "engine/staging/stager.hpp"
+#include "planner/costs.hpp"
+#include "planner/task.hpp"
 
 namespace xferplan::detail {
+
+/// What a plan is lent beside slots.
+struct Gear {
+  Block table;                   ///< Pinned memory of Cargo::table_bytes().
+  std::byte* scratch = nullptr;  ///< Device memory, for Scatter::scratch.
+};
 
 /// One copy's checked pointers, in whatever shape. It offers what the routes need to move them.
 class Cargo : Immovable {
@@ -20,25 +27,24 @@ class Cargo : Immovable {
   [[nodiscard]] Driver& driver() const { return driver_; }
   [[nodiscard]] const Endpoints& ends() const { return ends_; }
 
-  [[nodiscard]] virtual Request request() const = 0;
-  /// The host memory if the copy touches every byte of one range, and otherwise empty.
+  [[nodiscard]] virtual Task task() const = 0;
+  /// The host memory if the copy touches every page of one range, and otherwise empty.
   [[nodiscard]] virtual std::span<std::byte> host_range() const = 0;
+  [[nodiscard]] virtual std::size_t table_bytes() const { return 0; }
 
   /// CUDA's blocking call for this shape, in a default stream.
   virtual void copy_directly(StreamHandle default_stream) const = 0;
   /// CUDA's asynchronous call for this shape.
   virtual void queue_directly(StreamHandle stream) const = 0;
-
-  [[nodiscard]] virtual std::unique_ptr<HostSide> host_side(const Plan& plan) const = 0;
-  [[nodiscard]] virtual std::unique_ptr<DeviceSide> device_side(const Plan& plan) const = 0;
+  /// For Route::kernel.
+  virtual void queue_kernel(const Gear& gear, StreamHandle stream) const = 0;
+  /// For the routes that use the ring. They may outlive the cargo, but not the gear.
+  [[nodiscard]] virtual Sides sides(const Plan& plan, const Gear& gear) const = 0;
 
  private:
   Driver& driver_;
   Endpoints ends_;
 };
-
-/// Runs the cargo through the seat's slots, as run_blocking() does.
-void stage(const Stager::Seat& seat, const Plan& plan, const Cargo& cargo, DeviceSide* device);
 
 class ContiguousCargo final : public Cargo {
  public:
@@ -48,8 +54,8 @@ class ContiguousCargo final : public Cargo {
         src_(static_cast<std::byte*>(const_cast<void*>(src))),
         bytes_(bytes) {}
 
-  [[nodiscard]] Request request() const override {
-    return {.bytes = bytes_, .direction = ends().direction, .memory = ends().memory};
+  [[nodiscard]] Task task() const override {
+    return Request{.bytes = bytes_, .direction = ends().direction, .memory = ends().memory};
   }
   [[nodiscard]] std::span<std::byte> host_range() const override { return {is_up() ? src_ : dst_, bytes_}; }
 
@@ -57,13 +63,8 @@ class ContiguousCargo final : public Cargo {
     driver().copy(dst_, src_, bytes_, default_stream);
   }
   void queue_directly(StreamHandle stream) const override { driver().queue_copy(dst_, src_, bytes_, stream); }
-
-  [[nodiscard]] std::unique_ptr<HostSide> host_side(const Plan& plan) const override {
-    return std::make_unique<ContiguousHost>(plan, host_range().data());
-  }
-  [[nodiscard]] std::unique_ptr<DeviceSide> device_side(const Plan& plan) const override {
-    return std::make_unique<ContiguousDevice>(driver(), plan.direction, is_up() ? dst_ : src_);
-  }
+  void queue_kernel(const Gear& gear, StreamHandle stream) const override;
+  [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
 
  private:
   [[nodiscard]] bool is_up() const { return ends().direction == Direction::up; }
@@ -72,5 +73,15 @@ class ContiguousCargo final : public Cargo {
   std::byte* src_;  ///< Never written.
   std::size_t bytes_;
 };
+
+/// What a staged plan had best fault in before it starts.
+[[nodiscard]] inline std::span<std::byte> pages_to_populate(const Cargo& cargo, const Plan& plan) {
+  return plan.direction == Direction::down && plan.memory == Memory::untouched ? cargo.host_range()
+                                                                               : std::span<std::byte>{};
+}
+
+/// The direct route: CUDA's blocking call in a default stream, and in any other its asynchronous one, waited
+/// for.
+void run_directly(const Cargo& cargo, StreamHandle stream);
 
 }  // namespace xferplan::detail

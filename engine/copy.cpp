@@ -1,31 +1,28 @@
-#include <atomic>
+#include <xferplan/async.hpp>
 #include <xferplan/copy.hpp>
 #include <xferplan/error.hpp>
 
-#include "engine/engine.hpp"
+#include "engine/errand.hpp"
 
 namespace xferplan {
 namespace {
 
-using detail::Engine;
+using namespace detail;  // NOLINT(google-build-using-namespace)
 
-/// Any GPU's engine can tell a copy that is too small to plan, and finding the right one takes the look at
-/// the pointers that such a copy is to be spared.
-Engine& any_engine(const Options& options) {
-  static std::atomic<Engine*> first{nullptr};
-  if (options.context != nullptr) {
-    return options.context->engine();
-  }
-  if (first == nullptr) {
-    first = &Context::shared().engine();
-  }
-  return *first;
+void check_ranges(void* dst, const void* src, std::size_t bytes) {
+  check_range(dst, bytes, "the destination");
+  check_range(src, bytes, "the source");
 }
 
-detail::Endpoints examine(void* dst, const void* src, std::size_t bytes) {
-  detail::Driver& driver = detail::system_driver();
-  return detail::Endpoints::between(detail::locate_range(driver, dst, bytes, "the destination"),
-                                    detail::locate_range(driver, src, bytes, "the source"));
+Endpoints examine(void* dst, const void* src, std::size_t bytes) {
+  Driver& driver = system_driver();
+  return Endpoints::between(locate_range(driver, dst, bytes, "the destination"),
+                            locate_range(driver, src, bytes, "the source"));
+}
+
+Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& order) {
+  const ContiguousCargo cargo(system_driver(), examine(dst, src, bytes), dst, src, bytes);
+  return Errand(cargo, order).run();
 }
 
 }  // namespace
@@ -36,21 +33,31 @@ detail::Endpoints examine(void* dst, const void* src, std::size_t bytes) {
   if (bytes == 0) {
     return {};
   }
-  detail::check_range(dst, bytes, "the destination");
-  detail::check_range(src, bytes, "the source");
-  if (Engine& engine = any_engine(options); engine.skips_planning(bytes, options)) {
-    try {
-      engine.copy_unplanned(dst, src, bytes, stream.handle());
-    } catch (const Error&) {
-      static_cast<void>(examine(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
-      throw;
-    }
-    return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};
+  check_ranges(dst, src, bytes);
+  Driver& driver = system_driver();
+  if (!any_engine(options).skips_planning(bytes, options)) {
+    return copy_examined(dst, src, bytes, {stream.handle(), &options});
   }
-  const detail::Endpoints ends = examine(dst, src, bytes);
-  return detail::engine_for(ends, options)
-      .copy(detail::ContiguousCargo(detail::system_driver(), ends, dst, src, bytes), stream.handle(),
-            options);
+  try {
+    const RangeScope range(driver, "xferplan copy");
+    run_directly(ContiguousCargo(driver, {}, dst, src, bytes), stream.handle());
+  } catch (const Error&) {
+    static_cast<void>(examine(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
+    throw;
+  }
+  Engine::note_busy(bytes);
+  return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};
+}
+
+Transfer plan_and_copy_async(void* dst, const void* src, std::size_t bytes, Stream stream,
+                             const Options& options) {
+  if (bytes == 0) {
+    return {};
+  }
+  check_ranges(dst, src, bytes);
+  return fly(stream.handle(), options, [&](Flight* flight) {
+    return copy_examined(dst, src, bytes, {stream.handle(), &options, flight});
+  });
 }
 
 }  // namespace xferplan

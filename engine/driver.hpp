@@ -2,8 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
+
+#include "engine/kernels/jobs.hpp"
 
 struct CUstream_st;
 
@@ -39,6 +43,33 @@ struct FlagValue {
   std::uint32_t value = 0;
 };
 
+/// What CUDA's 2-D and 3-D calls take: see fits_rows().
+struct Box {
+  void* dst = nullptr;
+  const void* src = nullptr;
+  std::size_t width = 0;
+  Dimension rows;
+  Dimension layers;
+};
+
+/// A point in a stream. It outlives the stream, and is safe from many threads. Its calls throw Error once the
+/// context has failed or been reset.
+class Event {
+ public:
+  Event() = default;
+  virtual ~Event() = default;
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  Event(Event&&) = delete;
+  Event& operator=(Event&&) = delete;
+
+  [[nodiscard]] virtual bool is_reached() const = 0;
+  /// It keeps no core busy for long.
+  virtual void wait() const = 0;
+  /// Both must be timed and reached.
+  [[nodiscard]] virtual double seconds_since(const Event& earlier) const = 0;
+};
+
 /// All that the engine needs of CUDA. Calls act in the thread's current context, are safe from many
 /// threads, and throw Error unless noexcept. Workers never use it.
 class Driver {
@@ -56,6 +87,8 @@ class Driver {
   [[nodiscard]] virtual Allocation locate(const void* address) = 0;
   /// Whether work in its device's primary context can reach the allocation.
   [[nodiscard]] virtual bool in_primary_context(const Allocation& allocation) = 0;
+  /// Aligned blocks of 2 to this power bytes hold device or managed memory, or the host's, never both.
+  [[nodiscard]] virtual unsigned device_granule_shift() = 0;
 
   struct Entered {
     std::uint64_t context_id = 0;  ///< Changes when the device is reset.
@@ -73,10 +106,16 @@ class Driver {
   /// Registers host memory for every context.
   virtual DeviceAddress pin(const void* memory, std::size_t bytes, bool read_only) = 0;
   virtual void unpin(const void* memory) noexcept = 0;
+  [[nodiscard]] virtual DeviceAddress map(const void* pinned) = 0;
+  [[nodiscard]] virtual bool is_write_combined(const void* pinned) = 0;
 
   /// A non-blocking stream.
   [[nodiscard]] virtual StreamHandle create_stream() = 0;
   virtual void destroy_stream(StreamHandle stream) noexcept = 0;
+  /// Whether it belongs to the current context.
+  [[nodiscard]] virtual bool owns(StreamHandle stream) = 0;
+  /// Never reused, as a handle may be.
+  [[nodiscard]] virtual std::uint64_t stream_id(StreamHandle stream) = 0;
   /// True also for the legacy stream while a blocking stream is being captured.
   [[nodiscard]] virtual bool is_capturing(StreamHandle stream) = 0;
   [[nodiscard]] virtual bool is_idle(StreamHandle stream) = 0;
@@ -84,10 +123,28 @@ class Driver {
   /// Waits for all that the stream's next operation would wait for. A synchronize does not: a blocking
   /// stream that is empty is done, whatever the legacy stream holds.
   virtual void await_turn(StreamHandle stream) = 0;
+  /// False once a fault has stopped the context for good.
+  [[nodiscard]] virtual bool is_sound() noexcept = 0;
+
+  /// In the stream's own context.
+  [[nodiscard]] virtual std::unique_ptr<Event> record(StreamHandle stream, bool timed) = 0;
+  /// A timed event in that context that waits for nothing.
+  [[nodiscard]] virtual std::unique_ptr<Event> record_now(StreamHandle stream) = 0;
 
   /// cudaMemcpy, in the legacy or the per-thread stream.
   virtual void copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) = 0;
   virtual void queue_copy(void* dst, const void* src, std::size_t bytes, StreamHandle stream) = 0;
+  /// cudaMemcpy2D or cudaMemcpy3D.
+  virtual void copy_box(const Box& box, StreamHandle default_stream) = 0;
+  virtual void queue_box(const Box& box, StreamHandle stream) = 0;
+  /// cudaMemcpyBatchAsync where it can be used, and otherwise a copy for each piece. None is empty.
+  virtual void queue_batch(std::span<const Copy> copies, StreamHandle stream) = 0;
+
+  /// Must come before a launch, which would otherwise load them, and may wait for the GPU to do so.
+  virtual void load_kernels() = 0;
+  virtual void queue_kernel(const StridedJob& job, StreamHandle stream) = 0;
+  virtual void queue_kernel(const BatchJob& job, StreamHandle stream) = 0;
+
   /// Writes `signal` after the stream's earlier work, then holds the stream until `gate` reaches its value.
   virtual void queue_flags(std::optional<FlagValue> signal, std::optional<FlagValue> gate,
                            StreamHandle stream) = 0;

@@ -61,6 +61,18 @@ inline void drain(Driver& driver, StreamHandle stream) noexcept {
   }
 }
 
+/// Queues work and waits for it, also if queuing fails half-way.
+template <typename Queue>
+void queue_to_the_end(Driver& driver, StreamHandle stream, Queue queue) {
+  try {
+    queue();
+  } catch (...) {
+    drain(driver, stream);
+    throw;
+  }
+  driver.synchronize(stream);
+}
+
 class RangeScope : Immovable {
  public:
   RangeScope(Driver& driver, const char* name) : driver_(driver) { driver.begin_range(name); }

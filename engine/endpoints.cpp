@@ -15,14 +15,12 @@ bool is_on_device(Space space) { return space == Space::device || space == Space
 }  // namespace
 
 Endpoints Endpoints::between(const Allocation& dst, const Allocation& src) {
-  Endpoints ends;
-  ends.source = src.space;
+  Endpoints ends{.dst = dst, .src = src};
   if (is_on_device(dst.space)) {
     ends.direction = is_on_device(src.space) ? Direction::device : Direction::up;
-    ends.device = dst;
+
   } else if (is_on_device(src.space)) {
     ends.direction = Direction::down;
-    ends.device = src;
   }
   if (dst.space == Space::managed || src.space == Space::managed) {
     ends.memory = Memory::managed;
@@ -37,7 +35,7 @@ Endpoints Endpoints::between(const Allocation& dst, const Allocation& src) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("{} is a null pointer; check that its allocation succeeded", what));
   }
-  if (bytes > kMaxRequestBytes || reinterpret_cast<std::uintptr_t>(memory) + bytes < bytes) {
+  if (!is_sound_range(memory, bytes)) {
     throw Error(ErrorCode::out_of_range,
                 fmt::format("{} would span {} bytes, past the limit of {} or the end of the address space; "
                             "check the size for an overflow",
@@ -46,12 +44,22 @@ Endpoints Endpoints::between(const Allocation& dst, const Allocation& src) {
 }
 
 void check_within(const Allocation& allocation, const void* memory, std::size_t bytes, const char* what) {
-  const std::size_t room = allocation.base + allocation.bytes - reinterpret_cast<std::uintptr_t>(memory);
-  if (allocation.space != Space::unregistered && bytes > room) {
+  if (!is_within(allocation, memory, bytes)) {
+    const std::size_t room = allocation.base + allocation.bytes - reinterpret_cast<std::uintptr_t>(memory);
     throw Error(
         ErrorCode::out_of_range,
         fmt::format("{} spans {} bytes, but its {} allocation ends after {}; check the size and the offset",
                     what, bytes, allocation.space == Space::pinned ? "pinned" : "device", room));
+  }
+}
+
+void check_below(const Allocation& allocation, const void* memory, std::size_t bytes, const char* what) {
+  if (const std::size_t room = reinterpret_cast<std::uintptr_t>(memory) - allocation.base; bytes > room) {
+    throw Error(
+        ErrorCode::out_of_range,
+        fmt::format("{} reaches {} bytes below its pointer, but its memory starts {} below; with negative "
+                    "strides, pass the address of the first element, not the lowest",
+                    what, bytes, room));
   }
 }
 

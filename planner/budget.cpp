@@ -10,7 +10,8 @@ Budget Budget::from(const Limits& limits) {
                 "the limit on threads is 0, but the calling thread counts as one; use 1 for no workers");
   }
   return {.threads = std::min(limits.max_threads.value_or(kMaxThreads), kMaxThreads),
-          .pinned_bytes = limits.max_pinned_bytes.value_or(kDefaultPinnedBytes)};
+          .pinned_bytes = limits.max_pinned_bytes.value_or(kDefaultPinnedBytes),
+          .scratch_bytes = limits.max_scratch_bytes.value_or(kDefaultScratchBytes)};
 }
 
 }  // namespace xferplan::detail

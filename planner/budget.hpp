@@ -21,6 +21,7 @@ inline constexpr std::size_t kSmallestStagedBytes = 256 * kKiB;
 /// Sleeping workers are bits of one word. Memory bandwidth runs out long before.
 inline constexpr unsigned kMaxThreads = 64;
 inline constexpr std::size_t kDefaultPinnedBytes = 64 * kMiB;
+inline constexpr std::size_t kDefaultScratchBytes = 32 * kMiB;
 /// What one copy holds of the ring at most, and what calibration measures with. It outgrows the private
 /// caches of the cores that fill it.
 inline constexpr std::size_t kFullShareBytes = 32 * kMiB;
@@ -29,6 +30,7 @@ inline constexpr std::size_t kFullShareBytes = 32 * kMiB;
 struct Budget {
   unsigned threads = kMaxThreads;
   std::size_t pinned_bytes = kDefaultPinnedBytes;
+  std::size_t scratch_bytes = kDefaultScratchBytes;
 
   /// Throws Error: invalid_argument.
   [[nodiscard]] static Budget from(const Limits& limits);

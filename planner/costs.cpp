@@ -52,6 +52,8 @@ Costs::Costs(const ProfileData& profile, const Budget& limits)
       borrowed(profile.borrowed),
       device(profile.find({.path = Path::cuda, .direction = Direction::device})),
       links{link_costs(profile, Direction::up, limits.threads),
-            link_costs(profile, Direction::down, limits.threads)} {}
+            link_costs(profile, Direction::down, limits.threads)},
+      shape_costs{ShapeCosts(profile, Direction::up), ShapeCosts(profile, Direction::down),
+                  ShapeCosts(profile, Direction::device)} {}
 
 }  // namespace xferplan::detail

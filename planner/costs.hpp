@@ -6,6 +6,7 @@
 #include "planner/budget.hpp"
 #include "planner/names.hpp"
 #include "planner/profile/profile_data.hpp"
+#include "planner/shape/run_costs.hpp"
 
 namespace xferplan::detail {
 
@@ -34,6 +35,8 @@ struct LinkCosts {
 
   [[nodiscard]] const MemoryCosts& of(Memory memory) const { return memories[index_of(memory)]; }
   [[nodiscard]] const MemoryCosts& pageable() const { return of(Memory::pageable); }
+  /// One asynchronous call. A submission is two.
+  [[nodiscard]] double call_seconds() const { return submit != nullptr ? submit->seconds(1) / 2 : 0; }
   [[nodiscard]] const Curve& pinned() const { return *of(Memory::pinned).cuda; }
 };
 
@@ -43,11 +46,16 @@ struct Costs {
 
   /// For up and down only.
   [[nodiscard]] const LinkCosts& link(Direction direction) const { return links[index_of(direction)]; }
+  /// Not for host to host.
+  [[nodiscard]] const ShapeCosts& shapes(Direction direction) const {
+    return shape_costs[index_of(direction)];
+  }
 
   Budget budget;
   bool borrowed;
   const Curve* device;
   std::array<LinkCosts, 2> links;
+  std::array<ShapeCosts, 3> shape_costs;
 };
 
 constexpr bool crosses_link(Direction direction) {

@@ -14,22 +14,14 @@ namespace {
 constexpr double kDrift = 0.05;
 /// Another machine may be this much kinder to CUDA's call than the one that was measured.
 constexpr double kBorrowedDrift = 0.5;
+/// A shape's pitch and alignment lie between those that were measured, which costs this much accuracy.
+constexpr double kShapeDrift = 0.15;
+/// What a route takes to lay a shape out for its threads or its kernel, which no curve holds.
+constexpr double kShapeSetUpSeconds = 4e-6;
 /// Past this many copies, "never" is the better advice.
 constexpr double kMostReuse = 1e9;
 /// After a pause the caches are cold, and classifying and planning take this long instead of 0.7 us.
 constexpr double kColdExamineSeconds = 30e-6;
-
-void check(const Request& request) {
-  if (request.bytes > kMaxRequestBytes) {
-    throw Error(ErrorCode::out_of_range,
-                fmt::format("a copy of {} bytes is past the limit of {}; check the size for an overflow",
-                            request.bytes, format_size(kMaxRequestBytes)));
-  }
-  if (!is_known(request.direction) || !is_known(request.memory)) {
-    throw Error(ErrorCode::invalid_argument,
-                "the request's direction or memory is unknown; use a named value");
-  }
-}
 
 const RouteInfo& info_of(Route route) { return *kRoutes[index_of(route)]; }
 
@@ -44,77 +36,83 @@ std::string why_it_lost(const Plan& loser, const Plan& chosen) {
 
 }  // namespace
 
-bool Model::surely_beats(const Estimate& rival, const Estimate& direct) const {
-  const double margin = rival.error + direct.error + (costs().borrowed ? kBorrowedDrift : kDrift);
-  return rival.plan.predicted_seconds * (1 + margin) < direct.plan.predicted_seconds;
+bool Model::surely_beats(const Task& task, const Estimate& rival, const Estimate& direct) const {
+  const bool shaped = task.form != Form::contiguous;
+  const double margin =
+      rival.error + direct.error + (costs().borrowed ? kBorrowedDrift : kDrift) + (shaped ? kShapeDrift : 0);
+  return rival.plan.predicted_seconds * (1 + margin) + (shaped ? kShapeSetUpSeconds : 0) <
+         direct.plan.predicted_seconds;
 }
 
-Plan Model::completed(const Request& request, Plan plan, double baseline_seconds) const {
+Plan Model::completed(const Task& task, Plan plan, double baseline_seconds) const {
   plan.baseline_seconds = baseline_seconds;
-  if (request.bytes == 0 || kRegisteredRoute.refuses(request) != nullptr) {
+  if (task.bytes == 0 || kRegisteredRoute.refuses(task) != nullptr) {
     return plan;
   }
-  const LinkCosts& link = costs().link(request.direction);
-  const Curve* pin = link.of(request.memory).pin;
-  const double saving = plan.predicted_seconds - link.pinned().seconds(request.bytes);
+  const LinkCosts& link = costs().link(task.direction);
+  const Curve* pin = link.of(task.memory).pin;
+  const double saving = plan.predicted_seconds - link.pinned().seconds(task.bytes);
   if (pin != nullptr && saving > link.pinned().error * plan.predicted_seconds) {
     // Pages fault only once, so later copies of any unpinned buffer save what a pageable one saves.
-    Request later = request;
+    Task later = task;
     later.memory = Memory::pageable;
-    const double later_saving = request.memory == Memory::pageable
+    const double later_saving = task.memory == Memory::pageable
                                     ? saving
                                     : saving - plan.predicted_seconds + this->plan(later).predicted_seconds;
-    const double owed = pin->seconds(request.bytes) - saving;
+    const double owed = pin->seconds(task.bytes) - saving;
     if (owed < 0) {
       plan.pin_pays_from_copy = 1;
     } else if (owed < later_saving * kMostReuse) {
       plan.pin_pays_from_copy = 2 + static_cast<std::uint64_t>(owed / later_saving);
     }
-    plan.pin_pays = plan.pin_pays_from_copy != 0 && request.reuse >= plan.pin_pays_from_copy;
+    plan.pin_pays = plan.pin_pays_from_copy != 0 && task.reuse >= plan.pin_pays_from_copy;
   }
   return plan;
 }
 
-Plan Model::direct(const Request& request) const {
-  const Plan plan = kDirectRoute.propose(basis_, request).value_or(Estimate{}).plan;
-  return completed(request, plan, plan.predicted_seconds);
+Plan Model::direct(const Task& task) const {
+  const Plan plan = kDirectRoute.propose(basis_, task).value_or(Estimate{}).plan;
+  return completed(task, plan, plan.predicted_seconds);
 }
 
-Plan Model::plan(const Request& request) const {
-  check(request);
-  const Estimate direct = kDirectRoute.propose(basis_, request).value_or(Estimate{});
-  Plan best = direct.plan;
+Plan Model::plan(const Task& task) const {
+  const Estimate direct = kDirectRoute.propose(basis_, task).value_or(Estimate{});
+  std::optional<Plan> best;
   for (const RouteInfo* route : kRoutes) {
-    if (route == &kDirectRoute || route->refuses(request) != nullptr) {
+    if (route == &kDirectRoute || route->refuses(task) != nullptr) {
       continue;
     }
-    const std::optional<Estimate> rival = route->propose(basis_, request);
-    if (rival && surely_beats(*rival, direct) && rival->plan.predicted_seconds < best.predicted_seconds) {
+    const std::optional<Estimate> rival = route->propose(basis_, task);
+    const bool admissible =
+        rival && (must_stage(task) ? uses_ring(route->route) : surely_beats(task, *rival, direct));
+    if (admissible && (!best || clearly_faster(rival->plan.predicted_seconds, best->predicted_seconds))) {
       best = rival->plan;
     }
   }
-  return completed(request, best, direct.plan.predicted_seconds);
+  return completed(task, best.value_or(direct.plan), direct.plan.predicted_seconds);
 }
 
-Explanation Model::explain(const Request& request) const {
-  const Plan chosen = plan(request);
-  Explanation explanation{chosen, info_of(chosen.route).bottleneck(costs(), request, chosen), {}};
+Explanation Model::explain(const Task& task) const {
+  const Plan chosen = plan(task);
+  Explanation explanation{chosen, info_of(chosen.route).bottleneck(costs(), task, chosen), {}};
   const auto add = [&](const Plan& loser, std::string reason) {
-    if (loser.route != chosen.route || loser.threads != chosen.threads || loser.store != chosen.store) {
-      explanation.losers.push_back({completed(request, loser, chosen.baseline_seconds), std::move(reason)});
+    if (loser.route != chosen.route || loser.threads != chosen.threads || loser.store != chosen.store ||
+        loser.scatter != chosen.scatter) {
+      explanation.losers.push_back({completed(task, loser, chosen.baseline_seconds), std::move(reason)});
     }
   };
 
-  Request permissive = request;
+  Task permissive = task;
   permissive.allow_register = true;
+  permissive.copy_engines_only = false;
   for (const RouteInfo* route : kRoutes) {
-    if (request.bytes == 0 || route->refuses(request) != nullptr) {
+    if (task.bytes == 0 || route->refuses(task) != nullptr) {
       continue;
     }
     const std::optional<Estimate> rival = route->propose(basis_, permissive);
-    const bool allowed = route->propose(basis_, request).has_value();
-    if (route == &kStagedRoute) {
-      for (const Estimate& staged : staged_candidates(costs(), request)) {
+    const bool allowed = route->propose(basis_, task).has_value();
+    if (uses_ring(route->route)) {
+      for (const Estimate& staged : ring_candidates(basis_, task, route->route)) {
         add(staged.plan, allowed ? why_it_lost(staged.plan, chosen) : "too small a copy to stage");
       }
     } else if (rival) {
@@ -129,7 +127,7 @@ Explanation Model::explain(const Request& request) const {
 
 std::size_t Model::examine_after_idle_from() const {
   const auto repays = [&](std::size_t bytes, Direction direction) {
-    const Plan chosen = plan({.bytes = bytes, .direction = direction, .after_idle = true});
+    const Plan chosen = plan(Request{.bytes = bytes, .direction = direction, .after_idle = true});
     return chosen.route != Route::direct || chosen.baseline_seconds * kDrift > kColdExamineSeconds;
   };
   std::size_t bytes = kSmallestStagedBytes;
@@ -139,39 +137,49 @@ std::size_t Model::examine_after_idle_from() const {
   return bytes;
 }
 
-Plan Model::repredicted(const Request& request, Plan plan) const {
-  plan.predicted_seconds = info_of(plan.route).predict(costs(), request, plan);
+Plan Model::repredicted(const Task& task, Plan plan) const {
+  plan.predicted_seconds = info_of(plan.route).predict(costs(), task, plan);
   return plan;
 }
 
-Plan Model::adopt(const Request& request, const Plan& given) const {
-  check(request);
-  if (request.bytes == 0) {
-    return direct(request);
+Plan Model::adopt(const Task& task, const Plan& given) const {
+  if (task.bytes == 0) {
+    return direct(task);
   }
-  if (!is_known(given.route) || !is_known(given.store)) {
-    throw Error(ErrorCode::invalid_argument, "the given plan's route or store is unknown; use a named value");
+  if (!is_known(given.route) || !is_known(given.store) || !is_known(given.scatter)) {
+    throw Error(ErrorCode::invalid_argument,
+                "the given plan's route, store or scatter is unknown; use a named value");
   }
-  if (const char* reason = info_of(given.route).refuses(request)) {
+  if (task.copy_engines_only && uses_kernels(given)) {
+    throw Error(ErrorCode::invalid_argument,
+                "the given plan launches a kernel, but copy_engines_only is set; drop one of the two");
+  }
+  if (const char* reason = info_of(given.route).refuses(task)) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("the given plan's route, {}, cannot make this copy: {}; choose another route",
                             name_of(given.route), reason));
   }
-  Plan plan = plan_for(request, given.route);
-  plan.chunk_bytes = request.bytes;
-  if (given.route == Route::staged) {
+  Plan plan = plan_for(task, given.route);
+  plan.chunk_bytes = task.bytes;
+  if (uses_ring(given.route)) {
     if (given.chunk_bytes == 0 || given.slots == 0 || given.streams == 0 || given.threads == 0) {
       throw Error(ErrorCode::invalid_argument,
                   "the given plan is staged, but its chunk_bytes, slots, streams or threads is 0; set each");
     }
-    plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, request.bytes});
+    const std::size_t stream_bytes =
+        given.route == Route::gaps ? task.strided.extent(Side::src).bytes : task.bytes;
+    plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, stream_bytes});
     const std::size_t most_slots = std::min(given.slots, kMaxSlots);
-    plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(request.bytes, plan.chunk_bytes)));
-    plan.streams = std::min({given.streams, kMaxStreams, plan.slots});
+    plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(stream_bytes, plan.chunk_bytes)));
+    plan.streams = std::min({given.streams, task.asynchronous ? 1 : kMaxStreams, plan.slots});
     plan.threads = std::min(given.threads, costs().budget.threads);
     plan.store = given.store;
+    plan.scatter = task.form == Form::contiguous ? Scatter::copy_engine : given.scatter;
+    if (task.asynchronous && plan.scatter == Scatter::scratch) {
+      plan.scatter = Scatter::in_place;
+    }
   }
-  return completed(request, repredicted(request, plan), kDirectRoute.predict(costs(), request, plan));
+  return completed(task, repredicted(task, plan), kDirectRoute.predict(costs(), task, plan));
 }
 
 }  // namespace xferplan::detail

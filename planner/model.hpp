@@ -12,17 +12,17 @@ class Model {
   Model(Profile profile, const Budget& budget)
       : profile_(std::move(profile)), basis_{.costs = Costs(profile_.data(), budget)} {}
 
-  [[nodiscard]] Plan plan(const Request& request) const;
-  [[nodiscard]] Explanation explain(const Request& request) const;
+  [[nodiscard]] Plan plan(const Task& task) const;
+  [[nodiscard]] Explanation explain(const Task& task) const;
 
   /// CUDA's own call, as a plan.
-  [[nodiscard]] Plan direct(const Request& request) const;
+  [[nodiscard]] Plan direct(const Task& task) const;
 
   /// The route and settings of `given` for this request, cut to the budget. Throws Error: invalid_argument.
-  [[nodiscard]] Plan adopt(const Request& request, const Plan& given) const;
+  [[nodiscard]] Plan adopt(const Task& task, const Plan& given) const;
 
   /// The plan with its prediction brought in line with its settings.
-  [[nodiscard]] Plan repredicted(const Request& request, Plan plan) const;
+  [[nodiscard]] Plan repredicted(const Task& task, Plan plan) const;
 
   /// The size from which a copy that follows a pause repays a look at its pointers.
   [[nodiscard]] std::size_t examine_after_idle_from() const;
@@ -32,9 +32,9 @@ class Model {
 
  private:
   /// Whether the gain over CUDA's call is larger than the model's error.
-  [[nodiscard]] bool surely_beats(const Estimate& rival, const Estimate& direct) const;
+  [[nodiscard]] bool surely_beats(const Task& task, const Estimate& rival, const Estimate& direct) const;
   /// Adds the baseline and the advice on pinning.
-  [[nodiscard]] Plan completed(const Request& request, Plan plan, double baseline_seconds) const;
+  [[nodiscard]] Plan completed(const Task& task, Plan plan, double baseline_seconds) const;
 
   Profile profile_;
   Basis basis_;

@@ -21,12 +21,17 @@ template <>
 inline constexpr auto kNames<Memory> =
     std::to_array<std::string_view>({"pageable", "pinned", "untouched", "file-mapped", "managed"});
 template <>
-inline constexpr auto kNames<Route> = std::to_array<std::string_view>({"direct", "staged", "registered"});
+inline constexpr auto kNames<Route> =
+    std::to_array<std::string_view>({"direct", "staged", "registered", "kernel", "gaps"});
 template <>
 inline constexpr auto kNames<Store> = std::to_array<std::string_view>({"cached", "streaming", "demoting"});
 template <>
-inline constexpr auto kNames<Fallback> = std::to_array<std::string_view>(
-    {"none", "disabled", "capture", "foreign-context", "pinned-memory", "threads"});
+inline constexpr auto kNames<Fallback> =
+    std::to_array<std::string_view>({"none", "disabled", "capture", "foreign-context", "pinned-memory",
+                                     "threads", "device-memory", "kernels"});
+template <>
+inline constexpr auto kNames<Scatter> =
+    std::to_array<std::string_view>({"copy-engine", "in-place", "scratch"});
 
 template <typename Enum>
 constexpr std::size_t index_of(Enum value) {

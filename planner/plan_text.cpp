@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <cmath>
 #include <xferplan/plan.hpp>
 
 #include "planner/costs.hpp"
@@ -12,6 +13,7 @@ std::string_view to_string(Direction direction) noexcept { return detail::name_o
 std::string_view to_string(Memory memory) noexcept { return detail::name_of(memory); }
 std::string_view to_string(Route route) noexcept { return detail::name_of(route); }
 std::string_view to_string(Store store) noexcept { return detail::name_of(store); }
+std::string_view to_string(Scatter scatter) noexcept { return detail::name_of(scatter); }
 std::string_view to_string(Fallback fallback) noexcept { return detail::name_of(fallback); }
 
 std::string to_string(const Plan& plan) {
@@ -26,9 +28,10 @@ std::string to_string(const Plan& plan) {
   }
   text += fmt::format(": {}", to_string(plan.route));
   if (plan.slots > 0) {
-    text +=
-        fmt::format(" (chunk {}, slots {}, streams {}, threads {}, {} stores)", format_size(plan.chunk_bytes),
-                    plan.slots, plan.streams, plan.threads, to_string(plan.store));
+    text += fmt::format(
+        " (chunk {}, slots {}, streams {}, threads {}, {} stores{})", format_size(plan.chunk_bytes),
+        plan.slots, plan.streams, plan.threads, to_string(plan.store),
+        plan.scatter == Scatter::copy_engine ? "" : fmt::format(", scatter {}", to_string(plan.scatter)));
   }
   if (plan.predicted_seconds > 0) {
     text += fmt::format(", predicted {}, CUDA {}", format_seconds(plan.predicted_seconds),
@@ -36,6 +39,19 @@ std::string to_string(const Plan& plan) {
   }
   if (plan.fallback != Fallback::none) {
     text += fmt::format(", fallback: {}", to_string(plan.fallback));
+  }
+  if (plan.may_block) {
+    text += ", may block";
+  }
+  if (const std::optional<Timing>& timing = plan.timing) {
+    text += fmt::format("; took {} (host {}, link {}) after waiting {}", format_seconds(timing->copy_seconds),
+                        format_seconds(timing->host_seconds), format_seconds(timing->link_seconds),
+                        format_seconds(timing->waiting_seconds));
+    if (timing->waiting_seconds > timing->copy_seconds) {
+      text += fmt::format(
+          "; {:.0f}% of the time went to the stream's earlier work, not to this copy",
+          std::floor(100 * timing->waiting_seconds / (timing->waiting_seconds + timing->copy_seconds)));
+    }
   }
   return text;
 }

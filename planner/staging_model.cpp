@@ -7,7 +7,6 @@
 namespace xferplan::detail {
 namespace {
 
-constexpr std::size_t kPageBytes = 4 * kKiB;
 /// With fewer slots, one late thread stalls the link.
 constexpr std::size_t kAmpleSlots = 4;
 
@@ -44,7 +43,8 @@ double staging_seconds(const Crew& crew, std::size_t bytes, std::size_t ring_byt
 }  // namespace
 
 Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::size_t share_bytes) {
-  const std::size_t chunk_bytes = round_up(divide_up(bytes, divide_up(bytes, chunk_limit)), kPageBytes);
+  const std::size_t chunk_bytes =
+      round_up(divide_up(bytes, divide_up(bytes, chunk_limit)), kSmallestPageBytes);
   const std::size_t slots = std::min({divide_up(bytes, chunk_bytes), std::size_t{kMaxSlots},
                                       share_bytes / round_up(chunk_bytes, kMinSlotBytes)});
   return {.chunk_bytes = std::min(chunk_bytes, bytes),
@@ -52,16 +52,31 @@ Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::
           .streams = std::min(streams, static_cast<unsigned>(slots))};
 }
 
-StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes, const Chunking& chunking) {
+Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes) {
+  // Each chunk costs the caller time and the stream's queue room, and a single stream cannot hide its gate.
+  constexpr std::size_t kMostChunks = 16;
+  const std::size_t largest = std::bit_floor(std::clamp(share_bytes / 2, kMinSlotBytes, kMaxChunkBytes));
+  // Three quarters of the usual share leave room for three more streams.
+  return cut(bytes, std::clamp(std::bit_ceil(bytes / kMostChunks), std::min(chunk_limit, largest), largest),
+             1, std::max(share_bytes * 3 / 4, 2 * largest));
+}
+
+StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes, const Chunking& chunking,
+                       const Burden& burden) {
   const std::size_t chunk = chunking.chunk_bytes;
   const double chunks = static_cast<double>(bytes) / static_cast<double>(chunk);
+  const double calls = link.call_seconds() * (static_cast<double>(burden.calls_in_chunk) +
+                                              static_cast<double>(burden.further_calls) / chunks);
   // The caller is one of the crew, and does not copy while it submits.
-  const double host = crew.host->seconds(bytes) / chunks + seconds_or_zero(link.submit, chunk) / crew.threads;
-  const double wire = chunk_curve(link, chunking.streams).seconds(chunk);
+  const double host = std::max(crew.host->seconds(bytes), burden.host_seconds) / chunks +
+                      (seconds_or_zero(link.submit, chunk) + calls) / crew.threads;
+  const double shaped = std::max(burden.link_seconds / chunks, calls);
+  const double wire = std::max(chunk_curve(link, chunking.streams).seconds(chunk), shaped);
+  const double first_wire = std::max(link.pinned().seconds(chunk) + calls, link.pinned().seconds(1) + shaped);
   const double each_further = chunking.slots > 1 ? std::max(host, wire) : host + wire;
   return {.host_seconds = chunks * host,
           .link_seconds = chunks * wire,
-          .pipeline_seconds = host + link.pinned().seconds(chunk) + (chunks - 1) * each_further,
+          .pipeline_seconds = host + first_wire + (chunks - 1) * each_further,
           .staging_seconds = staging_seconds(crew, bytes, chunk * chunking.slots)};
 }
 

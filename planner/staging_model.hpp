@@ -14,6 +14,14 @@ struct Chunking {
   unsigned streams = 1;
 };
 
+/// What a shape asks of the stages, beyond what a contiguous copy of its stream does.
+struct Burden {
+  double host_seconds = 0;  ///< The least that the host stage takes in all.
+  double link_seconds = 0;  ///< The least that the link stage takes in all.
+  std::size_t further_calls = 0;
+  std::size_t calls_in_chunk = 0;  ///< Beside the one that moves it.
+};
+
 /// The parts of a staged copy's predicted time. docs/model.md derives them.
 struct StagedCost {
   double host_seconds = 0;      ///< All chunks through the host stage alone.
@@ -28,9 +36,12 @@ struct StagedCost {
 [[nodiscard]] Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams,
                            std::size_t share_bytes);
 
+/// For an asynchronous copy, all of whose chunks are queued at once, in one stream.
+[[nodiscard]] Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes);
+
 /// Needs link.chunk[1]. Stream counts that were not measured cost as the next lower one that was.
 [[nodiscard]] StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes,
-                                     const Chunking& chunking);
+                                     const Chunking& chunking, const Burden& burden = {});
 
 struct ChunkChoice {
   std::size_t chunk_limit = 0;

@@ -8,6 +8,8 @@ inline constexpr std::size_t kKiB = std::size_t{1} << 10;
 inline constexpr std::size_t kMiB = std::size_t{1} << 20;
 inline constexpr std::size_t kGiB = std::size_t{1} << 30;
 
+inline constexpr std::size_t kSmallestPageBytes = 4 * kKiB;
+
 /// The largest request: all that 48 address bits can name.
 inline constexpr std::size_t kMaxRequestBytes = std::size_t{1} << 48;
 

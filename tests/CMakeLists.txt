@@ -28,3 +28,8 @@ if(gpu_sources AND NOT XFERPLAN_SANITIZE)
   target_link_libraries(xferplan_gpu_tests PRIVATE xferplan_contract xferplan CUDA::cudart_static GTest::gmock_main)
   gtest_discover_tests(xferplan_gpu_tests TEST_PREFIX gpu. DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 RUN_SERIAL ON)
 endif()
+
+# Optimising GoogleTest's macros takes longer than running them.
+set(test_bodies ${contract_sources} ${fake_sources} ${gpu_sources})
+list(FILTER test_bodies INCLUDE REGEX "_test\\.cpp$")
+set_source_files_properties(${test_bodies} PROPERTIES COMPILE_OPTIONS -O0)

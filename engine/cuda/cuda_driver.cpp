@@ -5,7 +5,10 @@
 #include <atomic>
 #include <vector>
 
+#include "engine/cuda/cuda_event.hpp"
 #include "engine/cuda/entry_points.hpp"
+#include "engine/cuda/kernels.hpp"
+#include "engine/cuda/shaped_calls.hpp"
 #include "engine/cuda/status.hpp"
 #include "engine/driver.hpp"
 
@@ -93,6 +96,8 @@ class CudaDriver final : public Driver {
     return active != 0 && allocation.context == retain_primary(allocation.device);
   }
 
+  unsigned device_granule_shift() override { return granule_shift_; }
+
   Entered enter(int device) override {
     CUcontext primary = known_primary(device);
     unsigned long long id = 0;
@@ -137,12 +142,24 @@ class CudaDriver final : public Driver {
     const unsigned flags = cudaHostRegisterPortable | cudaHostRegisterMapped;
     check(cudaHostRegister(host, bytes, read_only ? flags | cudaHostRegisterReadOnly : flags),
           "pin host memory");
-    void* alias = nullptr;
-    if (const cudaError_t status = cudaHostGetDevicePointer(&alias, host, 0); status != cudaSuccess) {
+    try {
+      return map(memory);
+    } catch (...) {
       unpin(memory);
-      throw_cuda_error(status, "map pinned memory");
+      throw;
     }
+  }
+
+  DeviceAddress map(const void* pinned) override {
+    void* alias = nullptr;
+    check(cudaHostGetDevicePointer(&alias, const_cast<void*>(pinned), 0), "map pinned memory");
     return reinterpret_cast<DeviceAddress>(alias);
+  }
+
+  bool is_write_combined(const void* pinned) override {
+    unsigned flags = 0;
+    return cudaHostGetFlags(&flags, const_cast<void*>(pinned)) == cudaSuccess &&
+           (flags & cudaHostAllocWriteCombined) != 0;
   }
 
   void unpin(const void* memory) noexcept override { cudaHostUnregister(const_cast<void*>(memory)); }
@@ -154,6 +171,20 @@ class CudaDriver final : public Driver {
   }
 
   void destroy_stream(StreamHandle stream) noexcept override { cudaStreamDestroy(stream); }
+
+  bool owns(StreamHandle stream) override {
+    CUcontext own = nullptr;
+    CUcontext current = nullptr;
+    check(api_.stream_context(stream, &own), "query the stream");
+    check(api_.context_current(&current), "query the stream");
+    return own == current;
+  }
+
+  std::uint64_t stream_id(StreamHandle stream) override {
+    unsigned long long id = 0;
+    check(cudaStreamGetId(stream, &id), "query the stream");
+    return id;
+  }
 
   bool is_capturing(StreamHandle stream) override {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
@@ -185,6 +216,19 @@ class CudaDriver final : public Driver {
     synchronize(stream);
   }
 
+  bool is_sound() noexcept override {
+    // Any stream reports the context's fault.
+    const cudaError_t status = cudaStreamQuery(cudaStreamPerThread);
+    return status == cudaSuccess || status == cudaErrorNotReady;
+  }
+
+  std::unique_ptr<Event> record(StreamHandle stream, bool timed) override {
+    return record_event(api_, stream, timed, false);
+  }
+  std::unique_ptr<Event> record_now(StreamHandle stream) override {
+    return record_event(api_, stream, true, true);
+  }
+
   /// What cudaMemcpy calls. Going there at once repays the time that the library has taken.
   [[gnu::hot]] void copy(void* dst, const void* src, std::size_t bytes,
                          StreamHandle default_stream) override {
@@ -200,6 +244,33 @@ class CudaDriver final : public Driver {
 
   void queue_copy(void* dst, const void* src, std::size_t bytes, StreamHandle stream) override {
     check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, stream), "queue a copy");
+  }
+
+  void copy_box(const Box& box, StreamHandle default_stream) override {
+    // Any but the legacy stream takes the asynchronous call, which may read its source early.
+    if (default_stream != cudaStreamLegacy) {
+      await_turn(default_stream);
+    }
+    cuda_copy_box(box, default_stream);
+  }
+
+  void queue_box(const Box& box, StreamHandle stream) override { cuda_queue_box(box, stream); }
+
+  void queue_batch(std::span<const Copy> copies, StreamHandle stream) override {
+    if (copies.size() < 2 || stream == cudaStreamLegacy || is_capturing(stream) ||
+        !cuda_queue_batch(copies, stream)) {
+      for (const Copy& piece : copies) {
+        queue_copy(piece.dst, piece.src, piece.bytes, stream);
+      }
+    }
+  }
+
+  void load_kernels() override { check(detail::load_kernels(), "load the copy kernels"); }
+  void queue_kernel(const StridedJob& job, StreamHandle stream) override {
+    check(launch(job, stream), "launch a copy kernel");
+  }
+  void queue_kernel(const BatchJob& job, StreamHandle stream) override {
+    check(launch(job, stream), "launch a copy kernel");
   }
 
   void queue_flags(std::optional<FlagValue> signal, std::optional<FlagValue> gate,
@@ -235,11 +306,7 @@ class CudaDriver final : public Driver {
     if ((flags & cudaStreamNonBlocking) != 0) {
       return false;
     }
-    CUcontext own = nullptr;
-    CUcontext current = nullptr;
-    check(api_.stream_context(stream, &own), "query the stream");
-    check(api_.context_current(&current), "query the stream");
-    return own != current || is_capturing(cudaStreamLegacy) || !is_idle(cudaStreamLegacy);
+    return !owns(stream) || is_capturing(cudaStreamLegacy) || !is_idle(cudaStreamLegacy);
   }
 
   [[nodiscard]] CUdevice handle_of(int device) const {
@@ -260,11 +327,13 @@ class CudaDriver final : public Driver {
 
   std::vector<std::atomic<CUcontext>> primaries_{static_cast<std::size_t>(count_devices())};
   EntryPoints api_;
+  /// A discrete GPU's addresses are reserved 2 MiB at a time. Of an integrated one's, only pages are known.
+  const unsigned granule_shift_ = attribute(cudaDevAttrIntegrated, 0) != 0 ? 12 : 21;
 };
 
 }  // namespace
 
-Driver& system_driver() {
+[[gnu::hot]] Driver& system_driver() {
   // Leaked, because CUDA may not be called from static destructors.
   static auto* const driver = new CudaDriver;
   return *driver;

@@ -35,8 +35,9 @@ EntryPoints::EntryPoints() {
   fetch(context_push, "cuCtxPushCurrent");
   fetch(context_pop, "cuCtxPopCurrent");
   fetch(context_id, "cuCtxGetId");
+  fetch(event_destroy, "cuEventDestroy");
   fetch(stream_context, "cuStreamGetCtx");
-fetch(stream_memory_operations, "cuStreamBatchMemOp");
+  fetch(stream_memory_operations, "cuStreamBatchMemOp");
   fetch(copy_legacy, "cuMemcpy");
   fetch(copy_per_thread, "cuMemcpy", cudaEnablePerThreadDefaultStream);
 }

@@ -19,8 +19,9 @@ struct EntryPoints {
   PFN_cuCtxPushCurrent_v4000 context_push{};
   PFN_cuCtxPopCurrent_v4000 context_pop{};
   PFN_cuCtxGetId_v12000 context_id{};
+  PFN_cuEventDestroy_v4000 event_destroy{};
   PFN_cuStreamGetCtx_v9020 stream_context{};
-PFN_cuStreamBatchMemOp_v11070 stream_memory_operations{};
+  PFN_cuStreamBatchMemOp_v11070 stream_memory_operations{};
   PFN_cuMemcpy_v4000 copy_legacy{};
   PFN_cuMemcpy_v7000_ptds copy_per_thread{};
 };

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "engine/staging/conveyor.hpp"
+#include "engine/staging/populate.hpp"
 #include "engine/staging/stall.hpp"
 
 namespace xferplan::detail {
-
 
 namespace {
 
@@ -21,24 +21,25 @@ constexpr std::size_t kLargestPieceBytes = 64 * kKiB;
 HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block> slots) {
   // One fault maps 64 KiB of a file, and threads that share those pages queue for a lock.
   const std::size_t step = plan.memory == Memory::file_mapped ? kLargestPieceBytes : 4 * kKiB;
-  const std::size_t piece_bytes = round_up(plan.chunk_bytes / kPiecesInChunk, step);
-  return {
-      .side = &side,
-      .slots = slots,
-      .bytes = plan.bytes,
-      .chunk_bytes = plan.chunk_bytes,
-      .piece_bytes =  std::clamp(piece_bytes, kSmallestPieceBytes, kLargestPieceBytes)};
+  const std::size_t usual_bytes =
+      std::clamp(round_up(plan.chunk_bytes * side.effort() / kPiecesInChunk, step), kSmallestPieceBytes,
+                 kLargestPieceBytes);
+  return {.side = &side,
+          .slots = slots,
+          .bytes = side.stream_bytes(plan),
+          .chunk_bytes = plan.chunk_bytes,
+          .piece_bytes = round_up(usual_bytes / side.effort(), kApart)};
 }
 
 void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
-                  DeviceSide* device) {
+                  DeviceSide* device, StageClock* clock) {
   Lane& lane = seat.lane();
   WorkerPool& workers = seat.workers();
   PieceQueue& pieces = workers.queue(seat.lane_index());
   const auto streams = lane.streams().first(plan.streams);
   const HostWork work = host_work(plan, host, seat.slots());
   Conveyor conveyor(work, plan.direction, lane.moved().first(plan.streams),
-                    lane.draw_tickets(1 + work.chunks()));
+                    lane.draw_tickets(1 + work.chunks()), clock);
 
   const auto submit = [&](std::size_t chunk) {
     const std::size_t stream = chunk % streams.size();
@@ -81,6 +82,18 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
     }
     std::rethrow_exception(pieces.failure());
   }
+}
+
+void stage(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
+           DeviceSide* device, std::span<std::byte> to_populate, StageClock* clock) {
+  if (const std::size_t bytes = to_populate.size(); bytes > 0) {
+    if (clock != nullptr) {
+      clock->note(true, false);
+    }
+    const Block start{.host = to_populate.data()};
+    populate_in_parallel(seat.workers(), seat.lane_index(), plan.threads, {&start, 1}, bytes, bytes);
+  }
+  run_blocking(driver, seat, plan, host, device, clock);
 }
 
 }  // namespace xferplan::detail

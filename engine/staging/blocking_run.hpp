@@ -3,6 +3,7 @@
 #include <xferplan/plan.hpp>
 
 #include "engine/staging/sides.hpp"
+#include "engine/staging/stage_clock.hpp"
 #include "engine/staging/stager.hpp"
 
 namespace xferplan::detail {
@@ -14,6 +15,10 @@ namespace xferplan::detail {
 /// ready, so nothing on the GPU ever waits for the host. Without a device side, it runs the host stage alone.
 /// Whether it returns or throws, nothing touches the caller's memory or the slots afterwards.
 void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
-                  DeviceSide* device);
+                  DeviceSide* device, StageClock* clock = nullptr);
+
+/// run_blocking(), once the plan's threads have faulted in `to_populate`.
+void stage(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
+           DeviceSide* device, std::span<std::byte> to_populate, StageClock* clock = nullptr);
 
 }  // namespace xferplan::detail

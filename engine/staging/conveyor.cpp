@@ -21,7 +21,11 @@ bool Conveyor::advance(PieceQueue& pieces) {
        opened_ < end;) {
     pieces.open(opened_++);
   }
-  return opened_ + copied_ + moved_ != steps_before;
+  const bool changed = opened_ + copied_ + moved_ != steps_before;
+  if (changed) {
+    note_stages();
+  }
+  return changed;
 }
 
 std::size_t Conveyor::releasable() const {

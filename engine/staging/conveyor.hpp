@@ -4,6 +4,7 @@
 
 #include "engine/staging/flags.hpp"
 #include "engine/staging/piece_queue.hpp"
+#include "engine/staging/stage_clock.hpp"
 
 namespace xferplan::detail {
 
@@ -12,8 +13,9 @@ namespace xferplan::detail {
 class Conveyor {
  public:
   /// Chunk k travels in stream k % moved.size(), which then sets that flag to ticket_of(k).
-  Conveyor(const HostWork& work, Direction direction, std::span<const Flag> moved, Ticket first)
-      : work_(work), up_(direction == Direction::up), moved_flags_(moved), first_(first) {}
+  Conveyor(const HostWork& work, Direction direction, std::span<const Flag> moved, Ticket first,
+           StageClock* clock = nullptr)
+      : work_(work), up_(direction == Direction::up), moved_flags_(moved), first_(first), clock_(clock) {}
 
   [[nodiscard]] const HostWork& work() const { return work_; }
   [[nodiscard]] Ticket ticket_of(std::size_t chunk) const { return first_ + 1 + static_cast<Ticket>(chunk); }
@@ -28,7 +30,12 @@ class Conveyor {
   /// How many chunks the link may have been given by now, and how many it has.
   [[nodiscard]] std::size_t releasable() const;
   [[nodiscard]] std::size_t released() const { return released_; }
-  void release(std::size_t chunks) { released_ = chunks; }
+  void release(std::size_t chunks) {
+    released_ = chunks;
+    note_stages();
+  }
+  /// How many chunks the host has finished with.
+  [[nodiscard]] std::size_t copied() const { return copied_; }
 
   [[nodiscard]] bool is_finished() const { return moved_ == chunks_ && copied_ == chunks_; }
   /// Whether no thread holds a piece or can claim one. It opens nothing.
@@ -39,10 +46,17 @@ class Conveyor {
     return moved_flags_[chunk % moved_flags_.size()];
   }
 
+  void note_stages() const {
+    if (clock_ != nullptr) {
+      clock_->note(copied_ < opened_, moved_ < released_);
+    }
+  }
+
   HostWork work_;
   bool up_;
   std::span<const Flag> moved_flags_;
   Ticket first_;
+  StageClock* clock_;
   std::size_t chunks_ = work_.chunks();
 
   // Counts of leading chunks. Up, each chunk is opened, copied, released, moved. Down, it is released,

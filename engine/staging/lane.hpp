@@ -12,7 +12,7 @@ namespace xferplan::detail {
 /// The flags and private streams of one staged copy at a time. Lanes are reused, and their tickets go on.
 class Lane {
  public:
-  static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 1);
+  static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 2);
 
   /// `flags` holds kFlagBytes.
   void attach(const Block& flags) {
@@ -20,6 +20,7 @@ class Lane {
       moved_[stream] = Flag(flags.at(stream * Flag::kBytes));
     }
     unread_ = Flag(flags.at(kMaxStreams * Flag::kBytes));
+    gate_ = Flag(flags.at((kMaxStreams + 1) * Flag::kBytes));
   }
 
   /// Throws Error if streams cannot be had, or cannot write flags.
@@ -42,6 +43,7 @@ class Lane {
     for (const Flag& flag : moved_) {
       flag.set(last_ticket_);
     }
+    gate_.set(last_ticket_);
   }
 
   /// Returns the first of `count` new tickets.
@@ -52,10 +54,13 @@ class Lane {
   }
 
   [[nodiscard]] std::span<const Flag> moved() const { return moved_; }
+  /// What the host sets, and an asynchronous copy waits for.
+  [[nodiscard]] const Flag& gate() const { return gate_; }
   [[nodiscard]] std::span<const StreamHandle> streams() const { return streams_; }
 
  private:
   std::array<Flag, kMaxStreams> moved_;
+  Flag gate_;
   /// What a new stream writes to prove that it can. The write may land late, and would turn a flag back.
   Flag unread_;
   std::vector<StreamHandle> streams_;

@@ -17,22 +17,30 @@ class Populator final : public HostSide {
 
 }  // namespace
 
-void populate_in_parallel(WorkerPool& workers, std::size_t lane, unsigned threads,
-                          std::span<const Block> starts, std::size_t range_bytes, std::size_t bytes) {
-  const Populator populator;
+void begin_populating(PieceQueue& pieces, unsigned threads, std::span<const Block> starts,
+                      std::size_t range_bytes, std::size_t bytes) {
+  // Leaked, because workers may outlive static destructors.
+  static const auto* const populator = new Populator;
   // Threads that fault within one page table queue for its lock, so each takes a table's worth if it can.
   const std::size_t piece_bytes =
       std::min(round_up(divide_up(bytes, threads), kMinSlotBytes), kHugePageBytes);
-  PieceQueue& pieces = workers.queue(lane);
-  pieces.begin({.side = &populator,
+
+  pieces.begin({.side = populator,
                 .slots = starts,
                 .bytes = bytes,
                 .chunk_bytes = range_bytes,
                 .piece_bytes = piece_bytes});
-  const WorkerPool::Shift shift(workers, lane, threads - 1);
+
   for (std::size_t range = 0; range < starts.size(); ++range) {
     pieces.open(range);
   }
+}
+
+void populate_in_parallel(WorkerPool& workers, std::size_t lane, unsigned threads,
+                          std::span<const Block> starts, std::size_t range_bytes, std::size_t bytes) {
+  PieceQueue& pieces = workers.queue(lane);
+  const WorkerPool::Shift shift(workers, lane, threads - 1);
+  begin_populating(pieces, threads, starts, range_bytes, bytes);
   workers.rouse();
   for (std::size_t range = 0; range < starts.size(); ++range) {
     finish_pieces(pieces, [&] { return pieces.is_done(range); });

@@ -6,8 +6,12 @@
 
 namespace xferplan::detail {
 
-/// Faults in memory that is about to be written, on `threads` threads, through a lane that the caller holds.
-/// It spans `bytes` in all: `range_bytes` from each of at most kMaxSlots starts, the last perhaps fewer.
+/// Opens, as one chunk each, ranges that are about to be written, for `threads` threads to fault in. They
+/// span `bytes` in all: `range_bytes` from each of at most kMaxSlots starts, the last perhaps fewer.
+void begin_populating(PieceQueue& pieces, unsigned threads, std::span<const Block> starts,
+                      std::size_t range_bytes, std::size_t bytes);
+
+/// The same to its end, with the caller as one of the threads, through a lane that it holds.
 void populate_in_parallel(WorkerPool& workers, std::size_t lane, unsigned threads,
                           std::span<const Block> starts, std::size_t range_bytes, std::size_t bytes);
 

@@ -98,7 +98,7 @@ void Ring::grow(std::size_t count, std::size_t slot_bytes, const Growth& growth)
                    growth);
     }
   } catch (const std::exception&) {
-    retry_at_ = Clock::now() + kRetryPinningAfter;
+    retry_at_ = Clock::now() + kRetrySetUpAfter;
   }
 }
 

@@ -14,8 +14,9 @@
 
 namespace xferplan::detail {
 
-/// A failed attempt to pin costs a millisecond or so, which every copy should not pay again.
-inline constexpr std::chrono::seconds kRetryPinningAfter{1};
+/// A failed attempt to pin, allocate or load costs a millisecond or so, which every copy should not pay
+/// again.
+inline constexpr std::chrono::seconds kRetrySetUpAfter{1};
 
 /// Bounded pinned memory, pinned a segment at a time as copies need it, and lent in slots.
 /// No byte is in two leases. Giving slots back never waits for a CUDA call. Safe from many threads.
@@ -37,6 +38,8 @@ class Ring : Immovable {
     }
 
     [[nodiscard]] std::span<const Block> slots() const { return slots_; }
+    /// A null block if there is none.
+    [[nodiscard]] Block first() const { return slots_.empty() ? Block{} : slots_.front(); }
     [[nodiscard]] std::size_t slot_bytes() const { return slot_bytes_; }
 
    private:

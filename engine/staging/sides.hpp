@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <xferplan/plan.hpp>
 
 #include "engine/driver_scopes.hpp"
@@ -19,6 +20,10 @@ class HostSide : Immovable {
   virtual ~HostSide() = default;
   /// Fills `packed` with bytes [offset, offset + bytes) for an upload; drains it for a download.
   virtual void move(std::size_t offset, std::size_t bytes, std::byte* packed) const = 0;
+  /// Gaps or padding may make it longer than the copy.
+  [[nodiscard]] virtual std::size_t stream_bytes(const Plan& plan) const { return plan.bytes; }
+  /// Roughly how many times longer a byte takes than in a contiguous copy.
+  [[nodiscard]] virtual std::size_t effort() const { return 1; }
 };
 
 /// How a chunk passes between a slot and device memory. Runs on the submitting thread.
@@ -28,39 +33,32 @@ class DeviceSide : Immovable {
   virtual void queue(std::size_t offset, std::size_t bytes, const Block& slot, StreamHandle stream) = 0;
 };
 
-/// Copies between the caller's memory and a slot, in a plan's direction and with its stores.
-class RunMover {
- public:
-  explicit RunMover(const Plan& plan)
-      : up_(plan.direction == Direction::up), copy_(loop_for(plan.store)) {}
-
-  void operator()(std::byte* host, std::byte* packed, std::size_t bytes) const {
-    up_ ? copy_(packed, host, bytes) : copy_(host, packed, bytes);
-  }
-
- private:
-  [[nodiscard]] CopyLoop loop_for(Store store) const {
-    const NamedLoop& widest = streaming_loops().front();
-    if (store == Store::demoting) {
-      return up_ ? widest.copy_demoting_destination : widest.copy_demoting_source;
-    }
-    return store == Store::streaming ? widest.copy : copy_cached;
-  }
-
-  bool up_;
-  CopyLoop copy_;
+struct Sides {
+  std::unique_ptr<HostSide> host;
+  std::unique_ptr<DeviceSide> device;
 };
+
+/// The loop that copies between the caller's memory and a slot, in a plan's direction and with its stores.
+inline CopyLoop copy_loop_for(const Plan& plan) {
+  const NamedLoop& widest = streaming_loops().front();
+  if (plan.store == Store::demoting) {
+    return plan.direction == Direction::up ? widest.copy_demoting_destination : widest.copy_demoting_source;
+  }
+  return plan.store == Store::streaming ? widest.copy : copy_cached;
+}
 
 class ContiguousHost final : public HostSide {
  public:
-  ContiguousHost(const Plan& plan, std::byte* memory) : move_run_(plan), memory_(memory) {}
+  ContiguousHost(const Plan& plan, std::byte* memory)
+      : up_(plan.direction == Direction::up), copy_(copy_loop_for(plan)), memory_(memory) {}
 
   void move(std::size_t offset, std::size_t bytes, std::byte* packed) const override {
-    move_run_(memory_ + offset, packed, bytes);
+    up_ ? copy_(packed, memory_ + offset, bytes) : copy_(memory_ + offset, packed, bytes);
   }
 
  private:
-  RunMover move_run_;
+  bool up_;
+  CopyLoop copy_;
   std::byte* memory_;
 };
 

@@ -38,7 +38,7 @@ bool Stager::attach_flags() {
       }
       has_flags_ = true;
     } catch (const std::exception&) {
-      retry_at_ = Clock::now() + kRetryPinningAfter;
+      retry_at_ = Clock::now() + kRetrySetUpAfter;
     }
   }
   return has_flags_;
@@ -87,8 +87,8 @@ Ring::Growth Stager::growth(const Seat& seat, unsigned threads, Clock::time_poin
 
 Ring::Lease Stager::take_slots(Plan& plan, const Ring::Growth& growth) {
   // Half of what is left, so that there is some for whoever comes next.
-  const std::size_t share = std::min((ring_.unlent_bytes() + kFlagsBytes) / 2,
-                                     plan.slots * round_up(plan.chunk_bytes, kMinSlotBytes));
+  const std::size_t share =
+      std::min(unlent_bytes() / 2, plan.slots * round_up(plan.chunk_bytes, kMinSlotBytes));
   for (std::size_t chunk_bytes = plan.chunk_bytes;; chunk_bytes = round_up(chunk_bytes / 2, kMinSlotBytes)) {
     const bool smallest = chunk_bytes <= kMinSlotBytes;
     const std::size_t count =
@@ -125,6 +125,14 @@ std::unique_ptr<Stager::Seat> Stager::reserve(Plan& plan) {
   }
   seat->slots_ = take_slots(plan, growth(*seat, plan.threads, deadline));
   return seat->slots().empty() ? nullptr : std::move(seat);
+}
+
+Ring::Lease Stager::take_block(std::size_t bytes) {
+  if (bytes == 0) {
+    return {};
+  }
+  ring_.grow(1, bytes, {});
+  return ring_.take(1, 1, bytes);
 }
 
 void Stager::release() noexcept {

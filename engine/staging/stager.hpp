@@ -35,6 +35,7 @@ class Stager : Immovable {
     [[nodiscard]] Lane& lane() const { return stager_.lanes_[lane_]; }
     [[nodiscard]] std::span<const Block> slots() const { return slots_.slots(); }
     [[nodiscard]] WorkerPool& workers() const { return stager_.workers_; }
+    [[nodiscard]] Ring::Lease give_up_slots() { return std::move(slots_); }
 
    private:
     friend class Stager;
@@ -51,6 +52,14 @@ class Stager : Immovable {
   /// Cuts a staged plan to the slots and threads that can be had now, and notes that in its fallback.
   /// Null if no slots can be had.
   [[nodiscard]] std::unique_ptr<Seat> reserve(Plan& plan);
+  /// A seat without slots, or null.
+  [[nodiscard]] std::unique_ptr<Seat> take_seat(unsigned streams);
+  /// One slot of at most kMaxChunkBytes. None if that is 0, or cannot be had.
+  [[nodiscard]] Ring::Lease take_block(std::size_t bytes);
+
+  [[nodiscard]] const Budget& budget() const { return budget_; }
+  /// With the flags counted in, so that shares of the limit come out round.
+  [[nodiscard]] std::size_t unlent_bytes() const { return ring_.unlent_bytes() + kFlagsBytes; }
 
   [[nodiscard]] std::size_t pinned_bytes() const {
     return ring_.pinned_bytes() + (has_flags_ ? kFlagsBytes : 0);
@@ -64,8 +73,7 @@ class Stager : Immovable {
   static constexpr std::size_t kFlagsBytes = kMinSlotBytes;
 
   [[nodiscard]] bool attach_flags();
-  /// A seat without slots.
-  [[nodiscard]] std::unique_ptr<Seat> take_seat(unsigned streams);
+
   [[nodiscard]] static Ring::Growth growth(const Seat& seat, unsigned threads, Clock::time_point deadline);
   [[nodiscard]] Ring::Lease take_slots(Plan& plan, const Ring::Growth& growth);
 

@@ -15,6 +15,10 @@ namespace {
 /// Spins between looks at the clock and offers of the core: a few microseconds.
 constexpr unsigned kSpinsBetweenYields = 64;
 
+/// A stream cannot wake a thread, so one worker looks this often for a stream that has reached its copy.
+/// That takes a few percent of one core.
+constexpr std::chrono::microseconds kNap{200};
+
 constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
 
 /// Blocks the application's signals in this thread and the threads that it starts. Returns the old mask.
@@ -33,12 +37,13 @@ sigset_t block_signals() {
 
 WorkerPool::WorkerPool(unsigned threads, std::vector<int> cpus) : threads_(threads), cpus_(std::move(cpus)) {}
 
-WorkerPool::~WorkerPool() {
+void WorkerPool::stop() noexcept {
   stopping_ = true;
   for (unsigned worker = 0; worker < workers_.size(); ++worker) {
     wake_one(bit(worker));
     workers_[worker].join();
   }
+  workers_.clear();
 }
 
 unsigned WorkerPool::start(unsigned count) noexcept {
@@ -57,15 +62,15 @@ unsigned WorkerPool::start(unsigned count) noexcept {
   return std::min(count, started_.load());
 }
 
-WorkerPool::Shift::Shift(WorkerPool& pool, std::size_t lane, unsigned helpers)
-    : pool_(pool), lane_(lane), helpers_(helpers) {
+WorkerPool::Shift::Shift(WorkerPool& pool, std::size_t lane, unsigned helpers, bool caller_copies)
+    : pool_(pool), lane_(lane), helpers_(helpers), callers_(caller_copies ? 1 : 0) {
   pool.open_lanes_ |= 1U << lane;
   pool.helpers_asked_ += helpers;
-  ++pool.callers_;
+  pool.callers_ += callers_;
 }
 
 WorkerPool::Shift::~Shift() {
-  --pool_.callers_;
+  pool_.callers_ -= callers_;
   pool_.helpers_asked_ -= helpers_;
   pool_.open_lanes_ &= ~(1U << lane_);
 }
@@ -73,7 +78,8 @@ WorkerPool::Shift::~Shift() {
 std::uint64_t WorkerPool::wanted() const {
   // Callers copy too, and each takes a CPU.
   const unsigned spare = threads_ - std::clamp(callers_.load(), 1U, threads_);
-  return bit(std::min({helpers_asked_.load(), spare, started_.load()})) - 1;
+  return (bit(std::min({helpers_asked_.load(), spare, started_.load()})) - 1) |
+         (watched_lanes_ != 0 ? bit(0) : 0);
 }
 
 void WorkerPool::wake_one(std::uint64_t among) {
@@ -89,6 +95,12 @@ void WorkerPool::wake_one(std::uint64_t among) {
     }
     beds_[worker].alarm.notify_one();
   }
+}
+
+void WorkerPool::watch(std::size_t lane, Duty& duty) {
+  duties_[lane] = &duty;
+  watched_lanes_ |= 1U << lane;
+  wake_one(bit(0));
 }
 
 void WorkerPool::rouse() {
@@ -110,6 +122,9 @@ void WorkerPool::muster(unsigned count) {
 
 bool WorkerPool::serve() {
   bool worked = false;
+  for (std::uint32_t lanes = watched_lanes_; lanes != 0; lanes &= lanes - 1) {
+    worked = duties_[static_cast<std::size_t>(std::countr_zero(lanes))].load()->attend() || worked;
+  }
   for (std::uint32_t lanes = open_lanes_; lanes != 0; lanes &= lanes - 1) {
     PieceQueue& pieces = queues_[static_cast<std::size_t>(std::countr_zero(lanes))];
     if (pieces.has_piece()) {
@@ -124,11 +139,17 @@ bool WorkerPool::serve() {
   return worked;
 }
 
-void WorkerPool::sleep(unsigned worker) {
+bool WorkerPool::sleep(unsigned worker) {
   Bed& bed = beds_[worker];
   std::unique_lock lock(bed.mutex);
   asleep_ |= bit(worker);
-  bed.alarm.wait(lock, [&] { return (asleep_ & bit(worker)) == 0 || stopping_; });
+  const auto is_woken = [&] { return (asleep_ & bit(worker)) == 0 || stopping_; };
+  if (worker != 0 || watched_lanes_ == 0) {
+    bed.alarm.wait(lock, is_woken);
+    return true;
+  }
+  bed.alarm.wait_for(lock, kNap, is_woken);
+  return (asleep_.fetch_and(~bit(worker)) & bit(worker)) == 0;
 }
 
 void WorkerPool::run(unsigned worker) {
@@ -146,8 +167,7 @@ void WorkerPool::run(unsigned worker) {
       idle_since = Clock::now();
     } else if (Clock::now() - idle_since < kLinger) {
       std::this_thread::yield();
-    } else {
-      sleep(worker);
+    } else if (sleep(worker)) {
       for (std::uint64_t rest = mustered_.exchange(0); rest != 0; rest &= rest - 1) {
         wake_one(bit(static_cast<unsigned>(std::countr_zero(rest))));
       }

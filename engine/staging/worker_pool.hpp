@@ -20,13 +20,24 @@ inline constexpr std::chrono::microseconds kLinger{500};
 /// Staged copies that can run at once. Those in use are bits of one word.
 inline constexpr std::size_t kLanes = 32;
 
+/// Work that has no caller to drive it.
+class Duty : Immovable {
+ public:
+  virtual ~Duty() = default;
+  /// Does what can be done without waiting, from any worker at any time. True if that was anything.
+  virtual bool attend() noexcept = 0;
+};
+
 /// Threads that move pieces for every copy in progress, a piece from each in turn.
 /// They never call CUDA and never wait for one copy, so no copy can hold up another.
 class WorkerPool : Immovable {
  public:
   /// `threads` counts callers too. Workers keep to `cpus`.
   WorkerPool(unsigned threads, std::vector<int> cpus);
-  ~WorkerPool();
+  ~WorkerPool() { stop(); }
+
+  /// Ends the workers for good.
+  void stop() noexcept;
 
   /// Starts workers until there are `count`. Returns how many of those exist.
   unsigned start(unsigned count) noexcept;
@@ -36,14 +47,20 @@ class WorkerPool : Immovable {
   /// Puts a lane before the workers while it lives.
   class Shift : Immovable {
    public:
-    Shift(WorkerPool& pool, std::size_t lane, unsigned helpers);
+    Shift(WorkerPool& pool, std::size_t lane, unsigned helpers, bool caller_copies = true);
     ~Shift();
 
    private:
     WorkerPool& pool_;
     std::size_t lane_;
     unsigned helpers_;
+    unsigned callers_;
   };
+
+  /// Has workers attend to the duty until unwatch(), and perhaps a few times after. While it has nothing to
+  /// do, one of them looks now and then and the rest sleep. At least one must have been started.
+  void watch(std::size_t lane, Duty& duty);
+  void unwatch(std::size_t lane) { watched_lanes_ &= ~(1U << lane); }
 
   /// Makes sure that some wanted worker is awake. That one wakes the rest, which spares the caller's time.
   void rouse();
@@ -63,18 +80,21 @@ class WorkerPool : Immovable {
   [[nodiscard]] std::uint64_t wanted() const;
   void wake_one(std::uint64_t among);
   bool serve();
-  void sleep(unsigned worker);
+  /// False if it was only a nap, and nobody woke the worker.
+  bool sleep(unsigned worker);
   void run(unsigned worker);
 
   const unsigned threads_;
   const std::vector<int> cpus_;
   std::array<PieceQueue, kLanes> queues_;
   std::array<Bed, kMaxThreads> beds_;
+  std::array<std::atomic<Duty*>, kLanes> duties_{};
 
   std::mutex starting_;
   std::vector<std::thread> workers_;
 
   alignas(kApart) std::atomic<std::uint32_t> open_lanes_{0};
+  std::atomic<std::uint32_t> watched_lanes_{0};
   std::atomic<unsigned> helpers_asked_{0};
   std::atomic<unsigned> callers_{0};
   std::atomic<unsigned> started_{0};

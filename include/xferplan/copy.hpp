@@ -20,6 +20,10 @@ struct Options {
   std::uint64_t reuse = 1;
   /// Lets the planner pin the host buffer for the call. No other thread may copy those pages meanwhile.
   bool allow_register = false;
+  /// Rules out the routes that launch a kernel, which waits while the GPU is full.
+  bool copy_engines_only = false;
+  /// Fills in Plan::timing. A timed blocking copy is always complete on return.
+  bool timed = false;
 };
 
 /// Stands in for cudaMemcpy(dst, src, bytes, cudaMemcpyDefault), after the stream's earlier work, and

@@ -11,6 +11,8 @@ struct Limits {
   std::optional<unsigned> max_threads = std::nullopt;
   /// 64 MiB by default. With 0, nothing is pinned.
   std::optional<std::size_t> max_pinned_bytes = std::nullopt;
+  /// Device memory through which kernels scatter and gather shapes. 32 MiB by default.
+  std::optional<std::size_t> max_scratch_bytes = std::nullopt;
 };
 
 }  // namespace xferplan

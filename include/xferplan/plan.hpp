@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,15 @@ enum class Route : std::uint8_t {
   direct,      ///< CUDA's own call.
   staged,      ///< Threads move the bytes through a pinned ring while the link carries earlier chunks.
   registered,  ///< Pins the caller's pages for the length of the call.
+  kernel,      ///< A kernel reads and writes pinned or device memory where it lies.
+  gaps,        ///< Staged, with the gaps between the source's rows carried over the link too.
+};
+
+/// How a staged shape gets between the ring and its place on the device.
+enum class Scatter : std::uint8_t {
+  copy_engine,
+  in_place,  ///< A kernel reads or writes the ring.
+  scratch,   ///< The copy engine moves whole chunks through device memory, and a kernel does the rest.
 };
 
 /// How host threads write.
@@ -28,9 +38,21 @@ enum class Fallback : std::uint8_t {
   none,
   disabled,         ///< XFERPLAN_DISABLE is set.
   capture,          ///< The stream is being captured into a graph.
-  foreign_context,  ///< The memory belongs to another GPU or CUDA context than the Context's.
+  foreign_context,  ///< The memory or stream belongs to another GPU or CUDA context than the Context's.
   pinned_memory,    ///< The ring is busy, still growing or at its limit, or pinning failed.
   threads,          ///< Workers could not be started.
+  device_memory,    ///< No scratch memory could be had.
+  kernels,          ///< Kernels cannot run on this GPU, or cannot reach the memory.
+};
+
+/// Where a copy's time went.
+struct Timing {
+  double waiting_seconds = 0;  ///< For the stream's earlier work, which is no part of the copy.
+  double copy_seconds = 0;     ///< From then to the copy's end: what Plan::predicted_seconds predicts.
+  /// How much of that each stage had work. They overlap. Within CUDA's own call, any stage in use counts as
+  /// busy throughout.
+  double host_seconds = 0;
+  double link_seconds = 0;
 };
 
 /// A route, its settings and its predicted cost. Plain data: change it and pass it as Options::plan.
@@ -45,6 +67,7 @@ struct Plan {
   unsigned streams = 1;
   unsigned threads = 1;  ///< Threads that copy on the host, the caller's included.
   Store store = Store::cached;
+  Scatter scatter = Scatter::copy_engine;
 
   /// Through completion. Both are 0 for copies that the profile does not cover: host to host, and managed.
   double predicted_seconds = 0;
@@ -59,10 +82,15 @@ struct Plan {
   /// False if the copy was too small for any other route to win, and went to CUDA without a look at its
   /// pointers. Then only `bytes`, `route` and `chunk_bytes` say anything.
   bool examined = true;
+  /// An asynchronous call was past what can be queued, and may have waited for the stream.
+  bool may_block = false;
+  /// Measured on request: see Options::timed.
+  std::optional<Timing> timing = std::nullopt;
 };
 
 [[nodiscard]] XFERPLAN_API std::string_view to_string(Route route) noexcept;
 [[nodiscard]] XFERPLAN_API std::string_view to_string(Store store) noexcept;
+[[nodiscard]] XFERPLAN_API std::string_view to_string(Scatter scatter) noexcept;
 [[nodiscard]] XFERPLAN_API std::string_view to_string(Fallback fallback) noexcept;
 /// One line for people. Its wording may change.
 [[nodiscard]] XFERPLAN_API std::string to_string(const Plan& plan);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,17 +29,33 @@ struct Explanation {
   std::vector<Candidate> losers;  ///< Fastest first.
 };
 
+/// How kernels use a buffer.
+struct KernelAccess {
+  double fraction = 1;       ///< How much of it one pass touches, in long runs.
+  std::uint64_t passes = 1;  ///< How many passes there are.
+};
+
+/// The two ways to let kernels at a host buffer. Both times include the kernels' accesses.
+struct MapAdvice {
+  double map_seconds = 0;   ///< Pin it, unless it is pinned, and work on it in place.
+  double copy_seconds = 0;  ///< Copy all of it once, and work on the device's copy.
+  bool map = false;         ///< Whether mapping is the faster.
+};
+
 /// Plans for a profile's machine. Needs no GPU, reads no environment, and is safe from many threads.
 class XFERPLAN_API Planner {
  public:
   /// Throws Error: invalid_argument.
   explicit Planner(Profile profile, const Limits& limits = {});
 
-  /// Allocates nothing. Throws Error: out_of_range, past 256 TiB.
+  /// Allocates nothing. Throws Error: invalid_argument for a bad shape, out_of_range past 256 TiB.
   [[nodiscard]] Plan plan(const Request& request) const;
 
   /// The same choice, with what lost and why.
   [[nodiscard]] Explanation explain(const Request& request) const;
+
+  /// For kernels that read the request's buffer, if it goes up, or that write it. Throws Error.
+  [[nodiscard]] MapAdvice map_or_copy(const Request& request, const KernelAccess& access) const;
 
   [[nodiscard]] const Profile& profile() const noexcept;
 

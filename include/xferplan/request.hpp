@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include <xferplan/export.hpp>
+#include <xferplan/shape.hpp>
 
 namespace xferplan {
 
@@ -35,6 +36,9 @@ struct Request {
   bool allow_register = false;
   /// The copy follows a pause, so the workers must be woken first.
   bool after_idle = false;
+  /// Rules out the routes that launch a kernel, which waits while the GPU is full.
+  bool copy_engines_only = false;
+  Shape shape = {};
 };
 
 [[nodiscard]] XFERPLAN_API std::string_view to_string(Direction direction) noexcept;

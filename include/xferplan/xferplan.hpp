@@ -1,8 +1,10 @@
 #pragma once
 
+#include <xferplan/async.hpp>
 #include <xferplan/calibrate.hpp>
 #include <xferplan/context.hpp>
 #include <xferplan/copy.hpp>
+#include <xferplan/copy_shapes.hpp>
 #include <xferplan/error.hpp>
 #include <xferplan/limits.hpp>
 #include <xferplan/pin.hpp>
@@ -10,4 +12,5 @@
 #include <xferplan/planner.hpp>
 #include <xferplan/profile.hpp>
 #include <xferplan/request.hpp>
+#include <xferplan/shape.hpp>
 #include <xferplan/stream.hpp>

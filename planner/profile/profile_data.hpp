@@ -11,6 +11,7 @@
 #include <xferplan/request.hpp>
 
 #include "planner/curve.hpp"
+#include "planner/names.hpp"
 
 namespace xferplan::detail {
 
@@ -25,7 +26,30 @@ struct Machine {
 };
 
 /// What a curve measures. docs/profile.md defines each.
-enum class Path : std::uint8_t { cuda, both_ways, chunk, submit, host, staging, wake, pin };
+enum class Path : std::uint8_t {
+  cuda,
+  both_ways,
+  chunk,
+  submit,
+  host,
+  staging,
+  wake,
+  pin,
+  rows,
+  batch,
+  mapped,
+  kernel,
+  batch_kernel,
+  scatter,
+  pack
+};
+
+/// How runs lie: end to end, a width apart, or a page apart; and whether at odd addresses.
+enum class Layout : std::uint8_t { dense, near, far, near_unaligned, far_unaligned };
+
+template <>
+inline constexpr auto kNames<Layout> =
+    std::to_array<std::string_view>({"dense", "near", "far", "near-unaligned", "far-unaligned"});
 
 /// Names one curve. Fields that its path does not use keep their defaults.
 struct CurveKey {
@@ -35,6 +59,7 @@ struct CurveKey {
   Store store = Store::cached;
   unsigned threads = 1;
   unsigned streams = 1;
+  Layout layout = Layout::dense;
 
   auto operator<=>(const CurveKey&) const = default;
 };
@@ -48,6 +73,7 @@ struct PathInfo {
   bool store = false;
   bool threads = false;
   bool streams = false;
+  bool layout = false;
 };
 
 /// In the order of Path.
@@ -65,6 +91,13 @@ inline constexpr auto kPaths = std::to_array<PathInfo>({
      .threads = true},
     {.path = Path::wake, .name = "wake", .direction = true},
     {.path = Path::pin, .name = "pin", .memory = true},
+    {.path = Path::rows, .name = "rows", .direction = true, .memory = true, .layout = true},
+    {.path = Path::batch, .name = "batch", .direction = true, .memory = true, .layout = true},
+    {.path = Path::mapped, .name = "mapped", .direction = true},
+    {.path = Path::kernel, .name = "kernel", .direction = true, .layout = true},
+    {.path = Path::batch_kernel, .name = "batch_kernel", .direction = true, .layout = true},
+    {.path = Path::scatter, .name = "scatter", .direction = true, .layout = true},
+    {.path = Path::pack, .name = "pack", .direction = true, .threads = true, .layout = true},
 });
 
 struct ProfileData {

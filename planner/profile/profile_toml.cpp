@@ -55,6 +55,7 @@ void for_each_key_field(Key& key, const Visit& visit) {
   if (path.store) visit("store", key.store);
   if (path.threads) visit("threads", key.threads, kMaxKeyThreads);
   if (path.streams) visit("streams", key.streams, kMaxKeyStreams);
+  if (path.layout) visit("layout", key.layout);
 }
 
 // Reading.

@@ -1,4 +1,8 @@
+#include <algorithm>
+
 #include "planner/routes/route.hpp"
+#include "planner/shape/boxes.hpp"
+#include "planner/shape/packing.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -11,32 +15,65 @@ const Curve* curve_for(const Costs& costs, const Request& request) {
                                          : costs.device;
 }
 
-const char* refuses(const Request& /*request*/) { return nullptr; }
-
-double predict(const Costs& costs, const Request& request, const Plan& /*plan*/) {
-  return request.bytes == 0 ? 0 : seconds_or_zero(curve_for(costs, request), request.bytes);
+/// What a shape's rows and calls take, beyond the latency of one.
+std::optional<Cost> shape_cost(const Costs& costs, const Task& task, const Curve& contiguous) {
+  const ShapeCosts& shapes = costs.shapes(task.direction);
+  const std::size_t pinned = task.memory == Memory::pinned ? 1 : 0;
+  if (task.form == Form::batch) {
+    return shapes.batch[pinned].cost(task.batch);
+  }
+  const Boxes boxes = as_boxes(task.strided);
+  const std::size_t pitch = magnitude(stride_of(boxes.rows, host_side_of(task.direction)));
+  std::optional<Cost> cost = shapes.rows[pinned].cost(Runs{task.strided.runs(), task.strided.width, pitch});
+  if (cost) {
+    // Only a download into unpinned memory waits for each call to finish.
+    const bool waits = task.direction == Direction::down && pinned == 0;
+    const double each_call = waits ? contiguous.seconds(1) : costs.link(Direction::up).call_seconds();
+    cost->seconds = std::max(cost->seconds, static_cast<double>(boxes.places.runs() - 1) * each_call);
+  }
+  return cost;
 }
 
-std::optional<Estimate> propose(const Basis& basis, const Request& request) {
-  const Curve* curve = curve_for(basis.costs, request);
-  Estimate estimate{plan_for(request, Route::direct), curve != nullptr ? curve->error : 0};
-  estimate.plan.chunk_bytes = request.bytes;
-  estimate.plan.predicted_seconds = predict(basis.costs, request, estimate.plan);
+Cost cost_of(const Costs& costs, const Task& task) {
+  const Curve* curve = curve_for(costs, task);
+  if (curve == nullptr || task.bytes == 0) {
+    return {};
+  }
+  const Cost whole{curve->seconds(task.bytes), curve->error};
+  const std::optional<Cost> parts =
+      task.form == Form::contiguous ? std::nullopt : shape_cost(costs, task, *curve);
+  return parts ? Cost{std::max(whole.seconds, curve->seconds(1) + parts->seconds), parts->error} : whole;
+}
+
+const char* refuses(const Task& /*task*/) { return nullptr; }
+
+double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
+  return cost_of(costs, task).seconds;
+}
+
+std::optional<Estimate> propose(const Basis& basis, const Task& task) {
+  const Cost cost = cost_of(basis.costs, task);
+  Estimate estimate{plan_for(task, Route::direct), cost.error};
+  estimate.plan.chunk_bytes = task.bytes;
+  estimate.plan.predicted_seconds = cost.seconds;
   return estimate;
 }
 
-std::string bottleneck(const Costs& costs, const Request& request, const Plan& plan) {
-  const Curve* curve = curve_for(costs, request);
+std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
+  const Curve* curve = curve_for(costs, task);
   if (curve == nullptr) {
-    return "unknown: the profile does not cover this kind of copy";
+    return kNotCovered;
   }
   if (plan.predicted_seconds < 2 * curve->seconds(1)) {
     return "the latency of one call";
   }
-  if (request.direction == Direction::device) {
+  if (plan.predicted_seconds > 2 * curve->seconds(task.bytes)) {
+    return "what CUDA spends on each row or piece";
+  }
+  if (task.direction == Direction::device) {
     return "the GPU's memory";
   }
-  return request.memory == Memory::pinned ? "the link" : "the driver's own staging, on one thread";
+  return task.memory == Memory::pinned ? "the link" : "the driver's own staging, on one thread";
 }
 
 }  // namespace

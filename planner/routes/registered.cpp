@@ -3,31 +3,31 @@
 namespace xferplan::detail {
 namespace {
 
-const char* refuses(const Request& request) {
-  return crosses_link(request.direction) && is_unpinned(request.memory)
+const char* refuses(const Task& task) {
+  return crosses_link(task.direction) && is_unpinned(task.memory) && task.form == Form::contiguous
              ? nullptr
-             : "it needs unpinned host memory on one side and device memory on the other";
+             : "it needs one block of unpinned host memory on one side and device memory on the other";
 }
 
-double predict(const Costs& costs, const Request& request, const Plan& /*plan*/) {
-  const LinkCosts& link = costs.link(request.direction);
-  const Curve* pin = link.of(request.memory).pin;
-  return pin != nullptr ? pin->seconds(request.bytes) + link.pinned().seconds(request.bytes) : 0;
+double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
+  const LinkCosts& link = costs.link(task.direction);
+  const Curve* pin = link.of(task.memory).pin;
+  return pin != nullptr ? pin->seconds(task.bytes) + link.pinned().seconds(task.bytes) : 0;
 }
 
-std::optional<Estimate> propose(const Basis& basis, const Request& request) {
-  const Curve* pin = basis.costs.link(request.direction).of(request.memory).pin;
-  if (!request.allow_register || pin == nullptr || basis.costs.borrowed) {
+std::optional<Estimate> propose(const Basis& basis, const Task& task) {
+  const Curve* pin = basis.costs.link(task.direction).of(task.memory).pin;
+  if (!task.allow_register || pin == nullptr || basis.costs.borrowed) {
     return std::nullopt;
   }
-  Estimate estimate{plan_for(request, Route::registered), pin->error};
-  estimate.plan.chunk_bytes = request.bytes;
-  estimate.plan.predicted_seconds = predict(basis.costs, request, estimate.plan);
+  Estimate estimate{plan_for(task, Route::registered), pin->error};
+  estimate.plan.chunk_bytes = task.bytes;
+  estimate.plan.predicted_seconds = predict(basis.costs, task, estimate.plan);
   return estimate;
 }
 
-std::string bottleneck(const Costs& costs, const Request& request, const Plan& plan) {
-  const double link_seconds = costs.link(request.direction).pinned().seconds(request.bytes);
+std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
+  const double link_seconds = costs.link(task.direction).pinned().seconds(task.bytes);
   return 2 * link_seconds > plan.predicted_seconds ? "the link" : "pinning and unpinning the pages";
 }
 

@@ -1,16 +1,15 @@
 #pragma once
 
 #include <array>
-#include <atomic>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <xferplan/plan.hpp>
-#include <xferplan/request.hpp>
 
 #include "planner/costs.hpp"
+#include "planner/staging_search.hpp"
+#include "planner/task.hpp"
 
 namespace xferplan::detail {
 
@@ -20,45 +19,58 @@ struct Estimate {
   double error = 0;
 };
 
-/// The staged route's best settings by class of request, filled as classes are met. A search takes
-/// microseconds; racing threads store the same answer.
-struct SettingsMemo {
-  /// Four to an octave, up to the size past which nothing changes.
-  static constexpr std::size_t kSizeClasses = std::size_t{4} * 33;
-  /// By idleness, direction, memory and size class. 0 until searched.
-  std::array<std::atomic<std::uint32_t>, kMeasuredMemories * kSizeClasses * 2 * 2> entries{};
-};
-
 /// What routes plan from.
 struct Basis {
   Costs costs;
-  mutable SettingsMemo memo{};
+  SettingsMemo memo{};
 };
 
 /// One way to move bytes. It describes and costs; the engine executes.
 struct RouteInfo {
   Route route;
-  /// Why it cannot move such a request's bytes at all, or null if it can.
-  const char* (*refuses)(const Request&);
-  /// Its best settings. Empty if the budget, the request or the profile rules it out.
-  std::optional<Estimate> (*propose)(const Basis&, const Request&);
+  /// Why it cannot move such a task's bytes at all, or null if it can.
+  const char* (*refuses)(const Task&);
+  /// Its best settings. Empty if the budget, the task or the profile rules it out.
+  std::optional<Estimate> (*propose)(const Basis&, const Task&);
   /// The time of the given settings, or 0 if the profile does not cover them.
-  double (*predict)(const Costs&, const Request&, const Plan&);
-  std::string (*bottleneck)(const Costs&, const Request&, const Plan&);
+  double (*predict)(const Costs&, const Task&, const Plan&);
+  std::string (*bottleneck)(const Costs&, const Task&, const Plan&);
 };
 
 extern const RouteInfo kDirectRoute;
 extern const RouteInfo kStagedRoute;
 extern const RouteInfo kRegisteredRoute;
+extern const RouteInfo kKernelRoute;
+extern const RouteInfo kGapsRoute;
 
 /// In the order of Route.
-inline constexpr std::array kRoutes{&kDirectRoute, &kStagedRoute, &kRegisteredRoute};
+inline constexpr std::array kRoutes{&kDirectRoute, &kStagedRoute, &kRegisteredRoute, &kKernelRoute,
+                                    &kGapsRoute};
 
-/// The best staged plan of every crew, as the search saw them.
-[[nodiscard]] std::vector<Estimate> staged_candidates(const Costs& costs, const Request& request);
+inline constexpr const char* kNotCovered = "unknown: the profile does not cover this kind of copy";
 
+constexpr bool uses_ring(Route route) { return route == Route::staged || route == Route::gaps; }
+
+constexpr bool uses_kernels(const Plan& plan) {
+  return plan.route == Route::kernel || (uses_ring(plan.route) && plan.scatter != Scatter::copy_engine);
+}
+
+/// For Scatter::scratch: a chunk for each stream.
+constexpr std::size_t scratch_bytes(const Plan& plan) {
+  return plan.streams * round_up(plan.chunk_bytes, kMinSlotBytes);
+}
+
+constexpr bool must_stage(const Task& task) {
+  return task.asynchronous && crosses_link(task.direction) && is_unpinned(task.memory);
+}
+
+// For the routes that use the ring.
+
+[[nodiscard]] std::optional<Estimate> propose_through_ring(const Basis& basis, const Task& task, Route route);
+/// The plans that the search compares: every crew's for a contiguous copy, every scatter's for a shape.
+[[nodiscard]] std::vector<Estimate> ring_candidates(const Basis& basis, const Task& task, Route route);
 /// The plan with the threads and stores that best suit its chunks and slots, and no more threads than it has.
-[[nodiscard]] Plan with_best_crew(const Costs& costs, const Request& request, Plan plan);
+[[nodiscard]] Plan with_best_crew(const Costs& costs, const Task& task, Plan plan);
 
 inline Plan plan_for(const Request& request, Route route) {
   return {.bytes = request.bytes, .direction = request.direction, .memory = request.memory, .route = route};

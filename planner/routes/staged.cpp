@@ -1,147 +1,147 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "planner/routes/route.hpp"
+#include "planner/shape/staged_load.hpp"
 #include "planner/size_text.hpp"
-#include "planner/staging_model.hpp"
 
 namespace xferplan::detail {
 namespace {
 
 /// On an unmeasured machine, stage only what outlasts any likely cost of waking threads.
 constexpr std::size_t kSmallestBorrowedBytes = 4 * kMiB;
+/// A kernel waits when the GPU is full, and scratch memory is the application's: each must gain this much.
+constexpr double kScatterHurdle = 0.05;
 
-/// The outcome of a search, small enough for one atomic word.
-struct Settings {
-  std::uint16_t crew = 0;
-  std::uint8_t chunk_shift = 0;
-  std::uint8_t streams = 0;
-};
-/// Marks a search that found nothing.
-constexpr Settings kNoSettings{.crew = 1};
-
-const std::vector<Crew>& crews_for(const Costs& costs, const Request& request) {
-  return costs.link(request.direction).of(request.memory).crews;
+Chunking chunking_of(const Plan& plan, const StagedLoad& load) {
+  return {std::min(plan.chunk_bytes, load.stream().bytes), plan.slots, plan.streams};
 }
 
-Chunking chunking_of(const Plan& plan) {
-  return {std::min(plan.chunk_bytes, plan.bytes), plan.slots, plan.streams};
+StagedCost cost_with(const Costs& costs, const StagedLoad& load, const Crew& crew, const Chunking& chunking) {
+  return staged_cost(costs.link(load.stream().direction), crew, load.stream().bytes, chunking,
+                     load.burden(crew));
 }
 
-double wake_seconds(const LinkCosts& link, const Request& request, const Crew& crew) {
-  return request.after_idle && crew.threads > 1 ? seconds_or_zero(link.wake, request.bytes) : 0;
+double seconds_with(const Costs& costs, const StagedLoad& load, const Crew& crew, const Chunking& chunking) {
+  return cost_with(costs, load, crew, chunking).seconds() +
+         wake_seconds(costs.link(load.stream().direction), load.stream(), crew);
 }
 
-double seconds_with(const Costs& costs, const Request& request, const Crew& crew, const Chunking& chunking) {
-  const LinkCosts& link = costs.link(request.direction);
-  return staged_cost(link, crew, request.bytes, chunking).seconds() + wake_seconds(link, request, crew);
-}
-
-Estimate estimate_with(const Costs& costs, const Request& request, Settings settings) {
-  const Crew& crew = crews_for(costs, request)[settings.crew];
-  const Chunking chunking = cut(request.bytes, std::size_t{1} << settings.chunk_shift, settings.streams,
-                                costs.budget.share_bytes());
-  Plan plan = plan_for(request, Route::staged);
+/// `plan` with these settings.
+Estimate estimate_with(const Costs& costs, const StagedLoad& load, Plan plan, const Settings& settings) {
+  const Request& stream = load.stream();
+  const Crew& crew = *settings.crew;
+  const std::size_t share = costs.budget.share_bytes();
+  Chunking chunking = load.is_asynchronous()
+                          ? cut_for_queuing(stream.bytes, settings.chunks.chunk_limit, share)
+                          : cut(stream.bytes, settings.chunks.chunk_limit, settings.chunks.streams, share);
+  if (load.grain() > 1 && load.grain() < chunking.chunk_bytes) {
+    chunking.chunk_bytes = round_down(chunking.chunk_bytes, load.grain());
+  }
   plan.chunk_bytes = chunking.chunk_bytes;
   plan.slots = chunking.slots;
   plan.streams = chunking.streams;
   plan.threads = crew.threads;
   plan.store = crew.store;
-  plan.predicted_seconds = seconds_with(costs, request, crew, chunking);
+  plan.predicted_seconds = seconds_with(costs, load, crew, chunking);
   // A wake-up takes longer after a long sleep than calibration has time to wait for, so it may double.
-  const double wake = wake_seconds(costs.link(request.direction), request, crew);
-  return {plan, crew.staging->error + wake / plan.predicted_seconds};
+  const double wake = wake_seconds(costs.link(stream.direction), stream, crew);
+  return {plan, std::max(crew.staging->error, load.error()) + wake / plan.predicted_seconds};
 }
 
-template <typename Visit>
-void for_each_crew(const Costs& costs, const Request& request, Visit visit) {
-  const std::vector<Crew>& crews = crews_for(costs, request);
-  for (std::size_t index = 0; index < crews.size(); ++index) {
-    const auto choice =
-        best_chunks(costs.link(request.direction), crews[index], request.bytes, costs.budget.share_bytes());
-    if (choice && crews[index].staging != nullptr) {
-      visit(Settings{static_cast<std::uint16_t>(index),
-                     static_cast<std::uint8_t>(std::countr_zero(choice->chunk_limit)),
-                     static_cast<std::uint8_t>(choice->streams)});
+/// The best plan with one scatter. It starts from the settings for a contiguous copy of the stream.
+std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route route, Scatter scatter) {
+  const Costs& costs = basis.costs;
+  const std::optional<StagedLoad> load = StagedLoad::of(costs, task, route, scatter);
+  std::optional<Settings> settings = load ? basis.memo.best(costs, load->stream()) : std::nullopt;
+  if (!settings) {
+    return std::nullopt;
+  }
+  Plan plan = plan_for(task, route);
+  plan.scatter = scatter;
+  Estimate best = estimate_with(costs, *load, plan, *settings);
+  // Where packing makes the host slower than it is for that copy, more threads may pay.
+  const Crew& first = *settings->crew;
+  if (task.form != Form::contiguous &&
+      load->burden(first).host_seconds > first.host->seconds(load->stream().bytes)) {
+    for (const Crew& crew : crews_for(costs, load->stream())) {
+      if (crew.threads >= std::min(2 * best.plan.threads, costs.budget.threads) &&
+          crew.threads > first.threads && crew.staging != nullptr) {
+        settings->crew = &crew;
+        const Estimate rival = estimate_with(costs, *load, plan, *settings);
+        best = clearly_faster(rival.plan.predicted_seconds, best.plan.predicted_seconds) ? rival : best;
+      }
     }
   }
-}
-
-Settings search(const Costs& costs, const Request& request) {
-  Settings best = kNoSettings;
-  double best_seconds = std::numeric_limits<double>::infinity();
-  for_each_crew(costs, request, [&](Settings settings) {
-    const double seconds = estimate_with(costs, request, settings).plan.predicted_seconds;
-    if (clearly_faster(seconds, best_seconds)) {
-      best = settings;
-      best_seconds = seconds;
-    }
-  });
   return best;
 }
 
-/// The request with its size rounded up to its class: three significant bits, and no more than 4 GiB.
-Request rounded(Request request) {
-  const std::size_t bytes = std::clamp(request.bytes, std::size_t{4}, 4 * kGiB);
-  request.bytes = round_up(bytes, std::bit_floor(bytes) / 4);
-  return request;
+template <typename Visit>
+void for_each_scatter(const Basis& basis, const Task& task, Route route, Visit visit) {
+  for (const Scatter scatter : {Scatter::copy_engine, Scatter::in_place, Scatter::scratch}) {
+    const bool allowed =
+        scatter == Scatter::copy_engine || (!task.copy_engines_only && task.form != Form::contiguous);
+    const std::optional<Estimate> estimate = allowed ? best_with(basis, task, route, scatter) : std::nullopt;
+    const auto fits = [&](const Plan& plan) {
+      return task.may_use_scratch && !task.asynchronous &&
+             scratch_bytes(plan) <= basis.costs.budget.scratch_bytes;
+    };
+    if (estimate && (scatter != Scatter::scratch || fits(estimate->plan))) {
+      visit(*estimate);
+    }
+  }
 }
 
-Settings remembered_settings(const Basis& basis, const Request& request) {
-  const Request typical = rounded(request);
-  const auto octave = static_cast<std::size_t>(std::bit_width(typical.bytes) - 1);
-  const std::size_t size_class = 4 * octave + (typical.bytes >> (octave - 2)) % 4;
-  const std::size_t kind =
-      (index_of(request.memory) * 2 + index_of(request.direction)) * 2 + (request.after_idle ? 1 : 0);
-  std::atomic<std::uint32_t>& entry = basis.memo.entries[kind * SettingsMemo::kSizeClasses + size_class];
-  std::uint32_t packed = entry.load(std::memory_order_relaxed);
-  if (packed == 0) {
-    packed = std::bit_cast<std::uint32_t>(search(basis.costs, typical));
-    entry.store(packed, std::memory_order_relaxed);
+bool is_worth_planning(const Costs& costs, const Task& task) {
+  const std::size_t smallest = costs.borrowed ? kSmallestBorrowedBytes : kSmallestStagedBytes;
+  if (must_stage(task)) {
+    return true;
   }
-  return std::bit_cast<Settings>(packed);
+  if (task.form == Form::contiguous) {
+    return task.memory != Memory::pinned && task.bytes >= smallest;
+  }
+  // A shape that takes CUDA at least half as long as the smallest contiguous copy that is staged.
+  return 2 * kDirectRoute.predict(costs, task, {}) >=
+         costs.link(task.direction).pageable().cuda->seconds(smallest);
 }
 
 /// The measured crew that is most like the plan's.
-const Crew* nearest_crew(const Costs& costs, const Request& request, const Plan& plan) {
+const Crew* nearest_crew(const Costs& costs, const Request& stream, const Plan& plan) {
   const Crew* nearest = nullptr;
-  for (const Crew& crew : crews_for(costs, request)) {
+  for (const Crew& crew : crews_for(costs, stream)) {
     if (crew.store == plan.store && crew.threads <= plan.threads) {
       nearest = &crew;
     }
   }
-  return costs.link(request.direction).chunk[1] != nullptr ? nearest : nullptr;
+  return costs.link(stream.direction).chunk[1] != nullptr ? nearest : nullptr;
 }
 
-const char* refuses(const Request& request) {
-  return crosses_link(request.direction) && request.memory != Memory::managed
+const char* refuses(const Task& task) {
+  return crosses_link(task.direction) && task.memory != Memory::managed
              ? nullptr
              : "it needs host memory on one side and device memory on the other";
 }
 
-std::optional<Estimate> propose(const Basis& basis, const Request& request) {
-  if (request.bytes < (basis.costs.borrowed ? kSmallestBorrowedBytes : kSmallestStagedBytes)) {
-    return std::nullopt;
-  }
-  const Settings settings = remembered_settings(basis, request);
-  if (settings.streams == 0) {
-    return std::nullopt;
-  }
-  return estimate_with(basis.costs, request, settings);
+std::optional<Estimate> propose(const Basis& basis, const Task& task) {
+  return propose_through_ring(basis, task, Route::staged);
 }
 
-double predict(const Costs& costs, const Request& request, const Plan& plan) {
-  const Crew* crew = nearest_crew(costs, request, plan);
-  return crew != nullptr ? seconds_with(costs, request, *crew, chunking_of(plan)) : 0;
+double predict(const Costs& costs, const Task& task, const Plan& plan) {
+  const std::optional<StagedLoad> load = StagedLoad::of(costs, task, plan.route, plan.scatter);
+  const Crew* crew = load ? nearest_crew(costs, load->stream(), plan) : nullptr;
+  return crew != nullptr ? seconds_with(costs, *load, *crew, chunking_of(plan, *load)) : 0;
 }
 
-std::string bottleneck(const Costs& costs, const Request& request, const Plan& plan) {
-  const StagedCost cost = staged_cost(costs.link(request.direction), *nearest_crew(costs, request, plan),
-                                      request.bytes, chunking_of(plan));
-  const char* host_stage = request.memory == Memory::pageable ? "the host copy" : "page faults";
+std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
+  const std::optional<StagedLoad> load = StagedLoad::of(costs, task, plan.route, plan.scatter);
+  const Crew* crew = load ? nearest_crew(costs, load->stream(), plan) : nullptr;
+  if (crew == nullptr) {
+    return kNotCovered;
+  }
+  const StagedCost cost = cost_with(costs, *load, *crew, chunking_of(plan, *load));
+  const char* host_stage = load->stream().memory == Memory::pageable ? "the host copy" : "page faults";
   return fmt::format("{} (host {}, link {}, overlapped {}, and {} that they cost each other)",
                      cost.host_seconds > cost.link_seconds ? host_stage : "the link",
                      format_seconds(cost.host_seconds), format_seconds(cost.link_seconds),
@@ -152,21 +152,43 @@ std::string bottleneck(const Costs& costs, const Request& request, const Plan& p
 
 const RouteInfo kStagedRoute{Route::staged, refuses, propose, predict, bottleneck};
 
-std::vector<Estimate> staged_candidates(const Costs& costs, const Request& request) {
+std::optional<Estimate> propose_through_ring(const Basis& basis, const Task& task, Route route) {
+  if (!task.may_use_ring || !is_worth_planning(basis.costs, task)) {
+    return std::nullopt;
+  }
+  if (task.form == Form::contiguous) {
+    return best_with(basis, task, route, Scatter::copy_engine);
+  }
+  std::optional<Estimate> best;
+  for_each_scatter(basis, task, route, [&](const Estimate& rival) {
+    if (!best || rival.plan.predicted_seconds * (1 + kScatterHurdle) < best->plan.predicted_seconds) {
+      best = rival;
+    }
+  });
+  return best;
+}
+
+std::vector<Estimate> ring_candidates(const Basis& basis, const Task& task, Route route) {
   std::vector<Estimate> candidates;
-  for_each_crew(costs, rounded(request),
-                [&](Settings settings) { candidates.push_back(estimate_with(costs, request, settings)); });
+  if (task.form != Form::contiguous) {
+    for_each_scatter(basis, task, route, [&](const Estimate& estimate) { candidates.push_back(estimate); });
+  } else if (const auto load = StagedLoad::of(basis.costs, task, route, Scatter::copy_engine)) {
+    for (const Settings& settings : settings_by_crew(basis.costs, rounded(task))) {
+      candidates.push_back(estimate_with(basis.costs, *load, plan_for(task, route), settings));
+    }
+  }
   return candidates;
 }
 
-Plan with_best_crew(const Costs& costs, const Request& request, Plan plan) {
-  if (costs.link(request.direction).chunk[1] == nullptr) {
+Plan with_best_crew(const Costs& costs, const Task& task, Plan plan) {
+  const std::optional<StagedLoad> load = StagedLoad::of(costs, task, plan.route, plan.scatter);
+  if (!load || costs.link(task.direction).chunk[1] == nullptr) {
     return plan;
   }
   const unsigned threads = plan.threads;
   double best_seconds = std::numeric_limits<double>::infinity();
-  for (const Crew& crew : crews_for(costs, request)) {
-    const double seconds = seconds_with(costs, request, crew, chunking_of(plan));
+  for (const Crew& crew : crews_for(costs, load->stream())) {
+    const double seconds = seconds_with(costs, *load, crew, chunking_of(plan, *load));
     if (crew.threads <= threads && clearly_faster(seconds, best_seconds)) {
       plan.threads = crew.threads;
       plan.store = crew.store;

@@ -210,6 +210,7 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   streams_.set_mode(mode, seed);
   memory_.forget_peak();
   missing_.reset();
+  write_combined_ = false;
   this_thread() = {};
   heal();
   const std::scoped_lock lock(mutex_);

@@ -32,6 +32,11 @@ enum class Call : std::uint8_t {
   copy,
   queue_copy,
   queue_flags,
+  map,
+  describe_stream,
+  record,
+  load_kernels,
+  queue_kernel,
 };
 
 /// Which calls are to fail. A failed call does nothing, but a failed synchronize drops its stream's work.
@@ -71,6 +76,20 @@ class FakeDriver final : public detail::Driver {
   void queue_copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle stream) override;
   void queue_flags(std::optional<detail::FlagValue> signal, std::optional<detail::FlagValue> gate,
                    detail::StreamHandle stream) override;
+  unsigned device_granule_shift() override;
+  detail::DeviceAddress map(const void* pinned) override;
+  bool is_write_combined(const void* pinned) override;
+  bool owns(detail::StreamHandle stream) override;
+  std::uint64_t stream_id(detail::StreamHandle stream) override;
+  bool is_sound() noexcept override;
+  std::unique_ptr<detail::Event> record(detail::StreamHandle stream, bool timed) override;
+  std::unique_ptr<detail::Event> record_now(detail::StreamHandle stream) override;
+  void copy_box(const detail::Box& box, detail::StreamHandle default_stream) override;
+  void queue_box(const detail::Box& box, detail::StreamHandle stream) override;
+  void queue_batch(std::span<const Copy> copies, detail::StreamHandle stream) override;
+  void load_kernels() override;
+  void queue_kernel(const detail::StridedJob& job, detail::StreamHandle stream) override;
+  void queue_kernel(const detail::BatchJob& job, detail::StreamHandle stream) override;
   void begin_range(const char* name) noexcept override;
   void end_range() noexcept override;
 
@@ -95,6 +114,8 @@ class FakeDriver final : public detail::Driver {
   /// Makes system_driver() throw no_driver or no_device.
   void go_missing(ErrorCode code) { missing_ = code; }
   void throw_if_missing() const;
+  /// Makes all pinned memory count as write-combined.
+  void combine_writes() { write_combined_ = true; }
   void fail(const Failure& failure);
   /// Ends the failure, and returns how many calls it failed.
   std::size_t heal();
@@ -110,14 +131,21 @@ class FakeDriver final : public detail::Driver {
   void throw_if_crashed();
   void forbid_beside_capture();
   [[nodiscard]] FakeStreams::Stream uncaptured(detail::StreamHandle stream);
-  /// True if the copy has a side on the host that it has not yet finished with.
-  bool start_copy(void* dst, const void* src, std::size_t bytes, const FakeStreams::Stream& stream);
+  /// Queues them as one operation. True if one has a side on the host that it has not yet finished with.
+  bool start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream);
+  void copy_now(std::vector<Copy> copies, detail::StreamHandle default_stream);
+  template <typename Job>
+  void launch(const Job& job, detail::StreamHandle stream);
+
+  class FakeEvent;
 
   FakeMemory memory_;
   FakeStreams streams_;
   std::array<detail::GpuInfo, kDevices> gpus_;
   std::array<std::atomic<std::uint64_t>, kDevices> context_ids_{};
   std::atomic<std::uint64_t> last_context_id_{0};
+  std::array<std::atomic<std::uint64_t>, kDevices> kernels_loaded_in_{};
+  bool write_combined_ = false;
   std::optional<ErrorCode> missing_;
 
   std::mutex mutex_;

@@ -78,7 +78,7 @@ detail::DeviceAddress FakeMemory::pin(const void* memory, std::size_t bytes, boo
                     read_only,
                     nullptr};
   peak_pinned_bytes_ = std::max(peak_pinned_bytes_, pinned_bytes());
-  return base | kAliasBit;
+  return alias_of(memory);
 }
 
 void FakeMemory::free(void* memory) { remove(memory, false); }
@@ -134,6 +134,19 @@ std::byte* FakeMemory::reach(detail::DeviceAddress address, std::size_t bytes) c
   }
   return region->data + (address - region->allocation.base);
 }
+
+FakeMemory::Window FakeMemory::window_for_kernels(detail::DeviceAddress address, std::size_t bytes) const {
+  const std::scoped_lock lock(mutex_);
+  if (reach(address, bytes) == nullptr) {
+    return {};
+  }
+  const Region& region = *overlapping(address & ~kAliasBit, bytes);
+  EXPECT_EQ(region.allocation.space == Space::pinned, (address & kAliasBit) != 0)
+      << "a kernel used a host address";
+  return {region.allocation.base | (address & kAliasBit), region.allocation.bytes, region.data};
+}
+
+detail::DeviceAddress FakeMemory::alias_of(const void* pinned) { return address_of(pinned) | kAliasBit; }
 
 void FakeMemory::reset(int device) {
   const std::scoped_lock lock(mutex_);

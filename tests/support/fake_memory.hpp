@@ -45,6 +45,16 @@ class FakeMemory {
   [[nodiscard]] std::byte* reach(const void* memory, std::size_t bytes) const;
   [[nodiscard]] std::byte* reach(detail::DeviceAddress address, std::size_t bytes) const;
 
+  /// A whole allocation, by the address that a kernel uses for it.
+  struct Window {
+    detail::DeviceAddress address = 0;
+    std::size_t bytes = 0;
+    std::byte* data = nullptr;
+  };
+  /// As reach(), but pinned memory must be named by its alias.
+  [[nodiscard]] Window window_for_kernels(detail::DeviceAddress address, std::size_t bytes) const;
+  [[nodiscard]] static detail::DeviceAddress alias_of(const void* pinned);
+
   /// Drops what the device's contexts held.
   void reset(int device);
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <utility>
 
@@ -24,6 +25,9 @@ struct FakeStreams::Queue {
   std::uint64_t done = 0;
   std::deque<Entry> entries = {};
   std::optional<Graph> capture = std::nullopt;
+  std::uint64_t id = ++last_id;
+
+  static inline std::atomic<std::uint64_t> last_id{0};
 
   [[nodiscard]] bool follows(const Queue& other) const {
     return &other == this ||
@@ -133,11 +137,33 @@ void FakeStreams::queue(const Stream& stream, Operation operation, std::vector<M
   changed_.notify_all();
 }
 
-FakeStreams::Mark FakeStreams::mark(const Stream& stream) {
-  queue(stream, {[] {}});
+FakeStreams::Mark FakeStreams::mark(const Stream& stream, std::function<void()> on_reaching) {
+  queue(stream, {std::move(on_reaching)});
   const Lock lock(mutex_);
   return end_of(stream);
 }
+
+bool FakeStreams::has_reached(const Mark& mark) {
+  Lock lock(mutex_);
+  if (mode_ == Mode::deferred && !is_reached(mark)) {
+    step(lock, mark.stream);
+  }
+  return is_reached(mark);
+}
+
+void FakeStreams::wait_for(const Mark& mark) {
+  Lock lock(mutex_);
+  wait(lock, mark);
+}
+
+void FakeStreams::let_time_pass() {
+  for (Lock lock(mutex_); mode_ == Mode::deferred && step_any(lock);) {
+  }
+}
+
+int FakeStreams::device_of(const Stream& stream) { return stream->device; }
+
+std::uint64_t FakeStreams::id_of(const Stream& stream) { return stream->id; }
 
 bool FakeStreams::step(Lock& lock, const Stream& stream) {  // NOLINT(misc-no-recursion)
   if (stream->running || !has_work(*stream)) {

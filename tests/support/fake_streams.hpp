@@ -55,7 +55,15 @@ class FakeStreams {
 
   /// Under capture it records the operation instead.
   void queue(const Stream& stream, Operation operation, std::vector<Mark> after = {});
-  [[nodiscard]] Mark mark(const Stream& stream);
+  /// `on_reaching` runs when the stream gets there.
+  [[nodiscard]] Mark mark(const Stream& stream, std::function<void()> on_reaching = [] {});
+  /// In deferred mode, it runs one operation at most.
+  [[nodiscard]] bool has_reached(const Mark& mark);
+  void wait_for(const Mark& mark);
+  /// For a caller that polls something else. In deferred mode, it runs whatever can run.
+  void let_time_pass();
+  [[nodiscard]] static int device_of(const Stream& stream);
+  [[nodiscard]] static std::uint64_t id_of(const Stream& stream);
   /// In deferred mode, it runs one operation at most.
   [[nodiscard]] bool is_idle(const Stream& stream);
   void synchronize(const Stream& stream);

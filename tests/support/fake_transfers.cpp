@@ -11,51 +11,65 @@ namespace xferplan::test {
 using detail::Space;
 using detail::StreamHandle;
 
-bool FakeDriver::start_copy(void* dst, const void* src, std::size_t bytes,
-                            const FakeStreams::Stream& stream) {
-  const Space to = memory_.check(dst, bytes, true);
-  const Space from = memory_.check(src, bytes, false);
-  const auto bytes_at = [this](Space space, const void* memory, std::size_t size) {
-    return space == Space::unregistered ? const_cast<void*>(memory) : memory_.reach(memory, size);
-  };
-  const auto move = [=](const void* source) {
-    if (void* target = bytes_at(to, dst, bytes); target != nullptr && source != nullptr) {
-      std::memmove(target, source, bytes);
-    }
-  };
+bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream) {
   const auto on_host = [](Space space) { return space == Space::unregistered || space == Space::pinned; };
   const bool captured = streams_.is_capturing(stream);
-
-  if (from == Space::unregistered && !on_host(to) && !captured) {
-    // CUDA may read a pageable source at once, ahead of the stream's earlier work, and deliver it later.
-    const auto* first = static_cast<const std::byte*>(src);
-    auto held = std::make_shared<std::vector<std::byte>>(first, first + bytes);
-    streams_.queue(stream, {[move, held] { move(held->data()); }});
-    return false;
+  auto held = std::make_shared<std::deque<std::vector<std::byte>>>();
+  std::vector<std::pair<Space, Space>> spaces;
+  bool blocks = false;
+  bool uses_host = false;
+  for (Copy& copy : copies) {
+    const auto [to, from] = spaces.emplace_back(memory_.check(copy.dst, copy.bytes, true),
+                                                memory_.check(copy.src, copy.bytes, false));
+    if (from == Space::unregistered && !on_host(to) && !captured) {
+      // CUDA may read a pageable source at once, ahead of the stream's earlier work, and deliver it later.
+      const auto* first = static_cast<const std::byte*>(copy.src);
+      copy.src = held->emplace_back(first, first + copy.bytes).data();
+    } else {
+      blocks = blocks || (!captured && (to == Space::unregistered || (on_host(to) && on_host(from))));
+      uses_host = uses_host || on_host(to) || on_host(from);
+    }
   }
-  streams_.queue(stream, {[=] { move(bytes_at(from, src, bytes)); }});
-  if (!captured && (to == Space::unregistered || (on_host(to) && on_host(from)))) {
+  streams_.queue(stream, {[this, held, copies = std::move(copies), spaces = std::move(spaces)] {
+                   const auto bytes_at = [this](Space space, const void* memory, std::size_t size) {
+                     return space == Space::unregistered ? const_cast<void*>(memory)
+                                                         : memory_.reach(memory, size);
+                   };
+                   for (std::size_t index = 0; index < copies.size(); ++index) {
+                     const auto& [dst, src, bytes] = copies[index];
+                     void* target = bytes_at(spaces[index].first, dst, bytes);
+                     if (const void* source = bytes_at(spaces[index].second, src, bytes);
+                         target != nullptr && source != nullptr) {
+                       std::memmove(target, source, bytes);
+                     }
+                   }
+                 }});
+  if (blocks) {
     streams_.synchronize(stream);
   }
-  return on_host(to) || on_host(from);
+  return uses_host;
 }
 
-void FakeDriver::copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) {
-  admit(Call::copy);
+void FakeDriver::copy_now(std::vector<Copy> copies, StreamHandle default_stream) {
   EXPECT_TRUE(detail::is_default_stream(default_stream));
   const FakeStreams::Stream stream = uncaptured(default_stream);
-  if (memory_.locate(src).space == Space::unregistered) {
- static_cast<void>(streams_.mark(stream));
- streams_.synchronize(stream); }
- if (start_copy(dst, src, bytes, stream)) {
+  if (memory_.locate(copies.front().src).space == Space::unregistered) {
+    streams_.wait_for(streams_.mark(stream));
+  }
+  if (start_copies(std::move(copies), stream)) {
     streams_.synchronize(stream);
   }
   throw_if_crashed();
 }
 
+void FakeDriver::copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) {
+  admit(Call::copy);
+  copy_now({{dst, src, bytes}}, default_stream);
+}
+
 void FakeDriver::queue_copy(void* dst, const void* src, std::size_t bytes, StreamHandle stream) {
   admit(Call::queue_copy);
-  start_copy(dst, src, bytes, stream_of(stream));
+  start_copies({{dst, src, bytes}}, stream_of(stream));
   throw_if_crashed();
 }
 

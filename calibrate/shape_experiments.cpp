@@ -1,0 +1,190 @@
+#include <algorithm>
+
+#include "calibrate/experiments.hpp"
+#include "engine/host/row_loops.hpp"
+#include "engine/shapes/batch_cargo.hpp"
+#include "engine/shapes/strided_cargo.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+constexpr std::array kDirections{Direction::up, Direction::down, Direction::device};
+/// Past these sizes, the cost of a run is that of its bytes.
+constexpr std::size_t kWidestRow = 64 * kKiB;
+constexpr std::size_t kLargestPiece = 2 * kMiB;
+
+/// How much one sample moves: enough for some hundred microseconds, whatever the width.
+struct Amount {
+  std::size_t bytes;
+  std::size_t most_runs;
+};
+
+bool is_unaligned(Layout layout) {
+  return layout == Layout::near_unaligned || layout == Layout::far_unaligned;
+}
+
+std::size_t pitch_of(Layout layout, std::size_t width) {
+  const bool near = layout == Layout::near || layout == Layout::near_unaligned;
+  return layout == Layout::dense ? width
+                                 : width + (near ? width : kFarGapBytes) + (is_unaligned(layout) ? 1 : 0);
+}
+
+/// Rows in fresh buffers. The device's side has the host's layout, but is far where that is dense or
+/// `packed`.
+Strided rectangle(Rig& rig, const CurveKey& key, Memory memory, std::size_t width, Amount amount,
+                  bool packed = false) {
+  const std::size_t device_pitch = pitch_of(key.layout == Layout::dense ? Layout::far : key.layout, width);
+  const std::size_t host_pitch = packed ? width : pitch_of(key.layout, width);
+  const std::size_t rows = std::min({std::max<std::size_t>(amount.bytes / width, 8), amount.most_runs,
+                                     rig.largest_bytes() / 2 / device_pitch});
+  const std::size_t skew = is_unaligned(key.layout) ? 1 : 0;
+  const std::uintptr_t device = address_of(rig.device(rows * device_pitch + 2)) + 2 * skew;
+  const std::size_t extent = rows * host_pitch + 1;
+  const std::uintptr_t host =
+      address_of(key.direction == Direction::device ? rig.device(extent) : rig.host(memory, extent)) + skew;
+  const Dimension axis{rows, static_cast<std::ptrdiff_t>(device_pitch),
+                       static_cast<std::ptrdiff_t>(host_pitch)};
+  return key.direction == Direction::up
+             ? Strided{device, host, width, 1, {axis}}
+             : Strided{host, device, width, 1, {Dimension{rows, axis.src_stride, axis.dst_stride}}};
+}
+
+Endpoints ends_of(Direction direction, Memory memory) {
+  return {.direction = direction, .memory = memory, .dst = {}, .src = {}};
+}
+
+void add_rows(BatchCargo& batch, const Strided& shape) {
+  for (std::size_t row = 0; row < shape.axes[0].count; ++row) {
+    batch.add({at_address(stepped(shape.dst, shape.axes[0].dst_stride, row)),
+               at_address(stepped(shape.src, shape.axes[0].src_stride, row)), shape.width});
+  }
+}
+
+/// What each run adds to the latency.
+double for_each_run(double seconds, const Curve* latency, const Strided& shape) {
+  return std::max(seconds - seconds_or_zero(latency, 1), seconds / 10) / static_cast<double>(shape.runs());
+}
+
+std::vector<std::size_t> widths(const Rig& rig, std::size_t first, std::size_t last) {
+  return rig.ladder(first, std::min(last, rig.largest_bytes() / 32));
+}
+
+const Curve* cuda_curve(const Costs& known, const CurveKey& key) {
+  return key.direction == Direction::device ? known.device : known.link(key.direction).of(key.memory).cuda;
+}
+
+Experiment cuda_rows(Rig& rig, const Costs& known, const CurveKey& key) {
+  const Amount amount = key.direction == Direction::device ? Amount{64 * kMiB, 256 * kKiB}
+                        : key.memory == Memory::pinned     ? Amount{8 * kMiB, 32 * kKiB}
+                                                           : Amount{2 * kMiB, 16 * kKiB};
+  return {key, widths(rig, 1, kWidestRow), [&, key, amount](std::size_t width) {
+            const Strided shape = rectangle(rig, key, key.memory, width, amount);
+            const StridedCargo cargo(rig.driver(), ends_of(key.direction, key.memory), shape);
+            return for_each_run(rig.time_directly(cargo), cuda_curve(known, key), shape);
+          }};
+}
+
+Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
+  std::vector<std::size_t> sizes;
+  for (const std::size_t size : widths(rig, 128, kLargestPiece)) {
+    sizes.push_back(size);
+    // The call changes its method, and its speed severalfold, somewhere among these.
+    if (size >= 4 * kKiB && size <= 128 * kKiB && !rig.is_quick()) {
+      sizes.push_back(size + size / 2);
+    }
+  }
+  return {key, sizes, [&, key](std::size_t width) {
+            const Strided shape = rectangle(rig, key, key.memory, width, {4 * kMiB, 256});
+            BatchCargo batch(rig.driver(), ends_of(key.direction, key.memory), shape.runs());
+            add_rows(batch, shape);
+            return for_each_run(rig.time_directly(batch), cuda_curve(known, key), shape);
+          }};
+}
+
+Amount kernel_amount(Direction direction) {
+  return {direction == Direction::device ? 64 * kMiB : 8 * kMiB, 256 * kKiB};
+}
+
+Experiment kernel_rows(Rig& rig, const Costs& known, const CurveKey& key) {
+  return {key, widths(rig, 1, kWidestRow), [&, key](std::size_t width) {
+            const Strided shape = rectangle(rig, key, Memory::pinned, width, kernel_amount(key.direction),
+                                            key.path == Path::scatter);
+            const StridedCargo cargo(rig.driver(), ends_of(key.direction, Memory::pinned), shape);
+            return for_each_run(rig.time_kernel(cargo), known.shapes(key.direction).mapped, shape);
+          }};
+}
+
+Experiment kernel_batch(Rig& rig, const Costs& known, const CurveKey& key) {
+  return {key, widths(rig, 16, kLargestPiece / 8), [&, key](std::size_t width) {
+            const Strided shape =
+                rectangle(rig, key, Memory::pinned, width, {kernel_amount(key.direction).bytes, 8 * kKiB});
+            BatchCargo batch(rig.driver(), ends_of(key.direction, Memory::pinned), shape.runs());
+            add_rows(batch, shape);
+            return for_each_run(rig.time_kernel(batch), known.shapes(key.direction).mapped, shape);
+          }};
+}
+
+Experiment packing(Rig& rig, const CurveKey& key) {
+  return {key, widths(rig, 1, kWidestRow), [&rig, key](std::size_t width) {
+            const Strided shape =
+                rectangle(rig, key, Memory::pageable, width, {key.threads * kMiB, key.threads * (16 * kKiB)});
+            CurveKey crew = key;
+            crew.store = Store::streaming;
+            const Plan plan = staged_plan(crew, shape.bytes(), kMiB, 1);
+            rig.warm_up(plan);
+            const StridedCargo cargo(rig.driver(), ends_of(key.direction, Memory::pageable), shape);
+            return for_each_run(rig.time_staged(plan, cargo, false), nullptr, shape);
+          }};
+}
+
+void add_link_experiments(std::vector<Experiment>& experiments, Rig& rig, const Costs& known,
+                          Direction direction) {
+  experiments.push_back(
+      cuda_rows(rig, known, {.path = Path::rows, .direction = direction, .layout = Layout::dense}));
+  experiments.push_back(cuda_batch(
+      rig, known,
+      {.path = Path::batch, .direction = direction, .memory = Memory::pinned, .layout = Layout::far}));
+  const unsigned most = rig.budget().threads;
+  for (const Layout layout : {Layout::far, Layout::near}) {
+    experiments.push_back(
+        cuda_rows(rig, known,
+                  {.path = Path::rows, .direction = direction, .memory = Memory::pinned, .layout = layout}));
+    for (unsigned threads = 1, last = 0; threads != last;
+         last = std::exchange(threads, std::min(4 * threads, most))) {
+      experiments.push_back(
+          packing(rig, {.path = Path::pack, .direction = direction, .threads = threads, .layout = layout}));
+    }
+  }
+  for (const Layout layout : {Layout::far, Layout::far_unaligned}) {
+    experiments.push_back(
+        kernel_rows(rig, known, {.path = Path::scatter, .direction = direction, .layout = layout}));
+  }
+}
+
+}  // namespace
+
+std::vector<Experiment> shape_experiments(Rig& rig, const Costs& known) {
+  std::vector<Experiment> experiments;
+  for (const Direction direction : kDirections) {
+    for (const Layout layout : {Layout::far, Layout::near}) {
+      experiments.push_back(
+          cuda_rows(rig, known, {.path = Path::rows, .direction = direction, .layout = layout}));
+    }
+    experiments.push_back(
+        cuda_batch(rig, known, {.path = Path::batch, .direction = direction, .layout = Layout::far}));
+    for (const Layout layout : {Layout::far, Layout::near, Layout::far_unaligned, Layout::near_unaligned}) {
+      experiments.push_back(
+          kernel_rows(rig, known, {.path = Path::kernel, .direction = direction, .layout = layout}));
+    }
+    for (const Layout layout : {Layout::far, Layout::far_unaligned}) {
+      experiments.push_back(
+          kernel_batch(rig, known, {.path = Path::batch_kernel, .direction = direction, .layout = layout}));
+    }
+    if (crosses_link(direction)) {
+      add_link_experiments(experiments, rig, known, direction);
+    }
+  }
+  return experiments;
+}
+
+}  // namespace xferplan::detail

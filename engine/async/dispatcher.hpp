@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+
+#include "engine/async/track.hpp"
+#include "engine/cargo.hpp"
+
+namespace xferplan::detail {
+
+/// Queues copies in the application's own streams, behind gates that workers open. Safe from many threads.
+/// The stager's CUDA context must be current in every call.
+class Dispatcher : Immovable {
+ public:
+  Dispatcher(Driver& driver, Stager& stager) : driver_(driver), stager_(stager) {}
+  ~Dispatcher() { stager_.workers().stop(); }
+
+  /// Queues a plan that uses the ring or a table, cut to what can be had now. Null if that is too little.
+  /// If it throws, the stream and the workers have finished with the caller's memory.
+  [[nodiscard]] std::shared_ptr<Job> queue(const Cargo& cargo, Plan& plan, Ring::Lease table,
+                                           StreamHandle stream, bool timed);
+
+  /// Waits until every job has ended.
+  void finish() noexcept;
+
+ private:
+  [[nodiscard]] Track* board(StreamHandle stream);
+  [[nodiscard]] std::shared_ptr<const Ring::Lease> slots_for(Plan& plan, Track& track);
+  void queue_gated(const Job& job, DeviceSide& device, const Lane& lane, StreamHandle stream);
+  void call_off(Job& job, StreamHandle stream) noexcept;
+
+  Driver& driver_;
+  Stager& stager_;
+  const std::shared_ptr<std::atomic<bool>> context_failed_ = std::make_shared<std::atomic<bool>>(false);
+  std::array<Track, kLanes> tracks_;  ///< By lane.
+};
+
+}  // namespace xferplan::detail

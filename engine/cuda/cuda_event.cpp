@@ -1,0 +1,118 @@
+#include "engine/cuda/cuda_event.hpp"
+
+#include <xferplan/error.hpp>
+
+#include "engine/clock.hpp"
+#include "engine/cuda/status.hpp"
+#include "engine/driver_scopes.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+/// Waking from a blocking wait takes about this long, so a shorter wait spins.
+constexpr std::chrono::microseconds kSpin{100};
+
+/// Keeps a context current, and asking about events legal beside another thread's capture.
+class ContextScope : Immovable {
+ public:
+  ContextScope(const EntryPoints& api, CUcontext context) : api_(api) {
+    check(api.context_push(context), "switch to the stream's context");
+    cudaThreadExchangeStreamCaptureMode(&mode_);
+  }
+  ~ContextScope() {
+    cudaThreadExchangeStreamCaptureMode(&mode_);
+    CUcontext popped = nullptr;
+    api_.context_pop(&popped);
+  }
+
+ private:
+  const EntryPoints& api_;
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+class CudaEvent final : public Event {
+ public:
+  CudaEvent(const EntryPoints& api, CUcontext context, bool timed) : api_(api), context_(context) {
+    check(api.context_id(context, &context_id_), "find the stream's context");
+    check(cudaEventCreateWithFlags(
+              &event_, timed ? cudaEventBlockingSync : cudaEventBlockingSync | cudaEventDisableTiming),
+          "create an event");
+  }
+  CudaEvent(const CudaEvent&) = delete;
+  CudaEvent& operator=(const CudaEvent&) = delete;
+  CudaEvent(CudaEvent&&) = delete;
+  CudaEvent& operator=(CudaEvent&&) = delete;
+  ~CudaEvent() override {
+    if (is_alive()) {
+      api_.event_destroy(event_);
+    }
+  }
+
+  void record(StreamHandle stream) { check(cudaEventRecord(event_, stream), "record an event"); }
+
+  [[nodiscard]] bool is_reached() const override {
+    const ContextScope scope(api_, live_context());
+    const cudaError_t status = cudaEventQuery(event_);
+    if (status != cudaErrorNotReady) {
+      check(status, "finish the copy");
+    }
+    return status == cudaSuccess;
+  }
+
+  void wait() const override {
+    const ContextScope scope(api_, live_context());
+    const Clock::time_point start = Clock::now();
+    while (cudaEventQuery(event_) == cudaErrorNotReady && Clock::now() - start < kSpin) {
+    }
+    check(cudaEventSynchronize(event_), "finish the copy");
+  }
+
+  [[nodiscard]] double seconds_since(const Event& earlier) const override {
+    const ContextScope scope(api_, live_context());
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, dynamic_cast<const CudaEvent&>(earlier).event_, event_),
+          "time the copy");
+    return milliseconds / 1e3;
+  }
+
+ private:
+  /// A reset destroys the event, and using it then is undefined.
+  [[nodiscard]] bool is_alive() const {
+    unsigned long long id = 0;
+    return api_.context_id(context_, &id) == CUDA_SUCCESS && id == context_id_;
+  }
+
+  [[nodiscard]] CUcontext live_context() const {
+    if (!is_alive()) {
+      throw Error(ErrorCode::cuda,
+                  "the GPU was reset after the copy was queued; wait for copies before a reset",
+                  cudaErrorContextIsDestroyed);
+    }
+    return context_;
+  }
+
+  const EntryPoints& api_;
+  CUcontext context_;
+  unsigned long long context_id_ = 0;
+  cudaEvent_t event_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Event> record_event(const EntryPoints& api, StreamHandle stream, bool timed, bool now) {
+  CUcontext context = nullptr;
+  check(api.stream_context(stream, &context), "query the stream");
+  const ContextScope scope(api, context);
+  auto event = std::make_unique<CudaEvent>(api, context, timed);
+  if (now) {
+    cudaStream_t idle = nullptr;
+    check(cudaStreamCreateWithFlags(&idle, cudaStreamNonBlocking), "create a stream");
+    const Finally destroy([&] { cudaStreamDestroy(idle); });
+    event->record(idle);
+  } else {
+    event->record(stream);
+  }
+  return event;
+}
+
+}  // namespace xferplan::detail

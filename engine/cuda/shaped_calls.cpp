@@ -1,0 +1,81 @@
+#include "engine/cuda/shaped_calls.hpp"
+
+#include <vector>
+
+#include "engine/cuda/status.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+cudaMemcpy3DParms volume_of(const Box& box) {
+  const auto pitched = [&](const void* memory, Side side) {
+    const std::size_t pitch = magnitude(stride_of(box.rows, side));
+    return cudaPitchedPtr{const_cast<void*>(memory), pitch, box.width,
+                          magnitude(stride_of(box.layers, side)) / pitch};
+  };
+  cudaMemcpy3DParms volume{};
+  volume.dstPtr = pitched(box.dst, Side::dst);
+  volume.srcPtr = pitched(box.src, Side::src);
+  volume.extent = {box.width, box.rows.count, box.layers.count};
+  volume.kind = cudaMemcpyDefault;
+  return volume;
+}
+
+}  // namespace
+
+void cuda_copy_box(const Box& box, StreamHandle default_stream) {
+  if (default_stream != cudaStreamLegacy) {
+    cuda_queue_box(box, default_stream);
+    check(cudaStreamSynchronize(default_stream), "copy");
+  } else if (box.layers.count > 1) {
+    const cudaMemcpy3DParms volume = volume_of(box);
+    check(cudaMemcpy3D(&volume), "copy");
+  } else {
+    check(cudaMemcpy2D(box.dst, magnitude(box.rows.dst_stride), box.src, magnitude(box.rows.src_stride),
+                       box.width, box.rows.count, cudaMemcpyDefault),
+          "copy");
+  }
+}
+
+void cuda_queue_box(const Box& box, StreamHandle stream) {
+  if (box.layers.count > 1) {
+    const cudaMemcpy3DParms volume = volume_of(box);
+    check(cudaMemcpy3DAsync(&volume, stream), "queue a copy");
+  } else {
+    check(cudaMemcpy2DAsync(box.dst, magnitude(box.rows.dst_stride), box.src, magnitude(box.rows.src_stride),
+                            box.width, box.rows.count, cudaMemcpyDefault, stream),
+          "queue a copy");
+  }
+}
+
+bool cuda_queue_batch([[maybe_unused]] std::span<const Copy> copies, [[maybe_unused]] StreamHandle stream) {
+#if CUDART_VERSION >= 12080
+  std::vector<void*> destinations(copies.size());
+  std::vector<void*> sources(copies.size());
+  std::vector<std::size_t> sizes(copies.size());
+  for (std::size_t index = 0; index < copies.size(); ++index) {
+    destinations[index] = copies[index].dst;
+    sources[index] = const_cast<void*>(copies[index].src);
+    sizes[index] = copies[index].bytes;
+  }
+  cudaMemcpyAttributes attributes{};
+  attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+  std::size_t from_piece = 0;
+#if CUDART_VERSION >= 13000
+  const cudaError_t status = cudaMemcpyBatchAsync(destinations.data(), sources.data(), sizes.data(),
+                                                  copies.size(), &attributes, &from_piece, 1, stream);
+#else
+  std::size_t failed_piece = 0;
+  const cudaError_t status =
+      cudaMemcpyBatchAsync(destinations.data(), sources.data(), sizes.data(), copies.size(), &attributes,
+                           &from_piece, 1, &failed_piece, stream);
+#endif
+  if (status != cudaErrorCallRequiresNewerDriver && status != cudaErrorNotSupported) {
+    check(status, "queue a batch");
+    return true;
+  }
+#endif
+  return false;
+}
+
+}  // namespace xferplan::detail

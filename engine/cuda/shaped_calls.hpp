@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "engine/driver.hpp"
+
+namespace xferplan::detail {
+
+// CUDA's own calls for shapes, as Driver describes them.
+
+void cuda_copy_box(const Box& box, StreamHandle default_stream);
+void cuda_queue_box(const Box& box, StreamHandle stream);
+/// False, with nothing queued, if the toolkit or the driver has no batch call.
+[[nodiscard]] bool cuda_queue_batch(std::span<const Copy> copies, StreamHandle stream);
+
+}  // namespace xferplan::detail

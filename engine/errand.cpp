@@ -1,0 +1,257 @@
+#include "engine/errand.hpp"
+
+#include <xferplan/error.hpp>
+
+#include "engine/host/page_probe.hpp"
+#include "engine/host/row_loops.hpp"
+#include "engine/log.hpp"
+#include "engine/pinning.hpp"
+#include "engine/staging/blocking_run.hpp"
+#include "engine/timing.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+/// From this size on, the system call that tells kinds of pages apart costs under 2% of the copy.
+constexpr std::size_t kProbeFromBytes = kMiB;
+
+Task task_for(const Cargo& cargo, const Order& order) {
+  Task task = cargo.task();
+  task.reuse = order.options->reuse;
+  task.allow_register = order.options->allow_register;
+  task.copy_engines_only = order.options->copy_engines_only;
+  task.asynchronous = order.flight != nullptr;
+  if (task.bytes >= kProbeFromBytes && task.memory == Memory::pageable && crosses_link(task.direction)) {
+    if (const std::span<std::byte> host = cargo.host_range(); !host.empty()) {
+      task.memory = probe_pages(host.data(), host.size(), task.direction);
+    }
+  }
+  return task;
+}
+
+/// Whether CUDA's asynchronous call returns at once and keeps the stream's order.
+bool cuda_can_queue(const Endpoints& ends) {
+  return ends.direction != Direction::host && ends.dst.space != Space::unregistered &&
+         ends.src.space != Space::unregistered;
+}
+
+}  // namespace
+
+Errand::Errand(const Cargo& cargo, const Order& order)
+    : cargo_(&cargo),
+      driver_(&cargo.driver()),
+      engine_(&engine_for(cargo.ends(), *order.options)),
+      order_(order),
+      task_(task_for(cargo, order)),
+      plan_(order.options->plan ? model().adopt(task_, *order.options->plan) : model().plan(task_)),
+      given_(order.options->plan.has_value()) {}
+
+Plan Errand::run() {
+  const RangeScope range(*driver_, "xferplan copy");
+  const bool timed = order_.options->timed || engine_->logs();
+  Timing timing;
+  Clock::time_point begun;
+  if ((timed || is_queued() || plan_.route != Route::direct) && driver_->is_capturing(order_.stream)) {
+    const bool gave_way = is_queued() || plan_.route != Route::direct;
+    plan_ = model().direct(task_);
+    plan_.fallback = gave_way ? Fallback::capture : Fallback::none;
+    is_queued() ? cargo_->queue_directly(order_.stream) : run_directly(*cargo_, order_.stream);
+  } else {
+    if (is_queued()) {
+      order_.flight->depart(*driver_, engine_->logs());
+    } else if (timed) {
+      const Clock::time_point asked = Clock::now();
+      await_turn();
+      begun = Clock::now();
+      timing.waiting_seconds = std::chrono::duration<double>(begun - asked).count();
+      clock_.emplace();
+    }
+    while (!attempt()) {
+    }
+    plan_.may_block = plan_.may_block || (order_.flight != nullptr && !is_queued());
+  }
+  if (clock_) {
+    driver_->synchronize(order_.stream);
+    timing.copy_seconds = seconds_since(begun);
+    clock_->add_to(timing);
+    plan_.timing = with_stages(timing, plan_);
+  }
+  Engine::note_busy(plan_.route == Route::direct ? plan_.bytes : kSmallestStagedBytes);
+  if (engine_->logs()) {
+    write_log(to_string(plan_) + (is_queued() ? "; queued" : ""));
+  }
+  return plan_;
+}
+
+bool Errand::replan(Fallback reason) {
+  plan_ = model().plan(task_);
+  plan_.fallback = reason;
+  given_ = false;
+  return false;
+}
+
+bool Errand::block_instead(Fallback reason) {
+  task_.asynchronous = false;
+  if (!given_) {
+    return replan(reason);
+  }
+  plan_ = model().adopt(task_, plan_);
+  plan_.fallback = reason;
+  return false;
+}
+
+void Errand::await_turn() {
+  if (!std::exchange(has_turn_, true)) {
+    driver_->await_turn(order_.stream);
+  }
+}
+
+Fallback Errand::obstacle() const {
+  if (engine_->is_disabled()) {
+    return Fallback::disabled;
+  }
+  const auto is_foreign = [&](const Allocation& memory) {
+    return memory.space == Space::device &&
+           (memory.device != engine_->device() || !driver_->in_primary_context(memory));
+  };
+  return is_foreign(cargo_->ends().dst) || is_foreign(cargo_->ends().src) ? Fallback::foreign_context
+                                                                          : Fallback::none;
+}
+
+bool Errand::attempt() {
+  if (plan_.route == Route::direct) {
+    return run_direct();
+  }
+  if (const Fallback reason = obstacle(); reason != Fallback::none) {
+    plan_ = model().direct(task_);
+    plan_.fallback = reason;
+    given_ = true;
+    return false;
+  }
+  if (plan_.route == Route::registered) {
+    return is_queued() ? block_instead(plan_.fallback) : run_registered();
+  }
+  if (!is_queued()) {
+    // Before slots are taken, so that a copy behind a long kernel holds none.
+    await_turn();
+  }
+  const DeviceScope scope(*driver_, engine_->device());
+  // A default stream's handle has come to name another GPU's stream, if the context changed.
+  const bool renamed = scope.switched() && is_default_stream(order_.stream);
+  if (is_queued() && (renamed || !driver_->owns(order_.stream))) {
+    return block_instead(Fallback::foreign_context);
+  }
+  if (renamed) {
+    driver_->await_turn(order_.stream);
+  }
+  if (plan_.route == Route::kernel && !driver_->owns(order_.stream)) {
+    task_.copy_engines_only = true;
+    return replan(Fallback::foreign_context);
+  }
+  return run_in_workshop(*engine_->workshop(scope));
+}
+
+bool Errand::run_direct() {
+  if (!is_queued()) {
+    run_directly(*cargo_, order_.stream);
+  } else if (cuda_can_queue(cargo_->ends())) {
+    cargo_->queue_directly(order_.stream);
+  } else {
+    return block_instead(plan_.fallback);
+  }
+  return true;
+}
+
+bool Errand::run_registered() {
+  const RangeScope range(*driver_, "registered");
+  const std::span<std::byte> host = cargo_->host_range();
+  try {
+    const DeviceScope scope(*driver_, engine_->device());
+    pin_as_allowed(*driver_, host.data(), host.size(), task_.direction == Direction::up);
+  } catch (const Error&) {
+    task_.allow_register = false;
+    return replan(Fallback::pinned_memory);
+  }
+  const Finally unpin([&] { driver_->unpin(host.data()); });
+  queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_directly(order_.stream); });
+  return true;
+}
+
+bool Errand::allow_for_sleep(WorkerPool& workers) {
+  const unsigned helpers = plan_.threads - 1;
+  if (given_ || is_queued() || task_.after_idle || workers.are_awake(helpers)) {
+    return true;
+  }
+  task_.after_idle = true;
+  const bool replanned = replan(plan_.fallback);
+  if (!uses_ring(plan_.route) && Engine::is_in_a_run()) {
+    // They wake while this copy runs, and so cost the next one nothing.
+    workers.muster(helpers);
+  }
+  return replanned;
+}
+
+bool Errand::run_in_workshop(Workshop& workshop) {
+  if (!allow_for_sleep(workshop.stager().workers())) {
+    return false;
+  }
+  if (uses_kernels(plan_) && !workshop.load_kernels()) {
+    task_.copy_engines_only = true;
+    return replan(Fallback::kernels);
+  }
+  // A CPU reads write-combined memory a hundred times slower than the link does.
+  if (!given_ && uses_ring(plan_.route) && cargo_->ends().src.space == Space::pinned &&
+      driver_->is_write_combined(at_address(cargo_->ends().src.base))) {
+    task_.may_use_ring = false;
+    return replan(plan_.fallback);
+  }
+  Ring::Lease table = workshop.stager().take_block(cargo_->table_bytes());
+  if (table.slots().empty() && cargo_->table_bytes() > 0) {
+    task_.may_use_ring = false;
+    return replan(Fallback::pinned_memory);
+  }
+  const Gear gear{.table = table.first()};
+  const RangeScope range(*driver_, uses_ring(plan_.route) ? "staged" : "kernel");
+
+  if (is_queued() && (uses_ring(plan_.route) || cargo_->table_bytes() > 0)) {
+    std::shared_ptr<Job> job = workshop.dispatcher().queue(*cargo_, plan_, std::move(table), order_.stream,
+                                                           order_.flight->is_timed());
+    if (job == nullptr) {
+      return block_instead(plan_.fallback);
+    }
+    order_.flight->add(std::move(job));
+  } else if (is_queued()) {
+    cargo_->queue_kernel(gear, order_.stream);
+  } else if (plan_.route == Route::kernel) {
+    queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_kernel(gear, order_.stream); });
+  } else {
+    return run_staged(workshop, gear);
+  }
+  return true;
+}
+
+bool Errand::run_staged(Workshop& workshop, Gear gear) {
+  std::shared_ptr<std::byte> scratch;
+  if (plan_.scatter == Scatter::scratch) {
+    scratch = workshop.scratch().take(scratch_bytes(plan_));
+    if (scratch == nullptr) {
+      task_.may_use_scratch = false;
+      return replan(Fallback::device_memory);
+    }
+    gear.scratch = scratch.get();
+  }
+  const std::unique_ptr<Stager::Seat> seat = workshop.stager().reserve(plan_);
+  if (seat == nullptr) {
+    task_.may_use_ring = false;
+    return replan(Fallback::pinned_memory);
+  }
+  if (plan_.fallback != Fallback::none) {
+    plan_ = model().repredicted(task_, given_ ? plan_ : with_best_crew(model().costs(), task_, plan_));
+  }
+  const Sides sides = cargo_->sides(plan_, gear);
+  stage(*driver_, *seat, plan_, *sides.host, sides.device.get(), pages_to_populate(*cargo_, plan_),
+        clock_ ? &*clock_ : nullptr);
+  return true;
+}
+
+}  // namespace xferplan::detail

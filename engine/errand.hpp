@@ -1,0 +1,59 @@
+#pragma once
+
+#include "engine/async/flight.hpp"
+#include "engine/engine.hpp"
+
+namespace xferplan::detail {
+
+/// How a caller wants its copy made.
+struct Order {
+  StreamHandle stream = nullptr;
+  const Options* options = nullptr;
+  Flight* flight = nullptr;  ///< Null for a blocking copy.
+};
+
+/// One cargo's way through an engine: planned, then run, by plainer routes if what a plan needs cannot be
+/// had.
+class Errand {
+ public:
+  /// Plans, and writes nothing. Throws Error if a given plan does not suit the cargo.
+  Errand(const Cargo& cargo, const Order& order);
+
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] Engine& engine() const { return *engine_; }
+
+  /// Blocks as plan_and_copy() does, or queues the copy for the order's flight. Returns the plan that ran.
+  Plan run();
+
+ private:
+  [[nodiscard]] const Model& model() const { return engine_->planner().model(); }
+  [[nodiscard]] bool is_queued() const { return task_.asynchronous; }
+
+  /// Each returns false, having moved nothing, once it has made a plainer plan.
+  [[nodiscard]] bool attempt();
+  [[nodiscard]] bool run_direct();
+  [[nodiscard]] bool run_registered();
+  [[nodiscard]] bool run_in_workshop(Workshop& workshop);
+  [[nodiscard]] bool run_staged(Workshop& workshop, Gear gear);
+
+  /// Why this copy must be CUDA's own call, whatever was planned.
+  [[nodiscard]] Fallback obstacle() const;
+  [[nodiscard]] bool allow_for_sleep(WorkerPool& workers);
+  /// Plans again, for a task that has just lost something.
+  [[nodiscard]] bool replan(Fallback reason);
+  [[nodiscard]] bool block_instead(Fallback reason);
+  void await_turn();
+
+  const Cargo* cargo_;
+  Driver* driver_;
+  Engine* engine_;
+  Order order_;
+  Task task_;
+  Plan plan_;
+  bool given_;
+
+  bool has_turn_ = false;
+  std::optional<StageClock> clock_;  ///< Set if a blocking copy is timed.
+};
+
+}  // namespace xferplan::detail

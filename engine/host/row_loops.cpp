@@ -1,0 +1,73 @@
+#include "engine/host/row_loops.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "planner/units.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+constexpr std::size_t kLineBytes = 64;
+/// Enough misses in flight to hide the memory's latency.
+constexpr std::size_t kLinesAhead = 32;
+
+/// Rows of Part to 2 * Part - 1 bytes, as one move of a fixed size or two that overlap.
+template <std::size_t Part, bool Exact>
+void copy_short_rows(const Line& line) {
+  const auto [count, dst_stride, src_stride] = line.rows;
+  const std::size_t tail = line.width - Part;
+  const bool apart = std::max(magnitude(dst_stride), magnitude(src_stride)) > kLineBytes;
+  constexpr std::size_t kAhead = kLinesAhead / divide_up(Part, kLineBytes);
+  std::uintptr_t dst = line.dst;
+  std::uintptr_t src = line.src;
+  for (std::size_t left = count; left > 0; --left) {
+    if (apart && left > kAhead) {
+      for (std::size_t offset = 0; offset < Part + (Exact ? 0 : tail); offset += kLineBytes) {
+        __builtin_prefetch(at_address(stepped(src, src_stride, kAhead) + offset));
+        __builtin_prefetch(at_address(stepped(dst, dst_stride, kAhead) + offset), 1);
+      }
+    }
+    std::memcpy(at_address(dst), at_address(src), Part);
+    if constexpr (!Exact) {
+      std::memcpy(at_address(dst + tail), at_address(src + tail), Part);
+    }
+    dst = stepped(dst, dst_stride, 1);
+    src = stepped(src, src_stride, 1);
+  }
+}
+
+template <std::size_t... Shifts>
+constexpr auto short_row_loops(std::index_sequence<Shifts...> /*shifts*/) {
+  return std::array{std::array{copy_short_rows<1U << Shifts, false>, copy_short_rows<1U << Shifts, true>}...};
+}
+
+/// By the width's highest bit, and whether that is its only one.
+constexpr auto kShortRowLoops = short_row_loops(std::make_index_sequence<std::countr_zero(kLongRunBytes)>());
+
+}  // namespace
+
+void prefetch_run(std::uintptr_t address, std::size_t bytes) {
+  for (std::size_t offset = 0; offset < std::min(bytes, kSmallestPageBytes); offset += kLineBytes) {
+    __builtin_prefetch(at_address(address + offset), 0, 2);
+  }
+}
+
+void copy_line(const Line& line, CopyLoop copy_long) {
+  if (line.width < kLongRunBytes) {
+    kShortRowLoops[std::bit_width(line.width) - 1][std::has_single_bit(line.width) ? 1 : 0](line);
+    return;
+  }
+  const auto [count, dst_stride, src_stride] = line.rows;
+  const std::size_t ahead = divide_up(kLinesAhead * kLineBytes, line.width);
+  for (std::size_t row = 0; row < count; ++row) {
+    if (row + ahead < count) {
+      prefetch_run(stepped(line.src, src_stride, row + ahead), line.width);
+    }
+    copy_long(at_address(stepped(line.dst, dst_stride, row)), at_address(stepped(line.src, src_stride, row)),
+              line.width);
+  }
+}
+
+}  // namespace xferplan::detail

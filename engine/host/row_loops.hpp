@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/host/copy_loops.hpp"
+#include "planner/shape/lines.hpp"
+
+namespace xferplan::detail {
+
+/// Shorter runs have too few whole cache lines for a streaming or demoting loop.
+inline constexpr std::size_t kLongRunBytes = 512;
+
+inline std::byte* at_address(std::uintptr_t address) {
+  return reinterpret_cast<std::byte*>(
+      address);  // NOLINT(performance-no-int-to-ptr): shapes count in addresses.
+}
+
+inline std::uintptr_t address_of(const void* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
+
+/// Asks for the start of a run that is to be read soon. No hardware prefetcher can guess where it lies.
+void prefetch_run(std::uintptr_t address, std::size_t bytes);
+
+/// Copies a line of host memory: long runs by `copy_long`, and short ones by loops made for their width.
+void copy_line(const Line& line, CopyLoop copy_long);
+
+}  // namespace xferplan::detail

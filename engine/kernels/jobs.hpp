@@ -1,0 +1,57 @@
+#pragma once
+
+// What kernels are given. They include this file, so it keeps to C++17.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "planner/shape/strided.hpp"
+
+namespace xferplan::detail {
+
+/// The widest access of one GPU thread. A cell is that many aligned bytes of the destination.
+inline constexpr std::size_t kCellBytes = 16;
+
+/// Bytes [first, first + bytes) of a shape's packed order, as items for a thread each.
+struct StridedJob {
+  /// The shape's addresses are the GPU's. `bytes` is not 0.
+  StridedJob(const Strided& whole, std::size_t first, std::size_t bytes, bool over_link);
+
+  Strided shape;
+  bool crosses_link;
+  /// The bytes in an item, or 0 if an item is a cell.
+  std::size_t unit;
+  std::size_t items_in_run;
+  std::size_t first_item;
+  std::size_t end_item;
+  /// The range begins and ends within these runs, at these columns.
+  std::size_t first_run;
+  std::size_t first_column;
+  std::size_t last_run;
+  std::size_t end_column;
+};
+
+/// A piece of a batch, or part of one, in a table in pinned memory. One warp copies it.
+struct Stretch {
+  std::uintptr_t dst = 0;
+  std::uintptr_t src = 0;
+  std::uint32_t offset = 0;  ///< In a staged batch's stream.
+  std::uint16_t bytes = 0;
+  bool continues = false;  ///< Whether it is more of the piece before it.
+};
+
+struct BatchJob {
+  std::uintptr_t table = 0;  ///< The GPU's address of the first stretch.
+  std::size_t stretches = 0;
+  bool crosses_link = false;
+
+  /// If set, `stream_side` of each stretch is not where the table says. It is in the stream, of which only
+  /// bytes [begin, end) are copied, and they lie at `chunk`.
+  bool staged = false;
+  Side stream_side = Side::src;
+  std::uintptr_t chunk = 0;
+  std::size_t begin = 0;
+  std::size_t end = 0;
+};
+
+}  // namespace xferplan::detail

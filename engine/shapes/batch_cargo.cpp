@@ -1,0 +1,166 @@
+#include "engine/shapes/batch_cargo.hpp"
+
+#include <algorithm>
+#include <xferplan/stream.hpp>
+
+#include "engine/host/row_loops.hpp"
+#include "engine/shapes/locator.hpp"
+#include "engine/shapes/shaped_sides.hpp"
+#include "planner/shape/packing.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+using Table = std::span<const Stretch>;
+
+std::size_t end_of(const Stretch& stretch) { return std::size_t{stretch.offset} + stretch.bytes; }
+
+/// The stretches that have bytes within [begin, end) of the stream.
+Table within(Table table, std::size_t begin, std::size_t end) {
+  const auto first = std::partition_point(table.begin(), table.end(),
+                                          [&](const Stretch& it) { return end_of(it) <= begin; });
+  return {first,
+          std::partition_point(first, table.end(), [&](const Stretch& it) { return it.offset < end; })};
+}
+
+/// What a stretch has within [begin, end) of the stream, when those bytes lie at `chunk`.
+Copy clipped(const Stretch& stretch, std::size_t begin, std::size_t end, Side stream_side,
+             std::uintptr_t chunk) {
+  const std::size_t from = std::max<std::size_t>(begin, stretch.offset);
+  const std::uintptr_t in_stream = chunk + from - begin;
+  return {at_address(stream_side == Side::dst ? in_stream : stretch.dst + from - stretch.offset),
+          at_address(stream_side == Side::src ? in_stream : stretch.src + from - stretch.offset),
+          std::min(end, end_of(stretch)) - from};
+}
+
+class BatchHost final : public ShapedHost {
+ public:
+  BatchHost(const Plan& plan, Table table)
+      : ShapedHost(plan, end_of(table.back()), plan.bytes / table.size(), kMaxRequestBytes),
+        table_(table),
+        stream_side_(other(host_side_of(plan.direction))),
+        ahead_(std::min<std::size_t>(divide_up(2 * kKiB, plan.bytes / table.size()), 16)) {}
+
+ private:
+  void move_runs(std::size_t offset, std::size_t bytes, std::byte* packed,
+                 CopyLoop copy_long) const override {
+    for (const Stretch& stretch : within(table_, offset, offset + bytes)) {
+      if (static_cast<std::size_t>(&table_.back() - &stretch) >= ahead_) {
+        const Stretch& soon = *(&stretch + ahead_);
+        // A destination that is streamed to need not be fetched.
+        if (stream_side_ == Side::dst || soon.bytes < kLongRunBytes) {
+          prefetch_run(stream_side_ == Side::dst ? soon.src : soon.dst, soon.bytes);
+        }
+      }
+      const Copy part = clipped(stretch, offset, offset + bytes, stream_side_, address_of(packed));
+      (part.bytes < kLongRunBytes ? copy_cached : copy_long)(
+          static_cast<std::byte*>(part.dst), static_cast<const std::byte*>(part.src), part.bytes);
+    }
+  }
+
+  Table table_;
+  Side stream_side_;
+  std::size_t ahead_;
+};
+
+class BatchDevice final : public ShapedDevice {
+ public:
+  BatchDevice(Driver& driver, const Plan& plan, const Gear& gear, Table table)
+      : ShapedDevice(driver, plan, gear),
+        table_(table),
+        table_address_(gear.table.device),
+        stream_side_(host_side_of(plan.direction)) {}
+
+ private:
+  void queue_copies(std::size_t offset, std::size_t bytes, std::uintptr_t chunk,
+                    StreamHandle stream) override {
+    std::vector<Copy> copies;
+    for (const Stretch& stretch : within(table_, offset, offset + bytes)) {
+      const Copy part = clipped(stretch, offset, offset + bytes, stream_side_, chunk);
+      if (stretch.continues && !copies.empty()) {
+        copies.back().bytes += part.bytes;
+      } else {
+        copies.push_back(part);
+      }
+    }
+    driver().queue_batch(copies, stream);
+  }
+
+  void queue_kernel(std::size_t offset, std::size_t bytes, DeviceAddress chunk, bool /*over_link*/,
+                    StreamHandle stream) override {
+    if (const Table part = within(table_, offset, offset + bytes); !part.empty()) {
+      driver().queue_kernel(
+          BatchJob{.table = table_address_ + address_of(part.data()) - address_of(table_.data()),
+                   .stretches = part.size(),
+                   .crosses_link = true,
+                   .staged = true,
+                   .stream_side = stream_side_,
+                   .chunk = chunk,
+                   .begin = offset,
+                   .end = offset + bytes},
+          stream);
+    }
+  }
+
+  Table table_;
+  DeviceAddress table_address_;
+  Side stream_side_;
+};
+
+}  // namespace
+
+Task BatchCargo::task() const {
+  Task task(Request{.bytes = bytes_, .direction = ends().direction, .memory = ends().memory});
+  task.form = Form::batch;
+  task.batch = sizes_;
+  task.batch.aligned = skews_ % kCellBytes == 0;
+  return task;
+}
+
+void BatchCargo::copy_directly(StreamHandle default_stream) const {
+  driver().await_turn(default_stream);
+  // CUDA's batch call refuses the legacy stream.
+  StreamHandle stream = Stream(nullptr, DefaultStream::per_thread).handle();
+  queue_to_the_end(driver(), stream, [&] { queue_directly(stream); });
+}
+
+template <typename Reach>
+Table BatchCargo::tabulate(const Block& table, Reach reach) const {
+  auto* const first = reinterpret_cast<Stretch*>(table.host);
+  Stretch* next = first;
+  const bool up = ends().direction == Direction::up;
+  std::size_t offset = 0;
+  for (const Copy& piece : pieces_) {
+    const auto [dst, src] = reach(piece);
+    // Lying in the stream as it does in the device's cells, a piece needs no shifting there.
+    offset += ((up ? dst : src) - offset) % kCellBytes;
+    for (std::size_t done = 0; done < piece.bytes; done += kStretchBytes) {
+      *next++ = {dst + done, src + done, static_cast<std::uint32_t>(offset + done),
+                 static_cast<std::uint16_t>(std::min(kStretchBytes, piece.bytes - done)), done > 0};
+    }
+    offset += piece.bytes;
+  }
+  return {first, next};
+}
+
+void BatchCargo::queue_kernel(const Gear& gear, StreamHandle stream) const {
+  const Direction direction = ends().direction;
+  Locator locator(driver());
+  const Table table = tabulate(gear.table, [&](const Copy& piece) {
+    return std::pair{direction == Direction::down ? locator.map(piece.dst) : address_of(piece.dst),
+                     direction == Direction::up ? locator.map(piece.src) : address_of(piece.src)};
+  });
+  driver().queue_kernel(
+      BatchJob{
+          .table = gear.table.device, .stretches = table.size(), .crosses_link = crosses_link(direction)},
+      stream);
+}
+
+Sides BatchCargo::sides(const Plan& plan, const Gear& gear) const {
+  const Table table = tabulate(
+      gear.table, [](const Copy& piece) { return std::pair{address_of(piece.dst), address_of(piece.src)}; });
+  return {std::make_unique<BatchHost>(plan, table),
+          std::make_unique<BatchDevice>(driver(), plan, gear, table)};
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,42 @@
+#include "planner/shape/packing.hpp"
+
+#include <algorithm>
+
+#include "planner/units.hpp"
+
+namespace xferplan::detail {
+
+Part Leg::part(std::size_t offset, std::size_t bytes, std::uintptr_t address) const {
+  Part part{shape, offset, bytes};
+  part.shape.origin(stream) += address - offset;
+  if (stream_pitch != 0) {
+    const auto without_gaps = [&](std::size_t at) {
+      return at / stream_pitch * shape.width + std::min(at % stream_pitch, shape.width);
+    };
+    part.first = without_gaps(offset);
+    part.bytes = without_gaps(offset + bytes) - part.first;
+  }
+  return part;
+}
+
+bool has_readable_gaps(const Strided& shape) {
+  const std::size_t pitch = shape.pitch(Side::src);
+  return shape.rank == 1 && pitch > shape.width && pitch - shape.width < kSmallestPageBytes;
+}
+
+Packing packing_of(const Strided& shape, Direction direction, Route route, Scatter scatter) {
+  const Side host = host_side_of(direction);
+  if (route == Route::gaps) {
+    Leg unpack{ordered_by(shape, Side::src), Side::src, shape.pitch(Side::src)};
+    const Extent source = unpack.shape.extent(Side::src);
+    unpack.shape.src = 0;
+    const Leg whole{{.src = source.lowest, .width = source.bytes}, Side::dst};
+    return host == Side::src ? Packing{whole, unpack, source.bytes} : Packing{unpack, whole, source.bytes};
+  }
+  // The copy engine needs the device's rows in rising order. A kernel takes any, so the host gets its best.
+  const Strided ordered = ordered_by(shape, scatter == Scatter::copy_engine ? other(host) : host);
+  return {
+      {with_packed(ordered, other(host)), other(host)}, {with_packed(ordered, host), host}, shape.bytes()};
+}
+
+}  // namespace xferplan::detail

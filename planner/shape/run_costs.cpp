@@ -1,0 +1,94 @@
+#include "planner/shape/run_costs.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace xferplan::detail {
+namespace {
+
+/// Where the pitch lies between the near layout's, 0, and the far one's, 1.
+double farness(const Runs& runs) {
+  const std::size_t near = 2 * runs.width;
+  const std::size_t far = runs.width + kFarGapBytes;
+  if (runs.pitch <= near || runs.pitch >= far) {
+    return runs.pitch >= far ? 1 : 0;
+  }
+  const auto octaves_to = [&](std::size_t pitch) {
+    return std::log2(static_cast<float>(pitch) / static_cast<float>(near));
+  };
+  return octaves_to(runs.pitch) / octaves_to(far);
+}
+
+std::array<RunCurves, 2> by_pinnedness(const ProfileData& profile, Path path, Direction direction) {
+  // Between devices there is no host memory, and the key keeps its default.
+  const Memory pinned = direction == Direction::device ? Memory::pageable : Memory::pinned;
+  return {RunCurves(profile, {.path = path, .direction = direction}),
+          RunCurves(profile, {.path = path, .direction = direction, .memory = pinned})};
+}
+
+}  // namespace
+
+Runs Runs::of(const Strided& shape, Side side) {
+  return {shape.runs(), shape.width, shape.pitch(side),
+          shape.alignment() >= std::min<std::size_t>(std::bit_floor(shape.width), 16)};
+}
+
+RunCurves::RunCurves(const ProfileData& profile, CurveKey key) {
+  for (std::size_t layout = 0; layout < curves_.size(); ++layout) {
+    key.layout = static_cast<Layout>(layout);
+    curves_[layout] = profile.find(key);
+  }
+}
+
+std::optional<Cost> RunCurves::cost(const Runs& runs) const {
+  const auto first_of = [&](Layout layout, const Curve* otherwise) {
+    return curves_[index_of(layout)] != nullptr ? curves_[index_of(layout)] : otherwise;
+  };
+  const Curve* far = curves_[index_of(Layout::far)];
+  const Curve* near = first_of(Layout::near, far);
+  if (!runs.aligned && curves_[index_of(Layout::far_unaligned)] != nullptr) {
+    far = curves_[index_of(Layout::far_unaligned)];
+    near = first_of(Layout::near_unaligned, far);
+  }
+  if (far == nullptr) {
+    return std::nullopt;
+  }
+  const double share = farness(runs);
+  if (runs.pitch <= runs.width) {
+    near = first_of(Layout::dense, near);
+  }
+  const double each = (1 - share) * near->seconds(runs.width) + share * far->seconds(runs.width);
+  return Cost{static_cast<double>(runs.count) * each, std::max(near->error, far->error)};
+}
+
+std::optional<Cost> RunCurves::cost(const BatchSizes& batch) const {
+  Cost total;
+  for (const BatchSizes::Class& size : batch.classes) {
+    if (size.pieces > 0) {
+      const std::size_t width = size.bytes / size.pieces;
+      const std::optional<Cost> part = cost(Runs{size.pieces, width, width + kFarGapBytes, batch.aligned});
+      if (!part) {
+        return std::nullopt;
+      }
+      total = {total.seconds + part->seconds, part->error};
+    }
+  }
+  return total;
+}
+
+ShapeCosts::ShapeCosts(const ProfileData& profile, Direction direction)
+    : rows(by_pinnedness(profile, Path::rows, direction)),
+      batch(by_pinnedness(profile, Path::batch, direction)),
+      kernel(profile, {.path = Path::kernel, .direction = direction}),
+      batch_kernel(profile, {.path = Path::batch_kernel, .direction = direction}),
+      scatter(profile, {.path = Path::scatter, .direction = direction}),
+      mapped(profile.find({.path = Path::mapped, .direction = direction})) {
+  for (const auto& [key, curve] : profile.curves) {
+    if (key.path == Path::pack && key.direction == direction && key.layout == Layout::far) {
+      pack.emplace_back(key.threads, RunCurves(profile, key));
+    }
+  }
+}
+
+}  // namespace xferplan::detail

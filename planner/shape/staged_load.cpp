@@ -1,0 +1,83 @@
+#include "planner/shape/staged_load.hpp"
+
+#include <algorithm>
+
+#include "planner/shape/boxes.hpp"
+#include "planner/shape/packing.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+/// How many calls the copy engine takes for a leg, whose order is fixed.
+std::size_t calls_for(const Strided& leg) {
+  return fits_rows(leg.width, leg.axes[0]) ? leg.runs() / leg.axes[0].count : leg.runs();
+}
+
+}  // namespace
+
+bool StagedLoad::take(const std::optional<Cost>& link_cost) {
+  const std::optional<Cost> host_cost = packing_cost(1);
+  if (link_cost && host_cost) {
+    burden_.link_seconds = link_cost->seconds;
+    error_ = std::max(link_cost->error, host_cost->error);
+  }
+  return link_cost && host_cost;
+}
+
+std::optional<Cost> StagedLoad::packing_cost(unsigned threads) const {
+  if (batch_ != nullptr) {
+    return shapes_->packing_cost(*batch_, threads);
+  }
+  return runs_ ? shapes_->packing_cost(*runs_, threads) : Cost{};
+}
+
+Burden StagedLoad::burden(const Crew& crew) const {
+  Burden burden = burden_;
+  if (batch_ != nullptr || runs_) {
+    burden.host_seconds = crew.host->seconds(1) + packing_cost(crew.threads).value_or(Cost{}).seconds;
+  }
+  return burden;
+}
+
+std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, Route route, Scatter scatter) {
+  StagedLoad load(task);
+  // To the host's threads, pinned memory is like any other.
+  load.stream_.memory = task.memory == Memory::pinned ? Memory::pageable : task.memory;
+  if (task.form == Form::contiguous) {
+    return load;
+  }
+  const ShapeCosts& shapes = costs.shapes(task.direction);
+  const ShapeCosts& on_device = costs.shapes(Direction::device);
+  load.shapes_ = &shapes;
+  load.burden_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
+
+  std::optional<Cost> link_cost;
+  if (task.form == Form::batch) {
+    load.batch_ = &task.batch;
+    const RunCurves& kernel = (scatter == Scatter::scratch ? on_device : shapes).batch_kernel;
+    // Pieces are laid in the slots to suit the device's side.
+    BatchSizes packed = task.batch;
+    packed.aligned = true;
+    link_cost = (scatter == Scatter::copy_engine ? shapes.batch[1] : kernel).cost(packed);
+  } else {
+    const Packing packing = packing_of(task.strided, task.direction, route, scatter);
+    load.stream_.bytes = packing.stream_bytes;
+    if (packing.host.shape.rank > 0) {
+      load.runs_ = Runs::of(packing.host.shape, other(packing.host.stream));
+    }
+    const Strided& device = packing.device.shape;
+    const Runs runs = Runs::of(device, other(packing.device.stream));
+    if (scatter != Scatter::copy_engine) {
+      link_cost = (scatter == Scatter::scratch ? on_device.kernel : shapes.scatter).cost(runs);
+    } else if (device.rank > 0) {
+      link_cost = shapes.rows[1].cost(runs);
+      load.burden_.further_calls = calls_for(device) - 1;
+      load.grain_ = std::max(device.width, packing.device.stream_pitch);
+    } else {
+      link_cost = Cost{};
+    }
+  }
+  return load.take(link_cost) ? std::optional(load) : std::nullopt;
+}
+
+}  // namespace xferplan::detail

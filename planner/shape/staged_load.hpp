@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "planner/staging_model.hpp"
+#include "planner/task.hpp"
+
+namespace xferplan::detail {
+
+/// What a task asks of the staging pipeline, with one route and one scatter. It points into the task.
+class StagedLoad {
+ public:
+  /// Empty if the profile does not cover it.
+  [[nodiscard]] static std::optional<StagedLoad> of(const Costs& costs, const Task& task, Route route,
+                                                    Scatter scatter);
+
+  /// A contiguous copy of all that crosses the link.
+  [[nodiscard]] const Request& stream() const { return stream_; }
+  /// Chunks that are a multiple of this take the fewest calls.
+  [[nodiscard]] std::size_t grain() const { return grain_; }
+  [[nodiscard]] bool is_asynchronous() const { return asynchronous_; }
+  [[nodiscard]] double error() const { return error_; }
+  [[nodiscard]] Burden burden(const Crew& crew) const;
+
+ private:
+  explicit StagedLoad(const Task& task) : stream_(task), asynchronous_(task.asynchronous) {}
+
+  [[nodiscard]] bool take(const std::optional<Cost>& link_cost);
+  [[nodiscard]] std::optional<Cost> packing_cost(unsigned threads) const;
+
+  Request stream_;
+  bool asynchronous_;
+  std::size_t grain_ = 1;
+  double error_ = 0;
+  Burden burden_;
+
+  // The host packs one of these, or neither.
+  const ShapeCosts* shapes_ = nullptr;
+  const BatchSizes* batch_ = nullptr;
+  std::optional<Runs> runs_;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,82 @@
+#include "planner/shape/strided.hpp"
+
+#include <algorithm>
+#include <span>
+
+namespace xferplan::detail {
+namespace {
+
+/// Whether `outer` takes up, on both sides, just where `count` steps of these strides end.
+bool continues(const Dimension& outer, std::ptrdiff_t dst_stride, std::ptrdiff_t src_stride,
+               std::size_t count) {
+  return stepped(0, outer.dst_stride, 1) == stepped(0, dst_stride, count) &&
+         stepped(0, outer.src_stride, 1) == stepped(0, src_stride, count);
+}
+
+/// Keeps the packed order.
+void merge_axes(Strided& shape) {
+  unsigned kept = 0;
+  for (const Dimension axis : std::span(shape.axes).first(shape.rank)) {
+    Dimension& inner = shape.axes[std::max(kept, 1U) - 1];
+    if (kept == 0 && continues(axis, 1, 1, shape.width)) {
+      shape.width *= axis.count;
+    } else if (kept > 0 && continues(axis, inner.dst_stride, inner.src_stride, inner.count)) {
+      inner.count *= axis.count;
+    } else {
+      shape.axes[kept++] = axis;
+    }
+  }
+  shape.rank = kept;
+}
+
+}  // namespace
+
+Extent Strided::extent(Side side) const {
+  Extent extent{side == Side::dst ? dst : src, width};
+  for (const Dimension& axis : std::span(axes).first(rank)) {
+    const std::size_t reach = (axis.count - 1) * magnitude(stride_of(axis, side));
+    extent.lowest -= stride_of(axis, side) < 0 ? reach : 0;
+    extent.bytes += reach;
+  }
+  return extent;
+}
+
+std::size_t Strided::alignment() const {
+  std::size_t bits = dst | src | width | 16U;
+  for (const Dimension& axis : std::span(axes).first(rank)) {
+    bits |= magnitude(axis.dst_stride) | magnitude(axis.src_stride);
+  }
+  return bits & -bits;
+}
+
+Strided ordered_by(Strided shape, Side side) {
+  const std::span axes = std::span(shape.axes).first(shape.rank);
+  for (Dimension& axis : axes) {
+    if (stride_of(axis, side) < 0) {
+      shape.dst = stepped(shape.dst, axis.dst_stride, axis.count - 1);
+      shape.src = stepped(shape.src, axis.src_stride, axis.count - 1);
+      axis = {axis.count, -axis.dst_stride, -axis.src_stride};
+    }
+  }
+  // Less 1, a stride of 0 wraps and sorts last, where it parts no runs that could merge.
+  const auto key = [side](const Dimension& axis) { return magnitude(stride_of(axis, side)) - 1; };
+  for (auto next = axes.begin(); next != axes.end(); ++next) {
+    const auto is_before = [&](const Dimension& a, const Dimension& b) { return key(a) < key(b); };
+    std::rotate(std::upper_bound(axes.begin(), next, *next, is_before), next, next + 1);
+  }
+  merge_axes(shape);
+  return shape;
+}
+
+Strided with_packed(Strided shape, Side side) {
+  shape.origin(side) = 0;
+  std::size_t stride = shape.width;
+  for (Dimension& axis : std::span(shape.axes).first(shape.rank)) {
+    (side == Side::dst ? axis.dst_stride : axis.src_stride) = static_cast<std::ptrdiff_t>(stride);
+    stride *= axis.count;
+  }
+  merge_axes(shape);
+  return shape;
+}
+
+}  // namespace xferplan::detail

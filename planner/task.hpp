@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <xferplan/request.hpp>
+
+#include "planner/shape/strided.hpp"
+
+namespace xferplan::detail {
+
+enum class Form : std::uint8_t { contiguous, strided, batch };
+
+/// A batch's pieces, counted by size, since what a piece costs is no straight line in its size.
+struct BatchSizes {
+  struct Class {
+    std::size_t pieces = 0;
+    std::size_t bytes = 0;  ///< Of them all.
+  };
+
+  void add(std::size_t piece_bytes, std::size_t pieces = 1);
+  [[nodiscard]] std::size_t pieces() const;
+
+  /// Each spans a factor of 4, and the last all that is larger.
+  std::array<Class, 12> classes{};
+  /// Whether every piece starts at the same place within 16 bytes on both sides.
+  bool aligned = true;
+};
+
+/// A request as the routes see it: with its shape in full, and without what has turned out not to be had.
+struct Task : Request {
+  /// Throws Error: invalid_argument or out_of_range.
+  Task(const Request& request);  // NOLINT(google-explicit-constructor): every request is a task.
+  Task(const Strided& canonical, Direction towards, Memory kind);
+
+  Form form = Form::contiguous;
+  Strided strided;   ///< Unless it is a batch.
+  BatchSizes batch;  ///< If it is.
+  /// Queued in the caller's one stream. Unpinned memory must then be staged, to keep that stream's order.
+  bool asynchronous = false;
+  bool may_use_ring = true;
+  bool may_use_scratch = true;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,158 @@
+// The fake driver's calls for shapes. Its kernels run the real kernels' code, one GPU thread after another.
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+#include "engine/host/row_loops.hpp"
+#include "engine/kernels/items.hpp"
+#include "planner/shape/boxes.hpp"
+#include "tests/support/fake_driver.hpp"
+
+namespace xferplan::test {
+namespace {
+
+using detail::at_address;
+using detail::Box;
+using detail::Side;
+using detail::Space;
+using detail::StreamHandle;
+
+/// Few, so that every thread takes several items.
+constexpr std::size_t kGpuThreads = std::size_t{3} * detail::kWarpThreads;
+
+/// Memory as a kernel sees it. It fails the test for an access that is not aligned, or not wholly allocated.
+class KernelMemory {
+ public:
+  explicit KernelMemory(const FakeMemory& memory) : memory_(&memory) {}
+
+  template <typename Value>
+  [[nodiscard]] Value load(std::uintptr_t address) const {
+    Value value{};
+    if (const std::byte* bytes = reach(address, sizeof value, alignof(Value))) {
+      std::memcpy(&value, bytes, sizeof value);
+    }
+    return value;
+  }
+
+  template <typename Value>
+  void store(std::uintptr_t address, Value value) const {
+    if (std::byte* bytes = reach(address, sizeof value, alignof(Value))) {
+      std::memcpy(bytes, &value, sizeof value);
+    }
+  }
+
+ private:
+  std::byte* reach(std::uintptr_t address, std::size_t bytes, std::size_t alignment) const {
+    if (address % alignment != 0) {
+      ADD_FAILURE() << "a kernel made a misaligned access of " << bytes << " bytes";
+    }
+    for (const FakeMemory::Window& window : recent_) {
+      if (address - window.address < window.bytes && bytes <= window.bytes - (address - window.address)) {
+        return window.data + (address - window.address);
+      }
+    }
+    const FakeMemory::Window window = memory_->window_for_kernels(address, bytes);
+    recent_.at(next_++ % recent_.size()) = window;
+    return window.data != nullptr ? window.data + (address - window.address) : nullptr;
+  }
+
+  const FakeMemory* memory_;
+  mutable std::array<FakeMemory::Window, 4> recent_{};
+  mutable std::size_t next_ = 0;
+};
+
+void check_like_cuda(const FakeMemory& memory, const Box& box) {
+  const auto check = [&](const void* pointer, Side side) {
+    const std::ptrdiff_t row = detail::stride_of(box.rows, side);
+    const std::ptrdiff_t layer = detail::stride_of(box.layers, side);
+    if (box.layers.count > 1 &&
+        (layer <= 0 || layer % row != 0 || detail::magnitude(layer / row) < box.rows.count)) {
+      throw refusal(Status::invalid_value, "a layer's pitch is no count of rows");
+    }
+    const detail::Strided shape{.width = box.width, .rank = 2, .axes = {box.rows, box.layers}};
+    static_cast<void>(memory.check(pointer, shape.extent(side).bytes, side == Side::dst));
+  };
+  if (!detail::fits_rows(box.width, box.rows)) {
+    throw refusal(Status::invalid_value, "a pitch is too small or too large");
+  }
+  check(box.dst, Side::dst);
+  check(box.src, Side::src);
+}
+
+std::vector<Copy> rows_of(const Box& box) {
+  std::vector<Copy> rows;
+  const detail::Strided shape{
+      detail::address_of(box.dst), detail::address_of(box.src), box.width, 2, {box.rows, box.layers}};
+  detail::for_each_line(shape, 0, shape.bytes(), [&](const detail::Line& line) {
+    for (std::size_t row = 0; row < line.rows.count; ++row) {
+      rows.push_back({at_address(detail::stepped(line.dst, line.rows.dst_stride, row)),
+                      at_address(detail::stepped(line.src, line.rows.src_stride, row)), line.width});
+    }
+  });
+  return rows;
+}
+
+}  // namespace
+
+void FakeDriver::copy_box(const Box& box, StreamHandle default_stream) {
+  admit(Call::copy);
+  check_like_cuda(memory_, box);
+  copy_now(rows_of(box), default_stream);
+}
+
+void FakeDriver::queue_box(const Box& box, StreamHandle stream) {
+  admit(Call::queue_copy);
+  check_like_cuda(memory_, box);
+  start_copies(rows_of(box), stream_of(stream));
+  throw_if_crashed();
+}
+
+void FakeDriver::queue_batch(std::span<const Copy> copies, StreamHandle stream) {
+  admit(Call::queue_copy);
+  // Last first, since CUDA promises no order.
+  start_copies({copies.rbegin(), copies.rend()}, stream_of(stream));
+  throw_if_crashed();
+}
+
+void FakeDriver::load_kernels() {
+  admit(Call::load_kernels);
+  kernels_loaded_in_.at(static_cast<std::size_t>(device_now())) =
+      context_ids_.at(static_cast<std::size_t>(device_now())).load();
+}
+
+template <typename Job>
+void FakeDriver::launch(const Job& job, StreamHandle stream) {
+  admit(Call::queue_kernel);
+  const auto device = static_cast<std::size_t>(device_now());
+  EXPECT_EQ(kernels_loaded_in_.at(device), context_ids_.at(device))
+      << "launched a kernel that was not loaded";
+  if (FakeStreams::device_of(stream_of(stream)) != device_now()) {
+    throw refusal(Status::invalid_value, "the stream is another GPU's");
+  }
+  streams_.queue(stream_of(stream), {[this, job] {
+                   const KernelMemory memory(memory_);
+                   for (std::size_t thread = 0; thread < kGpuThreads; ++thread) {
+                     detail::copy_items(memory, job, thread, kGpuThreads);
+                   }
+                 }});
+  throw_if_crashed();
+}
+
+void FakeDriver::queue_kernel(const detail::StridedJob& job, StreamHandle stream) { launch(job, stream); }
+
+void FakeDriver::queue_kernel(const detail::BatchJob& job, StreamHandle stream) { launch(job, stream); }
+
+unsigned FakeDriver::device_granule_shift() { return 12; }
+
+detail::DeviceAddress FakeDriver::map(const void* pinned) {
+  admit(Call::map);
+  if (memory_.locate(pinned).space != Space::pinned) {
+    throw refusal(Status::invalid_value, "the memory is not pinned");
+  }
+  return FakeMemory::alias_of(pinned);
+}
+
+bool FakeDriver::is_write_combined(const void* /*pinned*/) { return write_combined_; }
+
+}  // namespace xferplan::test
