@@ -22,10 +22,10 @@ inline void check(cudaError_t status) { detail::check(status, "run the benchmark
 
 /// The seconds from the start of the action to the end of a following synchronize.
 template <typename Action>
-[[nodiscard]] double time_through_sync(Action&& action) {
+[[nodiscard]] double time_through_sync(Action&& action, cudaStream_t stream = nullptr) {
   return detail::time_of([&] {
     std::forward<Action>(action)();
-    check(cudaStreamSynchronize(nullptr));
+    check(cudaStreamSynchronize(stream));
   });
 }
 

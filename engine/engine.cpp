@@ -58,7 +58,8 @@ Profile Engine::profile_for(const ContextOptions& options) const {
 std::shared_ptr<Workshop> Engine::workshop(const DeviceScope& scope) {
   const std::scoped_lock lock(mutex_);
   if (workshop_ == nullptr || workshop_context_id_ != scope.context_id()) {
-    workshop_ = std::make_shared<Workshop>(driver_, placement_);
+    workshop_ = std::make_shared<Workshop>(
+        driver_, Placement{planner_.model().costs().budget, placement_.numa_node, placement_.cpus});
     workshop_context_id_ = scope.context_id();
   }
   return workshop_;

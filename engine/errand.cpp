@@ -183,12 +183,12 @@ bool Errand::allow_for_sleep(WorkerPool& workers) {
     return true;
   }
   task_.after_idle = true;
-  const bool replanned = replan(plan_.fallback);
+  static_cast<void>(replan(plan_.fallback));
   if (!uses_ring(plan_.route) && Engine::is_in_a_run()) {
     // They wake while this copy runs, and so cost the next one nothing.
     workers.muster(helpers);
   }
-  return replanned;
+  return false;
 }
 
 bool Errand::run_in_workshop(Workshop& workshop) {

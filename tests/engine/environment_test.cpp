@@ -68,8 +68,8 @@ TEST(Environment, NamesTheVariableThatIsWrong) {
 TEST(Environment, FillsOnlyTheLimitsThatWereLeftUnset) {
   Environment environment;
   environment.limits = {.max_threads = 3, .max_pinned_bytes = kMiB};
-  EXPECT_THAT(environment.under({.max_threads = 8}), testing::FieldsAre(8, kMiB));
-  EXPECT_THAT(environment.under({.max_pinned_bytes = 0}), testing::FieldsAre(3, 0));
+  EXPECT_THAT(environment.under({.max_threads = 8}), testing::FieldsAre(8, kMiB, std::nullopt));
+  EXPECT_THAT(environment.under({.max_pinned_bytes = 0}), testing::FieldsAre(3, 0, std::nullopt));
 }
 
 }  // namespace

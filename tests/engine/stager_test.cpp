@@ -40,7 +40,8 @@ class Staging : public testing::TestWithParam<Mode> {
         trial.dst().data(), trial.src().data(), plan.bytes);
     const auto seat = stager_.reserve(plan);
     ASSERT_NE(seat, nullptr);
-    stage(*seat, plan, cargo, cargo.device_side(plan).get());
+    const detail::Sides sides = cargo.sides(plan, {});
+    stage(*fake_, *seat, plan, *sides.host, sides.device.get(), pages_to_populate(cargo, plan));
     EXPECT_TRUE(trial.dst().holds(trial.src().initial())) << to_string(plan);
   }
 

@@ -219,7 +219,7 @@ TEST(Request, PastTheLimitOrOfAnUnknownKindIsRefused) {
 const Plan kGiven{.route = Route::staged, .chunk_bytes = kMiB, .slots = 3, .streams = 2, .threads = 2};
 
 TEST(Adopt, KeepsTheGivenSettingsAndPredictsThem) {
-  const Plan plan = planner_for().model().adopt({kGB, Direction::down}, kGiven);
+  const Plan plan = planner_for().model().adopt(Request{kGB, Direction::down}, kGiven);
   EXPECT_THAT(to_string(plan), HasSubstr("954 MiB down, pageable: staged (chunk 1 MiB, slots 3, streams 2, "
                                          "threads 2, cached stores)"));
   EXPECT_GE(plan.predicted_seconds, 1.0 / 8);
@@ -230,16 +230,17 @@ TEST(Adopt, CutsThemToTheCopyAndTheLimits) {
   const Planner planner = planner_for({}, {.max_threads = 4});
   const Plan greedy{
       .route = Route::staged, .chunk_bytes = SIZE_MAX, .slots = ~0U, .streams = ~0U, .threads = ~0U};
-  const Plan large = planner.model().adopt({kGB}, greedy);
+  const Plan large = planner.model().adopt(Request{kGB}, greedy);
   EXPECT_LE(large.chunk_bytes, kMaxChunkBytes);
   EXPECT_LE(large.slots, kMaxSlots);
   EXPECT_LE(large.streams, kMaxStreams);
   EXPECT_EQ(large.threads, 4);
-  EXPECT_THAT(to_string(planner.model().adopt({5}, greedy)), HasSubstr("chunk 5 B, slots 1, streams 1"));
+  EXPECT_THAT(to_string(planner.model().adopt(Request{5}, greedy)),
+              HasSubstr("chunk 5 B, slots 1, streams 1"));
 }
 
 TEST(Adopt, HasNothingToStageInZeroBytes) {
-  const Plan plan = planner_for().model().adopt({0}, kGiven);
+  const Plan plan = planner_for().model().adopt(Request{0}, kGiven);
   EXPECT_EQ(plan.route, Route::direct);
   EXPECT_EQ(plan.predicted_seconds, 0);
 }
@@ -253,7 +254,8 @@ TEST(Adopt, RefusesAPlanThatCannotRun) {
   expect_refused({kGB}, {.route = Route::staged}, "is 0");
   expect_refused({kGB}, {.route = Route{99}}, "unknown");
   expect_refused({kGB, Direction::device}, kGiven, "cannot make this copy");
-  expect_refused({kGB, Direction::up, Memory::pinned}, {.route = Route::registered}, "needs unpinned");
+  expect_refused({kGB, Direction::up, Memory::pinned}, {.route = Route::registered},
+                 "needs one block of unpinned");
 }
 
 }  // namespace

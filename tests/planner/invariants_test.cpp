@@ -122,8 +122,8 @@ TEST(EveryPlan, IsSoundWhenTheProfileLacksAPath) {
     // A given plan may be staged whatever the profile holds, and may then find the ring short.
     const Planner planner(profile_of(data));
     const Plan given = planner.model().adopt(
-        {kGiB}, {.route = Route::staged, .chunk_bytes = kMiB, .slots = 2, .threads = 4});
-    EXPECT_LE(with_best_crew(planner.model().costs(), {kGiB}, given).threads, 4);
+        Request{kGiB}, {.route = Route::staged, .chunk_bytes = kMiB, .slots = 2, .threads = 4});
+    EXPECT_LE(with_best_crew(planner.model().costs(), Request{kGiB}, given).threads, 4);
   }
 }
 

@@ -1,0 +1,90 @@
+#include "benchmarks/batch_race.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <xferplan/copy_shapes.hpp>
+
+#include "benchmarks/buffers.hpp"
+
+namespace xferplan::bench {
+namespace {
+
+/// The batch call refuses the legacy stream, so both contenders get this one.
+cudaStream_t created_stream() {
+  static cudaStream_t stream = [] {
+    cudaStream_t created = nullptr;
+    check(cudaStreamCreate(&created));
+    return created;
+  }();
+  return stream;
+}
+
+}  // namespace
+
+Scattered::Scattered(Direction direction, Memory memory, std::span<const std::size_t> sizes,
+                     std::size_t alignment, std::mt19937& random)
+    : direction_(direction),
+      memory_(memory),
+      sizes_(sizes.begin(), sizes.end()),
+      bytes_(std::reduce(sizes.begin(), sizes.end())) {
+  std::vector<std::size_t> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  for (std::vector<std::size_t>* offsets : {&host_offsets_, &device_offsets_}) {
+    std::shuffle(order.begin(), order.end(), random);
+    offsets->resize(sizes.size());
+    extent_ = 0;
+    for (const std::size_t piece : order) {
+      (*offsets)[piece] = extent_;
+      extent_ += detail::round_up(2 * sizes[piece] + 1, alignment);
+    }
+  }
+}
+
+std::vector<Copy> Scattered::in_cold_buffers() const {
+  std::byte* const device = device_memory(2 * extent_);
+  std::byte* const host = direction_ == Direction::device ? device + extent_ : cold_host(memory_, extent_);
+  std::vector<Copy> copies(sizes_.size());
+  for (std::size_t piece = 0; piece < copies.size(); ++piece) {
+    std::byte* const near = host + host_offsets_[piece];
+    std::byte* const far = device + device_offsets_[piece];
+    copies[piece] =
+        direction_ == Direction::up ? Copy{far, near, sizes_[piece]} : Copy{near, far, sizes_[piece]};
+  }
+  return copies;
+}
+
+Contender Scattered::ours(Plan& plan) const {
+  return {"xferplan", [this, &plan] {
+            const std::vector<Copy> copies = in_cold_buffers();
+            return time_through_sync([&] { plan = plan_and_copy_batch(copies, created_stream()); },
+                                     created_stream());
+          }};
+}
+
+Contender Scattered::cudas() const {
+  return {"cuda", [this] {
+            std::vector<void*> destinations;
+            std::vector<const void*> sources;
+            for (const Copy& copy : in_cold_buffers()) {
+              destinations.push_back(copy.dst);
+              sources.push_back(copy.src);
+            }
+            return time_through_sync(
+                [&] {
+#if CUDART_VERSION >= 13000
+                  cudaMemcpyAttributes attributes{};
+                  attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+                  check(cudaMemcpyBatchAsync(destinations.data(), sources.data(), sizes_.data(),
+                                             sizes_.size(), &attributes, std::array<std::size_t, 1>{}.data(),
+                                             1, created_stream()));
+#else
+                  for (std::size_t piece = 0; piece < sizes_.size(); ++piece) {
+                    check(cudaMemcpyAsync(destinations[piece], sources[piece], sizes_[piece], cudaMemcpyDefault, created_stream()));
+                  }
+#endif
+                },
+                created_stream());
+          }};
+}
+
+}  // namespace xferplan::bench

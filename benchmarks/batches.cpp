@@ -1,0 +1,41 @@
+#include <fmt/format.h>
+
+#include "benchmarks/batch_race.hpp"
+#include "benchmarks/buffers.hpp"
+
+namespace xferplan::bench {
+namespace {
+
+using detail::kKiB;
+using detail::kMiB;
+
+void add_batch(Direction direction, Memory memory, std::size_t count, std::size_t piece_bytes) {
+  const std::string name = fmt::format("batch/{}/{}/{}x{}", to_string(direction), to_string(memory), count,
+                                       size_name(piece_bytes));
+  add_case(name, [=](benchmark::State& state) {
+    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same layout on every run.
+    const Scattered batch(direction, memory, std::vector(count, piece_bytes), 256, random);
+    Plan plan;
+    race(state,
+         {batch.ours(plan), batch.cudas(), cuda_copier("pinned", direction, Memory::pinned, batch.bytes())},
+         {.fewest_rounds = 3, .seconds = 0.1});
+    state.SetLabel(to_string(plan));
+  });
+}
+
+const bool registered = [] {
+  for (const Direction direction : {Direction::up, Direction::down}) {
+    for (const Memory memory : {Memory::pageable, Memory::pinned}) {
+      add_batch(direction, memory, 100, kKiB);
+      add_batch(direction, memory, 10'000, 256);
+      for (const std::size_t piece_bytes : {4 * kKiB, 16 * kKiB, 64 * kKiB, 256 * kKiB, kMiB}) {
+        add_batch(direction, memory, 256 * kMiB / piece_bytes, piece_bytes);
+      }
+    }
+  }
+  add_batch(Direction::device, Memory::pageable, 10'000, 4 * kKiB);
+  return true;
+}();
+
+}  // namespace
+}  // namespace xferplan::bench

@@ -1,0 +1,27 @@
+#include <cstdint>
+
+#include "benchmarks/busy_kernel.hpp"
+
+namespace xferplan::bench {
+namespace {
+
+__device__ std::uint64_t nanoseconds_now() {
+  std::uint64_t now = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+__global__ void stay_busy(std::uint64_t nanoseconds) {
+  for (const std::uint64_t start = nanoseconds_now(); nanoseconds_now() - start < nanoseconds;) {
+  }
+}
+
+}  // namespace
+
+cudaError_t queue_busy_kernel(double seconds, cudaStream_t stream) {
+  auto nanoseconds = static_cast<std::uint64_t>(seconds * 1e9);
+  void* argument = &nanoseconds;
+  return cudaLaunchKernel(stay_busy, 1, 1, &argument, 0, stream);
+}
+
+}  // namespace xferplan::bench

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+namespace xferplan::bench {
+
+/// Queues a kernel of one thread that holds the stream for so long.
+[[nodiscard]] cudaError_t queue_busy_kernel(double seconds, cudaStream_t stream);
+
+}  // namespace xferplan::bench
