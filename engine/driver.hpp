@@ -66,6 +66,8 @@ class Event {
   [[nodiscard]] virtual bool is_reached() const = 0;
   /// It keeps no core busy for long.
   virtual void wait() const = 0;
+  /// Makes the stream's later work wait for it.
+  virtual void hold(StreamHandle stream) const = 0;
   /// Both must be timed and reached.
   [[nodiscard]] virtual double seconds_since(const Event& earlier) const = 0;
 };

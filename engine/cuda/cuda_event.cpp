@@ -67,6 +67,11 @@ class CudaEvent final : public Event {
     check(cudaEventSynchronize(event_), "finish the copy");
   }
 
+  void hold(StreamHandle stream) const override {
+    const ContextScope scope(api_, live_context());
+    check(cudaStreamWaitEvent(stream, event_), "order two streams");
+  }
+
   [[nodiscard]] double seconds_since(const Event& earlier) const override {
     const ContextScope scope(api_, live_context());
     float milliseconds = 0;

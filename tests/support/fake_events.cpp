@@ -32,6 +32,14 @@ class FakeDriver::FakeEvent final : public detail::Event {
     throw_if_lost();
   }
 
+  void hold(StreamHandle stream) const override {
+    driver_.admit(Call::record);
+    if (mark_) {
+      driver_.streams_.queue(driver_.stream_of(stream), {[] {}}, {*mark_});
+    }
+    throw_if_lost();
+  }
+
   [[nodiscard]] double seconds_since(const Event& earlier) const override {
     return std::chrono::duration<double>(*time_ - *dynamic_cast<const FakeEvent&>(earlier).time_).count();
   }
