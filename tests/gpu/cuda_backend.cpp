@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "tests/contract/backend.hpp"
+#include "tests/gpu/kernels.hpp"
 #include "tests/gpu/must.hpp"
 
 namespace xferplan::test {
@@ -59,6 +60,18 @@ class CudaBackend final : public Backend {
     }
   }
 
+  std::function<bool()> hold(Stream stream) override {
+    if (latches_ == nullptr) {
+      latches_ = allocate(Kind::pinned, kLatches * sizeof(Latch));
+    }
+    auto* const latch = new (latches_.get() + holds_++ % kLatches * sizeof(Latch)) Latch;
+    must(queue_holding_kernel(latch, 2, stream.handle()));
+    return [latch] {
+      latch->released = true;
+      return !latch->expired;
+    };
+  }
+
   std::function<void()> capture(Stream stream, const std::function<void()>& work) override {
     cudaGraph_t graph = nullptr;
     must(cudaStreamBeginCapture(stream.handle(), cudaStreamCaptureModeGlobal));
@@ -86,7 +99,11 @@ class CudaBackend final : public Backend {
     return {stream, cudaStreamDestroy};
   }
 
+  static constexpr std::size_t kLatches = 1024;
+
   std::shared_ptr<CUstream_st> aside_ = make_stream(false);
+  std::shared_ptr<std::byte> latches_;
+  std::size_t holds_ = 0;
 };
 
 }  // namespace

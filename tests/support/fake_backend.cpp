@@ -53,6 +53,17 @@ void FakeBackend::queue_slow_fill(void* memory, std::byte value, std::size_t byt
                           [until] { return detail::Clock::now() >= until; }});
 }
 
+std::function<bool()> FakeBackend::hold(Stream stream) {
+  const auto until = detail::Clock::now() + std::chrono::seconds(30);
+  const auto released = std::make_shared<std::atomic<bool>>(false);
+  fake_->streams().queue(fake_->stream_of(stream.handle()),
+                         {[] {}, [=] { return *released || detail::Clock::now() >= until; }});
+  return [=] {
+    *released = true;
+    return detail::Clock::now() < until;
+  };
+}
+
 std::function<void()> FakeBackend::capture(Stream stream, const std::function<void()>& work) {
   const FakeStreams::Stream captured = fake_->stream_of(stream.handle());
   fake_->streams().begin_capture(captured);

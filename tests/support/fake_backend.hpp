@@ -21,6 +21,7 @@ class FakeBackend final : public Backend {
   std::shared_ptr<CUstream_st> create_stream(bool blocking) override;
   void synchronize(Stream stream) override;
   void queue_slow_fill(void* memory, std::byte value, std::size_t bytes, Stream stream) override;
+  std::function<bool()> hold(Stream stream) override;
   std::function<void()> capture(Stream stream, const std::function<void()>& work) override;
 
  private:
