@@ -1,5 +1,6 @@
 #include "engine/cargo.hpp"
 
+#include "engine/files/page_cache.hpp"
 #include "engine/host/row_loops.hpp"
 #include "engine/shapes/strided_cargo.hpp"
 
@@ -11,8 +12,15 @@ void ContiguousCargo::queue_kernel(const Gear& /*gear*/, StreamHandle stream) co
 }
 
 Sides ContiguousCargo::sides(const Plan& plan, const Gear& /*gear*/) const {
-  return {std::make_unique<ContiguousHost>(plan, host_range().data()),
-          std::make_unique<ContiguousDevice>(driver(), plan.direction, is_up() ? dst_ : src_)};
+  Sides sides{.host = nullptr,
+              .device = std::make_unique<ContiguousDevice>(driver(), plan.direction, is_up() ? dst_ : src_)};
+  if (is_up() && plan.memory == Memory::file_mapped && bytes_ >= kSmallestReadAheadBytes &&
+      !is_cached(host_range())) {
+    sides.host = std::make_unique<UncachedMapping>(plan, host_range());
+  } else {
+    sides.host = std::make_unique<ContiguousHost>(plan, host_range().data());
+  }
+  return sides;
 }
 
 [[gnu::hot]] void run_directly(const Cargo& cargo, StreamHandle stream) {

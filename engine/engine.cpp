@@ -65,6 +65,17 @@ std::shared_ptr<Workshop> Engine::workshop(const DeviceScope& scope) {
   return workshop_;
 }
 
+Fallback Engine::obstacle(const Endpoints& ends) const {
+  if (is_disabled()) {
+    return Fallback::disabled;
+  }
+  const auto is_foreign = [&](const Allocation& memory) {
+    return memory.space == Space::device &&
+           (memory.device != device() || !driver_.in_primary_context(memory));
+  };
+  return is_foreign(ends.dst) || is_foreign(ends.src) ? Fallback::foreign_context : Fallback::none;
+}
+
 void Engine::prepare() {
   if (!environment_.disable) {
     const DeviceScope scope(driver_, device());

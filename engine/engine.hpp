@@ -24,6 +24,8 @@ class Engine : Immovable {
   [[nodiscard]] const Planner& planner() const { return planner_; }
   [[nodiscard]] bool logs() const { return environment_.log; }
   [[nodiscard]] bool is_disabled() const { return environment_.disable; }
+  /// Why a copy must be CUDA's own call, whatever was planned.
+  [[nodiscard]] Fallback obstacle(const Endpoints& ends) const;
 
   /// That of the scope's CUDA context. A reset device gets a new one.
   [[nodiscard]] std::shared_ptr<Workshop> workshop(const DeviceScope& scope);

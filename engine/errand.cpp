@@ -106,23 +106,11 @@ void Errand::await_turn() {
   }
 }
 
-Fallback Errand::obstacle() const {
-  if (engine_->is_disabled()) {
-    return Fallback::disabled;
-  }
-  const auto is_foreign = [&](const Allocation& memory) {
-    return memory.space == Space::device &&
-           (memory.device != engine_->device() || !driver_->in_primary_context(memory));
-  };
-  return is_foreign(cargo_->ends().dst) || is_foreign(cargo_->ends().src) ? Fallback::foreign_context
-                                                                          : Fallback::none;
-}
-
 bool Errand::attempt() {
   if (plan_.route == Route::direct) {
     return run_direct();
   }
-  if (const Fallback reason = obstacle(); reason != Fallback::none) {
+  if (const Fallback reason = engine_->obstacle(cargo_->ends()); reason != Fallback::none) {
     plan_ = model().direct(task_);
     plan_.fallback = reason;
     given_ = true;

@@ -36,8 +36,6 @@ class Errand {
   [[nodiscard]] bool run_in_workshop(Workshop& workshop);
   [[nodiscard]] bool run_staged(Workshop& workshop, Gear gear);
 
-  /// Why this copy must be CUDA's own call, whatever was planned.
-  [[nodiscard]] Fallback obstacle() const;
   [[nodiscard]] bool allow_for_sleep(WorkerPool& workers);
   /// Plans again, for a task that has just lost something.
   [[nodiscard]] bool replan(Fallback reason);

@@ -9,3 +9,5 @@ function(xferplan_add_example name)
   # An example exits with 77 if there is no GPU.
   set_tests_properties(example.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120 RUN_SERIAL ON)
 endfunction()
+
+xferplan_add_example(slow_download slow_download.cpp slow_download_kernel.cu)

@@ -28,13 +28,6 @@ std::uint64_t page_entry(std::uintptr_t address) {
   return pread(pagemap, &entry, sizeof entry, offset) == sizeof entry ? entry : kPresent;
 }
 
-/// True for a page that is not mapped in yet only if a file's cache holds it.
-bool is_resident(const std::byte* address) {
-  const std::byte* page = address - reinterpret_cast<std::uintptr_t>(address) % page_bytes();
-  unsigned char resident = 0;
-  return mincore(const_cast<std::byte*>(page), 1, &resident) == 0 && (resident & 1U) != 0;
-}
-
 bool maps_a_file(std::uintptr_t address) {
   std::ifstream maps("/proc/self/maps");
   std::uintptr_t begin = 0;
@@ -52,6 +45,12 @@ bool maps_a_file(std::uintptr_t address) {
 }
 
 }  // namespace
+
+bool is_resident(const std::byte* address) {
+  const std::byte* page = address - reinterpret_cast<std::uintptr_t>(address) % page_bytes();
+  unsigned char resident = 0;
+  return mincore(const_cast<std::byte*>(page), 1, &resident) == 0 && (resident & 1U) != 0;
+}
 
 Memory probe_pages(const void* memory, std::size_t bytes, Direction direction) {
   const bool thorough = bytes >= kThoroughBytes;

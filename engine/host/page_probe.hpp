@@ -9,4 +9,7 @@ namespace xferplan::detail {
 /// or more. A wrong answer costs time, never bytes, and what it cannot see counts as pageable.
 [[nodiscard]] Memory probe_pages(const void* memory, std::size_t bytes, Direction direction);
 
+/// True for a page that is not mapped in yet only if a file's cache holds it.
+[[nodiscard]] bool is_resident(const std::byte* address);
+
 }  // namespace xferplan::detail

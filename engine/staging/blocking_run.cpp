@@ -15,6 +15,8 @@ namespace {
 constexpr std::size_t kPiecesInChunk = 16;
 constexpr std::size_t kSmallestPieceBytes = 16 * kKiB;
 constexpr std::size_t kLargestPieceBytes = 64 * kKiB;
+/// Far shorter than any disk takes to fill the slots.
+constexpr std::chrono::microseconds kDiskNap{100};
 
 }  // namespace
 
@@ -28,13 +30,22 @@ HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block
           .slots = slots,
           .bytes = side.stream_bytes(plan),
           .chunk_bytes = plan.chunk_bytes,
-          .piece_bytes = round_up(usual_bytes / side.effort(), kApart)};
+          .piece_bytes =
+              side.piece_bytes() != 0 ? side.piece_bytes() : round_up(usual_bytes / side.effort(), kApart)};
 }
 
 void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
                   DeviceSide* device, StageClock* clock) {
   Lane& lane = seat.lane();
-  WorkerPool& workers = seat.workers();
+  std::unique_ptr<WorkerPool> own_workers;
+  unsigned helpers = plan.threads - 1;
+  if (host.may_block()) {
+    own_workers = std::make_unique<WorkerPool>(plan.threads + 1, seat.workers().cpus());
+    helpers = own_workers->start(plan.threads > 1 ? plan.threads : 0);
+  }
+  // A caller that waited for a disk would keep finished chunks from the link, and their slots from the disk.
+  const bool only_submits = host.may_block() && helpers > 0;
+  WorkerPool& workers = own_workers ? *own_workers : seat.workers();
   PieceQueue& pieces = workers.queue(seat.lane_index());
   const auto streams = lane.streams().first(plan.streams);
   const HostWork work = host_work(plan, host, seat.slots());
@@ -52,7 +63,7 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
   };
 
   pieces.begin(work);
-  const WorkerPool::Shift shift(workers, seat.lane_index(), plan.threads - 1);
+  const WorkerPool::Shift shift(workers, seat.lane_index(), helpers);
   try {
     for (Stall stall; !conveyor.is_finished() && !pieces.has_failed();) {
       const bool advanced = conveyor.advance(pieces);
@@ -64,11 +75,14 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
         submit(conveyor.released());
         conveyor.release(conveyor.released() + 1);
         stall.end();
-      } else if (pieces.move_piece() || advanced) {
+      } else if ((!only_submits && pieces.move_piece()) || advanced) {
         stall.end();
       } else if (stall.wait()) {
         for (StreamHandle stream : streams) {
           static_cast<void>(driver.is_idle(stream));
+        }
+        if (only_submits) {
+          std::this_thread::sleep_for(kDiskNap);
         }
       }
     }

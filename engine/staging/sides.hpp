@@ -24,6 +24,10 @@ class HostSide : Immovable {
   [[nodiscard]] virtual std::size_t stream_bytes(const Plan& plan) const { return plan.bytes; }
   /// Roughly how many times longer a byte takes than in a contiguous copy.
   [[nodiscard]] virtual std::size_t effort() const { return 1; }
+  /// What one thread should take at a time, or 0 for what suits memory.
+  [[nodiscard]] virtual std::size_t piece_bytes() const { return 0; }
+  /// Whether move() may wait for a disk or a pipe. A blocking copy then keeps it off the shared workers.
+  [[nodiscard]] virtual bool may_block() const { return false; }
 };
 
 /// How a chunk passes between a slot and device memory. Runs on the submitting thread.

@@ -42,6 +42,7 @@ class WorkerPool : Immovable {
   /// Starts workers until there are `count`. Returns how many of those exist.
   unsigned start(unsigned count) noexcept;
 
+  [[nodiscard]] const std::vector<int>& cpus() const { return cpus_; }
   [[nodiscard]] PieceQueue& queue(std::size_t lane) { return queues_[lane]; }
 
   /// Puts a lane before the workers while it lives.

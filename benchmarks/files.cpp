@@ -1,0 +1,189 @@
+// The file lies in the temporary folder: point TMPDIR at the disk to measure.
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <mutex>
+#include <thread>
+#include <xferplan/xferplan.hpp>
+
+#include "benchmarks/buffers.hpp"
+#include "engine/driver_scopes.hpp"
+#include "engine/host/pages.hpp"
+
+namespace xferplan::bench {
+namespace {
+
+using detail::kMiB;
+
+constexpr std::size_t kBytes = detail::kGiB;
+constexpr RaceRules kRules{.fewest_rounds = 3};
+
+template <typename Result>
+Result must(Result result) {
+  if (result < 0) {
+    throw std::system_error(errno, std::generic_category(), "the benchmark's file");
+  }
+  return result;
+}
+
+class Descriptor : detail::Immovable {
+ public:
+  Descriptor(const std::string& path, int flags)
+      : value_(must(open(path.c_str(), flags | O_CLOEXEC, 0600))) {}
+  ~Descriptor() { close(value_); }
+  [[nodiscard]] int get() const { return value_; }
+
+ private:
+  int value_;
+};
+
+/// A file without a name, which goes with the process.
+class Scratch {
+ public:
+  [[nodiscard]] int get() const { return descriptor_.get(); }
+  [[nodiscard]] std::string path() const { return fmt::format("/proc/self/fd/{}", get()); }
+  void evict() const { posix_fadvise(get(), 0, 0, POSIX_FADV_DONTNEED); }
+
+ private:
+  Descriptor descriptor_{std::filesystem::temp_directory_path(), O_TMPFILE | O_RDWR};
+};
+
+/// Touched, aligned for O_DIRECT, and on huge pages if there are any, which is the rivals' best case.
+std::byte* host_buffer() {
+  static const detail::Mapping buffer = [] {
+    detail::Mapping memory = detail::Mapping::for_pinning(kBytes, -1);
+    std::memset(memory.data(), 0x5a, kBytes);
+    return memory;
+  }();
+  return buffer.data();
+}
+
+void must_be_whole(ssize_t count) {
+  if (static_cast<std::size_t>(must(count)) != kBytes) {
+    throw std::runtime_error("the benchmark's file came short; free some space");
+  }
+}
+
+const Scratch& source() {
+  static const Scratch file;
+  static std::once_flag written;
+  std::call_once(written, [] {
+    must_be_whole(pwrite(file.get(), host_buffer(), kBytes, 0));
+    must(fsync(file.get()));
+  });
+  return file;
+}
+
+/// Reads the file and keeps none of it.
+void merely_read(int flags, unsigned threads, std::size_t piece_bytes) {
+  const Descriptor file(source().path(), O_RDONLY | flags);
+  std::atomic<std::size_t> next{0};
+  std::atomic<ssize_t> total{0};
+  std::vector<std::jthread> readers;
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    readers.emplace_back([&, memory = host_buffer() + thread * piece_bytes] {
+      for (std::size_t offset = 0; (offset = next.fetch_add(piece_bytes)) < kBytes;) {
+        total += pread(file.get(), memory, piece_bytes, static_cast<off_t>(offset));
+      }
+    });
+  }
+  readers.clear();
+  must_be_whole(total);
+}
+
+void read_then_copy() {
+  must_be_whole(pread(source().get(), host_buffer(), kBytes, 0));
+  check(cudaMemcpy(device_memory(kBytes), host_buffer(), kBytes, cudaMemcpyDefault));
+}
+
+Contender timed(std::string name, std::function<void()> prepare, std::function<void()> action) {
+  return {std::move(name), [prepare = std::move(prepare), action = std::move(action)] {
+            static_cast<void>(device_memory(kBytes));
+            prepare();
+            return time_through_sync(action);
+          }};
+}
+
+Contender uncached(std::string name, std::function<void()> action) {
+  return timed(std::move(name), [] { source().evict(); }, std::move(action));
+}
+
+Contender uncached_mapping() {
+  return {"mapping", [] {
+            source().evict();
+            const detail::Mapping mapping = detail::Mapping::of_file(source().get(), kBytes);
+            return time_through_sync([&] { plan_and_copy(device_memory(kBytes), mapping.data(), kBytes); });
+          }};
+}
+
+void report(benchmark::State& state, double seconds, const Plan& plan) {
+  state.counters["GB/s"] = static_cast<double>(kBytes) / seconds / 1e9;
+  state.SetLabel(to_string(plan));
+}
+
+void from_cached(benchmark::State& state) {
+  Plan plan;
+  read_then_copy();
+  const auto ours = [&] { plan = copy_from_file(device_memory(kBytes), source().path(), 0, kBytes); };
+  const double seconds =
+      race(state, {timed("xferplan", [] {}, ours), timed("read_and_cuda", [] {}, read_then_copy)}).front();
+  report(state, seconds, plan);
+}
+
+/// Each "share" is one of the library's ways against the fastest way to merely read.
+void from_uncached(benchmark::State& state) {
+  Plan plan;
+  std::vector<Contender> contenders{
+      uncached("path", [&] { plan = copy_from_file(device_memory(kBytes), source().path(), 0, kBytes); }),
+      uncached("descriptor", [] { copy_from_file(device_memory(kBytes), source().get(), 0, kBytes); }),
+      uncached_mapping()};
+  const auto ours = std::ssize(contenders);
+  contenders.insert(contenders.end(), {uncached("read", [] { merely_read(0, 1, kMiB); }),
+                                       uncached("read_16", [] { merely_read(0, 16, 4 * kMiB); }),
+                                       uncached("direct_4", [] { merely_read(O_DIRECT, 4, 16 * kMiB); }),
+                                       uncached("direct_32", [] { merely_read(O_DIRECT, 32, kMiB); })});
+  const std::vector<double> seconds = race(state, contenders, kRules);
+  const double fastest = *std::min_element(seconds.begin() + ours, seconds.end());
+  for (std::size_t way = 0; std::cmp_less(way, ours); ++way) {
+    state.counters["share_" + contenders[way].name] = fastest / seconds[way];
+  }
+  report(state, seconds.front(), plan);
+}
+
+/// Into the page cache, and into an empty file each time.
+void to_file(benchmark::State& state) {
+  std::optional<Scratch> file;
+  const auto renew = [&] { file.emplace(); };
+  const auto write_with = [&](const Options& options) {
+    return copy_to_file(file->get(), 0, device_memory(kBytes), kBytes, {}, options);
+  };
+  Plan plan;
+  const Plan parallel{.route = Route::staged, .chunk_bytes = 4 * kMiB, .slots = 8, .threads = 4};
+  const auto copy_then_write = [&] {
+    check(cudaMemcpy(host_buffer(), device_memory(kBytes), kBytes, cudaMemcpyDefault));
+    must_be_whole(pwrite(file->get(), host_buffer(), kBytes, 0));
+  };
+  const double seconds = race(state,
+                              {timed("xferplan", renew, [&] { plan = write_with({}); }),
+                               timed("4_threads", renew, [&] { write_with({.plan = parallel}); }),
+                               timed("cuda_and_write", renew, copy_then_write)},
+                              kRules)
+                             .front();
+  report(state, seconds, plan);
+}
+
+const bool registered = [] {
+  add_case("file/up/cached/1GiB", from_cached);
+  add_case("file/up/uncached/1GiB", from_uncached);
+  add_case("file/down/new/1GiB", to_file);
+  return true;
+}();
+
+}  // namespace
+}  // namespace xferplan::bench

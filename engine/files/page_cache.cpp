@@ -1,0 +1,69 @@
+#include "engine/files/page_cache.hpp"
+
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "engine/clock.hpp"
+#include "engine/host/page_probe.hpp"
+#include "engine/host/pages.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+constexpr std::size_t kSamples = 8;
+/// How far the disk runs in front of the threads.
+constexpr std::size_t kLeadBytes = 32 * kMiB;
+/// Linux cuts one piece of advice to the disk's read-ahead window, which is this by default.
+constexpr std::size_t kUsualWindowBytes = 128 * kKiB;
+
+}  // namespace
+
+bool is_cached(std::span<const std::byte> mapping) {
+  for (std::size_t sample = 0; sample < kSamples; ++sample) {
+    if (!is_resident(&mapping[mapping.size() * (2 * sample + 1) / (2 * kSamples)])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool is_cached(int descriptor, std::uint64_t offset, std::size_t bytes) {
+  const std::size_t lead = offset % page_bytes();
+  void* mapping =
+      mmap(nullptr, lead + bytes, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset - lead));
+  if (mapping == MAP_FAILED) {
+    return false;
+  }
+  const Finally unmap([&] { munmap(mapping, lead + bytes); });
+  if (!is_cached({static_cast<const std::byte*>(mapping) + lead, bytes})) {
+    return false;
+  }
+  // For other users' files. This read brings its page in, so each call tries another.
+  const std::uint64_t somewhere =
+      offset + static_cast<std::uint64_t>(Clock::now().time_since_epoch().count()) % bytes;
+  std::byte byte{};
+  const iovec into{&byte, 1};
+  return preadv2(descriptor, &into, 1, static_cast<off_t>(somewhere), RWF_NOWAIT) >= 0 || errno != EAGAIN;
+}
+
+void UncachedMapping::ask_for(std::size_t offset, std::size_t bytes) const {
+  const std::size_t end = std::min(offset + bytes, mapping_.size());
+  // Each call asks for all the rest, so that a disk with a larger window gets larger requests.
+  for (; offset < end; offset += kUsualWindowBytes) {
+    const std::size_t lead = reinterpret_cast<std::uintptr_t>(&mapping_[offset]) % page_bytes();
+    madvise(&mapping_[offset] - lead, lead + end - offset, MADV_WILLNEED);
+  }
+}
+
+void UncachedMapping::move(std::size_t offset, std::size_t bytes, std::byte* packed) const {
+  if (offset < kLeadBytes) {
+    ask_for(offset, bytes);
+  }
+  ask_for(offset + kLeadBytes, bytes);
+  copier_.move(offset, bytes, packed);
+}
+
+}  // namespace xferplan::detail
