@@ -90,12 +90,11 @@ std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<co
     if (piece.bytes == 0) {
       continue;
     }
-    const bool continues = merged.bytes > 0 && follows(piece, merged);
-    // CUDA refuses a copy that runs out of a registration, so where merging starts must be known for sure.
-    const bool starts = !continues && index + 1 < copies.size() && follows(copies[index + 1], piece);
-    const Allocation& dst = checked(destinations, piece.dst, piece.bytes, starts, "destination", index);
-    const Allocation& src = checked(sources, piece.src, piece.bytes, starts, "source", index);
-    if (continues && &dst == merged_dst && &src == merged_src) {
+    const auto find = [&](bool exactly) {
+      return std::pair{&checked(destinations, piece.dst, piece.bytes, exactly, "destination", index),
+                       &checked(sources, piece.src, piece.bytes, exactly, "source", index)};
+    };
+    if (merged.bytes > 0 && follows(piece, merged) && find(false) == std::pair{merged_dst, merged_src}) {
       merged.bytes += piece.bytes;
       continue;
     }
@@ -103,8 +102,8 @@ std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<co
       sorter.add(merged, *merged_dst, *merged_src);
     }
     merged = piece;
-    merged_dst = &dst;
-    merged_src = &src;
+    // CUDA refuses a copy that runs out of a registration, so where merging starts must be known for sure.
+    std::tie(merged_dst, merged_src) = find(index + 1 < copies.size() && follows(copies[index + 1], piece));
   }
   if (merged.bytes > 0) {
     sorter.add(merged, *merged_dst, *merged_src);
