@@ -112,6 +112,11 @@ Plan copy_batch(std::span<const Copy> copies, const Order& order) {
   for (Errand& errand : errands) {
     summary.add(errand.run());
   }
+  // A lone piece may have fallen back on CUDA's call, which can return early. The plan does not say so.
+  if (order.flight == nullptr && summary.plan().route != Route::direct &&
+      errands.back().plan().route == Route::direct) {
+    engine.driver().synchronize(order.stream);
+  }
   return summary.plan();
 }
 
