@@ -155,6 +155,20 @@ TEST(EveryPlan, AllocatesNothingEvenTheFirstTime) {
   for (const Request& request : requests) static_cast<void>(planner.plan(request));
   EXPECT_EQ(allocations, before);
 }
+
+TEST(EveryPlan, AllocatesNothingForAShape) {
+  const Planner planner(test::known_profile());
+  const std::size_t before = allocations;
+  for (const Direction direction : {Direction::up, Direction::down, Direction::device}) {
+    for (const Memory memory : {Memory::pageable, Memory::pinned}) {
+      for (const Shape shape : {Shape{256}, Shape{4, 8, 8}, Shape{4096, 4096, 16384}}) {
+        static_cast<void>(
+            planner.plan({.bytes = 4 * kMiB, .direction = direction, .memory = memory, .shape = shape}));
+      }
+    }
+  }
+  EXPECT_EQ(allocations, before);
+}
 #endif
 
 void expect_useful(const Profile& profile) {

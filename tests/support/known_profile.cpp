@@ -34,6 +34,46 @@ constexpr std::array kUnpinned{Unpinned{Memory::pageable, 5, 10}, Unpinned{Memor
 constexpr std::array kStoreShares{std::pair{Store::streaming, 1.0}, std::pair{Store::cached, 0.8},
                                   std::pair{Store::demoting, 0.9}};
 
+/// What each row or piece adds, in every layout:
+///
+/// | Curve | Over the link | Device to device |
+/// |---|---|---|
+/// | rows: pageable, pinned | 100 ns + 5 GB/s, 20 ns + 50 GB/s | 2 ns + 1000 GB/s |
+/// | batch: pageable, pinned | 5 us + 5 GB/s, 1 us + 50 GB/s | 1 us + 1000 GB/s |
+/// | kernel | 2 ns + 40 GB/s | 0.05 ns + 1000 GB/s |
+/// | batch_kernel | 10 ns + 40 GB/s | 10 ns + 1000 GB/s |
+/// | scatter | 0.5 ns + 40 GB/s | |
+/// | pack | 4 ns + 10 GB/s, shared among 1, 4 and 8 threads | |
+/// | mapped, for a whole block | 8 us + 40 GB/s | 8 us + 1000 GB/s |
+void add_shapes(detail::ProfileData& data, Direction direction) {
+  const auto add = [&](Path path, double nanoseconds, double rate, Memory memory = Memory::pageable,
+                       unsigned threads = 1) {
+    data.curves[{.path = path,
+                 .direction = direction,
+                 .memory = memory,
+                 .threads = threads,
+                 .layout = detail::Layout::far}] = line(nanoseconds / 1000, rate);
+  };
+  const bool on_device = direction == Direction::device;
+  const double kernel_rate = on_device ? 1000 : 40;
+  data.curves[{.path = Path::mapped, .direction = direction}] = line(8, kernel_rate);
+  add(Path::kernel, on_device ? 0.05 : 2, kernel_rate);
+  add(Path::batch_kernel, 10, kernel_rate);
+  if (on_device) {
+    add(Path::rows, 2, 1000);
+    add(Path::batch, 1000, 1000);
+    return;
+  }
+  add(Path::rows, 100, 5);
+  add(Path::rows, 20, 50, Memory::pinned);
+  add(Path::batch, 5000, 5);
+  add(Path::batch, 1000, 50, Memory::pinned);
+  add(Path::scatter, 0.5, kernel_rate);
+  for (const unsigned threads : {1U, 4U, 8U}) {
+    add(Path::pack, 4.0 / threads, 10.0 * threads, Memory::pageable, threads);
+  }
+}
+
 }  // namespace
 
 detail::ProfileData known_profile_data() {
@@ -63,6 +103,9 @@ detail::ProfileData known_profile_data() {
         }
       }
     }
+  }
+  for (const Direction direction : {Direction::up, Direction::down, Direction::device}) {
+    add_shapes(data, direction);
   }
   return data;
 }

@@ -22,7 +22,7 @@ namespace xferplan::test {
 /// | pin | 200 us | 20 |
 ///
 /// Those host rates are for streaming stores. Cached ones reach 80% of them, and demoting ones 90%.
-/// So unpinned copies are staged from 512 KiB on at the latest, even on one thread.
+/// So unpinned copies are staged from 512 KiB on at the latest, even on one thread. Shapes: see add_shapes().
 [[nodiscard]] detail::ProfileData known_profile_data();
 
 [[nodiscard]] Profile profile_of(detail::ProfileData data);
