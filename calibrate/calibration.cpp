@@ -48,6 +48,7 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ef
     total_weight += step.weight;
   }
   double weight_left = total_weight;
+  bool in_time = true;
   for (const Step& step : kSteps) {
     const Clock::time_point step_start = Clock::now();
     const std::chrono::duration<double> allowed(std::max(effort.seconds - seconds_since(start), 1e-3) *
@@ -58,11 +59,11 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ef
     };
     // Points into the profile, whose map keeps its curves in place as others are added.
     const Costs known(*profile, rig.budget());
-    measure(step.experiments(rig, known), step_start + std::chrono::duration_cast<Clock::duration>(allowed),
-            between, *profile);
+    in_time &= measure(step.experiments(rig, known),
+                       step_start + std::chrono::duration_cast<Clock::duration>(allowed), between, *profile);
     weight_left -= step.weight;
   }
-  report(1, "done");
+  report(1, in_time ? "done" : kOutOfTimeStep);
   return Profile(std::move(profile));
 }
 

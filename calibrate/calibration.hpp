@@ -6,6 +6,9 @@
 
 namespace xferplan::detail {
 
+/// The last step that is reported, in place of "done", if there was no time for some curves.
+inline constexpr std::string_view kOutOfTimeStep = "out of time";
+
 /// calibrate(), with the effort given instead of taken from options.quick.
 [[nodiscard]] Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Effort& effort);
 

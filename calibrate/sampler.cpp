@@ -27,6 +27,7 @@ class Trial {
   explicit Trial(const Experiment& experiment) : experiment_(&experiment) {}
 
   [[nodiscard]] bool is_required() const { return experiment_->required; }
+  [[nodiscard]] bool has_run() const { return failed_ || passes_ > 0; }
   [[nodiscard]] bool is_settled() const {
     return failed_ || (passes_ >= kFewestPasses && noise() < kLowNoise);
   }
@@ -130,7 +131,7 @@ Sample summarize(std::size_t bytes, const std::vector<double>& seconds) {
           kErrorPerDeviation * median(deviations) / middle / std::sqrt(static_cast<double>(seconds.size()))};
 }
 
-void measure(std::span<const Experiment> experiments, Clock::time_point deadline,
+bool measure(std::span<const Experiment> experiments, Clock::time_point deadline,
              const std::function<void()>& between, ProfileData& profile) {
   std::vector<Trial> trials(experiments.begin(), experiments.end());
   for (bool first = true, sampled = true; sampled; first = false) {
@@ -146,6 +147,7 @@ void measure(std::span<const Experiment> experiments, Clock::time_point deadline
   for (const Trial& trial : trials) {
     trial.add_curve(profile);
   }
+  return std::all_of(trials.begin(), trials.end(), [](const Trial& trial) { return trial.has_run(); });
 }
 
 }  // namespace xferplan::detail

@@ -39,8 +39,8 @@ struct Experiment {
 
 /// Samples the experiments in turn, so that a disturbance spoils one sample of many and not many of one,
 /// until each one's noise is low or the deadline has passed. Adds their fitted curves to the profile.
-/// `between` is called between samples, and may throw.
-void measure(std::span<const Experiment> experiments, Clock::time_point deadline,
+/// `between` is called between samples, and may throw. False if time ran out before some curve was begun.
+bool measure(std::span<const Experiment> experiments, Clock::time_point deadline,
              const std::function<void()>& between, ProfileData& profile);
 
 }  // namespace xferplan::detail

@@ -9,6 +9,7 @@
 #include <xferplan/context.hpp>
 #include <xferplan/error.hpp>
 
+#include "calibrate/calibration.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
@@ -63,16 +64,23 @@ void check_writable(const fs::path& file) {
   }
 }
 
-Profile measure(int device, bool quick, const Session& session) {
+struct Measurement {
+  Profile profile;
+  bool ran_out_of_time = false;
+};
+
+Measurement measure(int device, bool quick, const Session& session) {
+  bool ran_out_of_time = false;
   ProgressBar bar(session.console);
   const auto progress = [&](double fraction, std::string_view step) {
     bar.show(fraction, fmt::format("GPU {}: {}", device, step));
+    ran_out_of_time = step == detail::kOutOfTimeStep;
     return !InterruptWatch::raised();
   };
   try {
     Profile profile = calibrate({.device = device, .quick = quick, .progress = progress});
     if (!InterruptWatch::raised()) {
-      return profile;
+      return {std::move(profile), ran_out_of_time};
     }
   } catch (const Error& error) {
     if (error.code() != ErrorCode::cancelled) {
@@ -94,8 +102,14 @@ CalibrateResult calibrate_devices(const CalibrateArguments& arguments, const Ses
             : detail::user_profile_path(detail::Site::survey(detail::system_driver(), device).machine);
     check_writable(file);
     const detail::Clock::time_point start = detail::Clock::now();
-    const Profile profile = measure(device, arguments.quick, session);
+    const auto [profile, ran_out_of_time] = measure(device, arguments.quick, session);
     profile.save(file);
+    if (ran_out_of_time) {
+      session.note(
+          fmt::format("time ran out before some of GPU {}'s curves were measured, so the routes that need "
+                      "them will not be chosen; calibrate {}",
+                      device, arguments.quick ? "without --quick" : "again when the machine is idle"));
+    }
     result.devices.push_back({.device = device,
                               .elapsed_seconds = detail::seconds_since(start),
                               .source = {profile, file},

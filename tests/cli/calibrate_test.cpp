@@ -1,5 +1,7 @@
 #include <csignal>
+#include <thread>
 
+#include "calibrate/rig.hpp"
 #include "planner/profile/profile_toml.hpp"
 #include "tests/cli/cli_fixture.hpp"
 
@@ -16,10 +18,32 @@ class ImpatientTerminal : public std::stringbuf {
   bool pressed_ = false;
 };
 
+/// A terminal that holds the program up once, for as long as a quick calibration may take.
+class StalledTerminal : public std::stringbuf {
+  int sync() override {
+    if (!std::exchange(stalled_, true)) {
+      std::this_thread::sleep_for(std::chrono::duration<double>(detail::Effort::of(true).seconds));
+    }
+    return 0;
+  }
+
+  bool stalled_ = false;
+};
+
+TEST_F(CliCalibrate, SaysWhenTimeRanOutAndKeepsWhatItMeasured) {
+  is_terminal = true;
+  StalledTerminal terminal;
+  std::ostream err(&terminal);
+  std::ostringstream out;
+  EXPECT_EQ(cli::run({"calibrate", "--quick", "--output", path("few.toml")}, console(out, err)), 0);
+  EXPECT_THAT(terminal.str(), testing::ContainsRegex("note: time ran out .*; calibrate without --quick"));
+  EXPECT_TRUE(Profile::load(path("few.toml")).data().quick);
+}
+
 TEST_F(CliCalibrate, InstallsAProfileForEachGpuThatLaterCommandsUse) {
   const Outcome outcome = run({"calibrate", "--quick", "--device", "all", "--json"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_EQ(outcome.err, "");
+  EXPECT_THAT(outcome.err, testing::MatchesRegex("(xferplan: note: time ran out[^\n]*\n)*"));
   const FlatJson result = outcome.json();
   EXPECT_THAT(result.column("/devices", "profile/quick"), testing::ElementsAre("true", "true"));
   EXPECT_NE(result.at("/devices/0/profile/file"), result.at("/devices/1/profile/file"));
