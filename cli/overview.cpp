@@ -27,6 +27,14 @@ std::vector<RouteRange> route_ranges(const Planner& planner, Direction direction
   return ranges;
 }
 
+std::optional<KernelPath> kernel_path(const detail::ProfileData& profile, const detail::CurveKey& dma) {
+  const detail::Curve* curve = profile.find({.path = detail::Path::mapped, .direction = dma.direction});
+  if (curve == nullptr || dma.memory != Memory::pinned) {
+    return std::nullopt;
+  }
+  return KernelPath{curve->seconds(1), kBandwidthBytes / curve->seconds(kBandwidthBytes), curve->error};
+}
+
 }  // namespace
 
 std::vector<PathOverview> overview(const Planner& planner) {
@@ -42,7 +50,8 @@ std::vector<PathOverview> overview(const Planner& planner) {
                      .baseline_bytes_per_second = kBandwidthBytes / plan.baseline_seconds,
                      .predicted_bytes_per_second = kBandwidthBytes / plan.predicted_seconds,
                      .fit_error = curve.error,
-                     .routes = route_ranges(planner, key.direction, key.memory)});
+                     .routes = route_ranges(planner, key.direction, key.memory),
+                     .kernel = kernel_path(planner.profile().data(), key)});
   }
   return paths;
 }

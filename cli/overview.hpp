@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 #include <xferplan/planner.hpp>
 
@@ -17,6 +18,13 @@ struct RouteRange {
   Route route = Route::direct;
 };
 
+/// A kernel that reads or writes pinned memory in place.
+struct KernelPath {
+  double latency_seconds = 0;
+  double bytes_per_second = 0;
+  double fit_error = 0;
+};
+
 /// What a profile says of one direction and kind of memory.
 struct PathOverview {
   Direction direction = Direction::up;
@@ -25,7 +33,8 @@ struct PathOverview {
   double baseline_bytes_per_second = 0;
   double predicted_bytes_per_second = 0;
   double fit_error = 0;
-  std::vector<RouteRange> routes;  ///< In rising order, the first from 0.
+  std::vector<RouteRange> routes;    ///< In rising order, the first from 0.
+  std::optional<KernelPath> kernel;  ///< For pinned memory, if it was measured.
 };
 
 /// One for each path on which the profile has measured CUDA's call.

@@ -34,22 +34,26 @@ Timing median_of(const std::vector<Timing>& timings) {
 
 }  // namespace
 
-Race::Race(Context& context, std::size_t largest_bytes, std::size_t cold_bytes)
+Race::Race(Context& context, std::size_t largest_bytes, std::size_t largest_extent, std::size_t cold_bytes)
     : context_(context),
       driver_(detail::system_driver()),
       scope_(driver_, context.device()),
-      device_(driver_, largest_bytes),
-      pageable_(driver_, Memory::pageable, std::max(largest_bytes, cold_bytes)),
+      device_(driver_, largest_extent),
+      pageable_(driver_, Memory::pageable, std::max(largest_extent, cold_bytes)),
       // As much as calibration pins.
       pinned_(driver_, Memory::pinned, std::max(largest_bytes, cold_bytes / 4)) {
   context.prepare();
 }
 
-std::byte* Race::cold_buffer(Runner runner, std::size_t bytes) {
+std::byte* Race::cold_buffer(Runner runner, const Transfer& transfer) {
+  const std::size_t bytes = is_shaped(runner) ? transfer.extent(&Tiling::host_pitch) : transfer.bytes;
   return (runner == Runner::cuda_pinned ? pinned_ : pageable_).take(bytes);
 }
 
 Timing Race::copy(Runner runner, const Transfer& transfer, std::byte* host) {
+  if (is_shaped(runner) && transfer.tiling) {
+    return copy_shaped(runner, transfer, *transfer.tiling, host);
+  }
   const bool up = transfer.direction == Direction::up;
   std::byte* const dst = up ? device_.data() : host;
   const std::byte* const src = up ? host : device_.data();
@@ -79,7 +83,7 @@ Timing Race::copy(Runner runner, const Transfer& transfer, std::byte* host) {
   return timing;
 }
 
-void Race::check(Runner runner, const Transfer& transfer) {
+bool Race::is_right(Runner runner, const Transfer& transfer) {
   // A round trip, of which CUDA makes the other half. The seed is new, so stale bytes on the GPU show.
   const auto travel = [&](Direction direction, std::byte* host) {
     const bool is_tested = direction == transfer.direction;
@@ -87,13 +91,20 @@ void Race::check(Runner runner, const Transfer& transfer) {
          is_tested ? transfer : Transfer{direction, transfer.bytes}, host);
   };
   const std::uint64_t seed = ++checks_;
-  std::byte* const host = cold_buffer(runner, transfer.bytes);
+  std::byte* const host = cold_buffer(runner, transfer);
   write_pattern({host, transfer.bytes}, seed);
   travel(Direction::up, host);
   std::memset(host, 0, transfer.bytes);
   travel(Direction::down, host);
-  if (!holds_pattern({host, transfer.bytes}, seed)) {
-    const bool is_ours = runner == Runner::xferplan;
+  return holds_pattern({host, transfer.bytes}, seed);
+}
+
+void Race::check(Runner runner, const Transfer& transfer) {
+  const bool right = is_shaped(runner) && transfer.tiling
+                         ? is_right_shaped(runner, transfer, *transfer.tiling)
+                         : is_right(runner, transfer);
+  if (!right) {
+    const bool is_ours = runner == Runner::xferplan || runner == Runner::xferplan_shaped;
     throw std::runtime_error(
         fmt::format("{} gave wrong bytes in a copy of {} {}; {}", is_ours ? "xferplan" : "CUDA",
                     detail::format_size(transfer.bytes), to_string(transfer.direction),
@@ -102,24 +113,30 @@ void Race::check(Runner runner, const Transfer& transfer) {
 }
 
 RaceResult Race::run(const Transfer& transfer) {
-  constexpr std::array kRunners{Runner::cuda_pageable, Runner::cuda_pinned, Runner::xferplan};
-  for (const Runner runner : kRunners) {
+  constexpr std::array kRunners{Runner::cuda_pageable, Runner::cuda_pinned, Runner::xferplan,
+                                Runner::cuda_shaped, Runner::xferplan_shaped};
+  const std::span<const Runner> runners =
+      std::span(kRunners).first(transfer.tiling ? kRunners.size() : detail::index_of(Runner::cuda_shaped));
+  for (const Runner runner : runners) {
     check(runner, transfer);
   }
   const std::size_t repeats =
       std::max<std::size_t>(std::min(kTurnBytes / transfer.bytes, kMostCallsInTurn / transfer.calls), 1);
   std::array<std::vector<Timing>, kRunners.size()> timings;
   for (int round = 0; round < kRounds; ++round) {
-    for (const Runner runner : kRunners) {
+    for (const Runner runner : runners) {
       for (std::size_t repeat = 0; repeat < repeats; ++repeat) {
-        timings[detail::index_of(runner)].push_back(
-            copy(runner, transfer, cold_buffer(runner, transfer.bytes)));
+        timings[detail::index_of(runner)].push_back(copy(runner, transfer, cold_buffer(runner, transfer)));
       }
     }
   }
   const auto median = [&](Runner runner) { return median_of(timings[detail::index_of(runner)]); };
-  return {transfer, median(Runner::xferplan), median(Runner::cuda_pageable), median(Runner::cuda_pinned),
-          last_plan_};
+  RaceResult result{transfer, median(Runner::xferplan), median(Runner::cuda_pageable),
+                    median(Runner::cuda_pinned), last_plan_};
+  if (transfer.tiling) {
+    result.shaped = {median(Runner::xferplan_shaped), median(Runner::cuda_shaped), last_shaped_plan_};
+  }
+  return result;
 }
 
 }  // namespace xferplan::cli

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <xferplan/error.hpp>
 
 #include "planner/size_text.hpp"
@@ -37,6 +38,18 @@ std::string lower_case(std::string text) {
 
 std::uint64_t parse_count(const std::string& text) {
   return parse_number<std::uint64_t>(text, 1, "is not a count; give a whole number in digits, 1 or more");
+}
+
+double parse_fraction(const std::string& text) {
+  const bool percent = text.ends_with('%');
+  const char* end = text.data() + text.size() - (percent ? 1 : 0);
+  double number = 0;
+  const bool whole = std::from_chars(text.data(), end, number).ptr == end;
+  const double fraction = percent ? number / 100 : number;
+  if (!whole || !std::isnormal(fraction) || fraction < 0 || fraction > 1) {
+    refuse(text, "is not a share of the buffer; give one above 0 and up to 1, such as 0.25 or 25%");
+  }
+  return fraction;
 }
 
 int parse_device(const std::string& text) {

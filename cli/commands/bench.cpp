@@ -21,11 +21,17 @@ using detail::kMiB;
 constexpr std::array kDefaultSizes{4 * kKiB, 256 * kKiB, kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB, 256 * kMiB};
 constexpr std::size_t kDefaultChunkedBytes = 64 * kMiB;
 constexpr std::size_t kMostCalls = 10000;
+/// With more, CUDA's call takes a good part of a second, and a race calls it dozens of times.
+constexpr std::size_t kMostDefaultPieces = 16 * kKiB;
+constexpr std::size_t kMostDefaultRows = kMiB;
+constexpr std::size_t kLargestDefaultExtent = detail::kGiB;
+constexpr std::size_t kListBytesPerPiece = 8 * sizeof(Copy);
 
 struct BenchArguments {
   std::vector<std::string> size_words;
   std::vector<Direction> directions{Direction::up, Direction::down};
   bool chunks = false;
+  TilingChoice tiling;
   ProfileChoice choice;
 };
 
@@ -37,30 +43,66 @@ std::vector<Direction> parse_directions(const std::string& text) {
   return {parse_name<Direction>(text)};
 }
 
-std::vector<std::size_t> sizes_of(const BenchArguments& arguments) {
+/// Whether so many bytes, in that tiling, span no more than `limit`.
+bool fits(const Tiling& tiling, std::size_t bytes, std::size_t limit) {
+  return bytes / tiling.piece_bytes <= limit / std::max(tiling.host_pitch, tiling.device_pitch);
+}
+
+std::vector<std::size_t> default_sizes(const Tiling& tiling) {
+  std::vector<std::size_t> sizes;
+  for (const std::size_t bytes : kDefaultSizes) {
+    const std::size_t pieces = bytes / tiling.piece_bytes;
+    if (pieces > 1 && pieces <= (tiling.is_batch ? kMostDefaultPieces : kMostDefaultRows) &&
+        fits(tiling, bytes, kLargestDefaultExtent)) {
+      sizes.push_back(tiling.whole_bytes(bytes));
+    }
+  }
+  if (sizes.empty()) {
+    throw Error(ErrorCode::invalid_argument,
+                "no default size suits that shape; give the size of the whole copy");
+  }
+  return sizes;
+}
+
+std::vector<std::size_t> sizes_of(const BenchArguments& arguments, const std::optional<Tiling>& tiling) {
+  if (tiling && arguments.chunks) {
+    throw Error(ErrorCode::invalid_argument,
+                "--chunks splits only one block; drop it, or --width or --piece");
+  }
   if (arguments.size_words.empty()) {
-    return arguments.chunks ? std::vector{kDefaultChunkedBytes}
-                            : std::vector(kDefaultSizes.begin(), kDefaultSizes.end());
+    return tiling             ? default_sizes(*tiling)
+           : arguments.chunks ? std::vector{kDefaultChunkedBytes}
+                              : std::vector(kDefaultSizes.begin(), kDefaultSizes.end());
   }
   // A pageable and a pinned buffer are touched, and the kernel kills what outgrows the memory.
   const std::size_t limit = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * detail::page_bytes() / 3;
   std::vector<std::size_t> sizes = parse_sizes(arguments.size_words);
-  for (const std::size_t bytes : sizes) {
+  for (std::size_t& bytes : sizes) {
     if (bytes == 0 || bytes > limit) {
       throw Error(ErrorCode::out_of_range,
                   fmt::format("cannot time a copy of {}; give a size from 1 B to {}, a third of host memory",
                               detail::format_size(bytes), detail::format_size(limit)));
     }
+    // A shape's check takes a third buffer, and a batch its lists of pieces.
+    if (tiling && (!fits(*tiling, bytes, limit / 2) ||
+                   (tiling->is_batch && bytes / tiling->piece_bytes > limit / kListBytesPerPiece))) {
+      throw Error(
+          ErrorCode::out_of_range,
+          fmt::format("cannot time {} in that shape within this host's memory; give a smaller size or pitch",
+                      detail::format_size(bytes)));
+    }
+    bytes = tiling ? tiling->whole_bytes(bytes) : bytes;
   }
   return sizes;
 }
 
-std::vector<Transfer> transfers_of(const BenchArguments& arguments, const std::vector<std::size_t>& sizes) {
+std::vector<Transfer> transfers_of(const BenchArguments& arguments, const std::optional<Tiling>& tiling) {
+  const std::vector<std::size_t> sizes = sizes_of(arguments, tiling);
   std::vector<Transfer> transfers;
   for (const Direction direction : arguments.directions) {
     for (const std::size_t bytes : sizes) {
       for (std::size_t calls = 1; calls <= std::min(arguments.chunks ? kMostCalls : 1, bytes); calls *= 10) {
-        transfers.push_back({direction, bytes, calls});
+        transfers.push_back({direction, bytes, calls, tiling});
       }
     }
   }
@@ -68,19 +110,30 @@ std::vector<Transfer> transfers_of(const BenchArguments& arguments, const std::v
 }
 
 BenchResult bench(const BenchArguments& arguments, const Session& session) {
-  const std::vector<std::size_t> sizes = sizes_of(arguments);
-  const std::vector<Transfer> transfers = transfers_of(arguments, sizes);
+  const std::optional<Tiling> tiling = arguments.tiling.tiling();
+  const std::vector<Transfer> transfers = transfers_of(arguments, tiling);
   const ProfileSource source = arguments.choice.for_copying(session);
   Context context({.device = arguments.choice.device, .profile = source.profile});
   BenchResult result{.source = source,
                      .device = context.device(),
                      .gpu = detail::system_driver().describe(context.device()).model,
                      .chunks = arguments.chunks,
+                     .tiling = tiling,
                      .rows = {}};
+  const Transfer& largest =
+      *std::max_element(transfers.begin(), transfers.end(),
+                        [](const Transfer& a, const Transfer& b) { return a.bytes < b.bytes; });
+  for (const Direction direction : arguments.directions) {
+    const Request request{
+        .bytes = largest.bytes, .direction = direction, .shape = tiling ? tiling->shape(direction) : Shape{}};
+    if (const std::optional<std::string> missing = missing_curves(source.profile, request)) {
+      session.note(*missing);
+    }
+  }
 
   ProgressBar bar(session.console);
   bar.show(0, "buffers");
-  Race race(context, *std::max_element(sizes.begin(), sizes.end()), session.console.cold_bytes);
+  Race race(context, largest.bytes, largest.extent(), session.console.cold_bytes);
   for (const Transfer& transfer : transfers) {
     bar.show(static_cast<double>(result.rows.size()) / static_cast<double>(transfers.size()),
              fmt::format("{} {}", detail::format_size(transfer.bytes), to_string(transfer.direction)));
@@ -94,10 +147,11 @@ BenchResult bench(const BenchArguments& arguments, const Session& session) {
 Command bench_command() {
   const auto owner = std::make_shared<BenchArguments>();
   BenchArguments& arguments = *owner;
-  return {
+  Command command{
       .name = "bench",
       .summary = "Time xferplan beside CUDA's pageable and pinned copies",
-      .examples = {"xferplan bench", "xferplan bench 8MiB 1GiB --direction down", "xferplan bench --chunks"},
+      .examples = {"xferplan bench", "xferplan bench 8MiB 1GiB --direction down", "xferplan bench --chunks",
+                   "xferplan bench --width 2KiB", "xferplan bench 2.5MB --piece 256"},
       .flags = {{"sizes", "SIZE", "What to time (default: 4 KiB to 256 MiB, or 64 MiB with --chunks)",
                  [&](const std::string& word) { arguments.size_words.push_back(word); }},
                 {"--direction", "WAY", "up (to the GPU), down or both (the default)",
@@ -107,6 +161,8 @@ Command bench_command() {
                 arguments.choice.profile_flag("Copy with this file or shipped profile"),
                 arguments.choice.device_flag()},
       .run = [owner](const Session& session) { session.print(bench(*owner, session)); }};
+  arguments.tiling.add_flags(command.flags);
+  return command;
 }
 
 }  // namespace xferplan::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct BenchResult {
   int device = 0;
   std::string gpu;      ///< The one that ran, which a named profile need not describe.
   bool chunks = false;  ///< Whether the rows differ in their number of calls.
+  std::optional<Tiling> tiling;
   std::vector<RaceResult> rows;
 };
 

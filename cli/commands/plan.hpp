@@ -1,19 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <xferplan/planner.hpp>
 
 #include "cli/command.hpp"
 #include "cli/profile_choice.hpp"
+#include "cli/tiling.hpp"
 
 namespace xferplan::cli {
+
+struct MapOrCopy {
+  KernelAccess access;
+  MapAdvice advice;
+};
 
 struct PlanResult {
   ProfileSource source;
   std::uint64_t reuse = 1;
   Explanation explanation;
   bool explain = false;  ///< Whether to render more than the plan.
+  std::optional<Tiling> tiling = std::nullopt;
+  std::optional<MapOrCopy> map_or_copy = std::nullopt;
 };
 
 [[nodiscard]] Command plan_command();

@@ -16,6 +16,9 @@ std::string route_that_ran(const Plan& plan) {
   if (plan.slots > 0) {
     words += ", " + counted(plan.threads, "thread");
   }
+  if (plan.scatter != Scatter::copy_engine) {
+    words += fmt::format(", scatter {}", to_string(plan.scatter));
+  }
   if (plan.fallback != Fallback::none) {
     words += fmt::format(" (fallback: {})", to_string(plan.fallback));
   }
@@ -54,6 +57,25 @@ std::string chunks_table(const std::vector<RaceResult>& results) {
   return format_table("<>>>>>>>><", rows);
 }
 
+std::string shapes_table(const Tiling& tiling, const std::vector<RaceResult>& results) {
+  std::vector<Row> rows{{"", "size", tiling.is_batch ? "pieces" : "rows", "CUDA", "ratio", "xferplan",
+                         "ratio", "gain", "route"}};
+  for (const RaceResult& result : results) {
+    const ShapedResult shaped = result.shaped.value_or(ShapedResult{});
+    const auto ratio = [](const Timing& tiled, const Timing& block) {
+      return fmt::format("{:.2f}", tiled.seconds / block.seconds);
+    };
+    rows.push_back({std::string(to_string(result.transfer.direction)), format_size(result.transfer.bytes),
+                    std::to_string(result.transfer.bytes / tiling.piece_bytes),
+                    format_seconds(shaped.cuda.seconds), ratio(shaped.cuda, result.cuda_pageable),
+                    format_seconds(shaped.xferplan.seconds), ratio(shaped.xferplan, result.xferplan),
+                    gain_words(shaped.cuda.seconds / shaped.xferplan.seconds), route_that_ran(shaped.plan)});
+  }
+  return fmt::format(
+      "Pageable {}\n{}\nA ratio is that time over the same library's for as many contiguous bytes.",
+      tiling_words(tiling, Direction::up), format_table("<>>>>>>><", rows));
+}
+
 }  // namespace
 
 std::string to_text(const BenchResult& result) {
@@ -61,7 +83,9 @@ std::string to_text(const BenchResult& result) {
       "GPU {} ({}), with {}\n\n{}\nxferplan copies pageable memory. Medians of alternating rounds; bytes "
       "checked.\n",
       result.device, detail::one_line(result.gpu), file_words(result.source),
-      result.chunks ? chunks_table(result.rows) : sizes_table(result.rows));
+      result.tiling   ? shapes_table(*result.tiling, result.rows)
+      : result.chunks ? chunks_table(result.rows)
+                      : sizes_table(result.rows));
 }
 
 }  // namespace xferplan::cli

@@ -34,7 +34,36 @@ Json json_of(const Plan& plan) {
           {"streams", plan.streams},
           {"threads", plan.threads},
           {"store", to_string(plan.store)},
+          {"scatter", to_string(plan.scatter)},
           {"predicted_seconds", plan.predicted_seconds}};
+}
+
+Json json_of_run(const Plan& plan) {
+  Json json = json_of(plan);
+  json["fallback"] = to_string(plan.fallback);
+  return json;
+}
+
+Json json_of(const Tiling& tiling) {
+  return tiling.is_batch ? Json{{"form", "batch"}, {"piece_bytes", tiling.piece_bytes}}
+                         : Json{{"form", "rectangle"},
+                                {"piece_bytes", tiling.piece_bytes},
+                                {"pitch", tiling.host_pitch},
+                                {"device_pitch", tiling.device_pitch}};
+}
+
+Json json_of(const KernelPath& path) {
+  return {{"latency_seconds", path.latency_seconds},
+          {"bytes_per_second", path.bytes_per_second},
+          {"fit_error", path.fit_error}};
+}
+
+Json json_of(const MapOrCopy& question) {
+  return {{"touch", question.access.fraction},
+          {"passes", question.access.passes},
+          {"map_seconds", question.advice.map_seconds},
+          {"copy_seconds", question.advice.copy_seconds},
+          {"map", question.advice.map}};
 }
 
 Json json_of(const std::vector<PathOverview>& paths) {
@@ -50,7 +79,8 @@ Json json_of(const std::vector<PathOverview>& paths) {
                     {"baseline_bytes_per_second", path.baseline_bytes_per_second},
                     {"predicted_bytes_per_second", path.predicted_bytes_per_second},
                     {"fit_error", path.fit_error},
-                    {"routes", routes}});
+                    {"routes", routes},
+                    {"kernel", path.kernel ? json_of(*path.kernel) : Json()}});
   }
   return list;
 }
@@ -72,6 +102,12 @@ std::string to_json(const PlanResult& result) {
   json["pin_pays"] = plan.pin_pays;
   json["pin_pays_from_copy"] = plan.pin_pays_from_copy == 0 ? Json() : Json(plan.pin_pays_from_copy);
   json["profile"] = json_of(result.source);
+  if (result.tiling) {
+    json["shape"] = json_of(*result.tiling);
+  }
+  if (result.map_or_copy) {
+    json["map_or_copy"] = json_of(*result.map_or_copy);
+  }
   if (result.explain) {
     json["bottleneck"] = result.explanation.bottleneck;
     Json& losers = json["losers"] = Json::array();
@@ -100,15 +136,19 @@ std::string to_json(const CalibrateResult& result) {
 std::string to_json(const BenchResult& result) {
   Json rows = Json::array();
   for (const RaceResult& row : result.rows) {
-    Json plan = json_of(row.plan);
-    plan["fallback"] = to_string(row.plan.fallback);
     rows.push_back({{"direction", to_string(row.transfer.direction)},
                     {"bytes", row.transfer.bytes},
                     {"calls", row.transfer.calls},
                     {"xferplan", json_of(row.xferplan)},
                     {"cuda_pageable", json_of(row.cuda_pageable)},
                     {"cuda_pinned", json_of(row.cuda_pinned)},
-                    {"plan", plan}});
+                    {"plan", json_of_run(row.plan)}});
+    if (row.shaped && result.tiling) {
+      rows.back()["shape"] = json_of(*result.tiling);
+      rows.back()["shaped"] = {{"xferplan", json_of(row.shaped->xferplan)},
+                               {"cuda_pageable", json_of(row.shaped->cuda)},
+                               {"plan", json_of_run(row.shaped->plan)}};
+    }
   }
   return dump(
       {{"device", result.device}, {"gpu", result.gpu}, {"profile", json_of(result.source)}, {"rows", rows}});

@@ -24,6 +24,25 @@ std::string pin_advice(const Plan& plan, std::uint64_t reuse) {
                      plan.pin_pays ? "pin" : "do not pin", reuse == 1 ? "once" : counted(reuse, "time"));
 }
 
+const char* scatter_words(Scatter scatter) {
+  switch (scatter) {
+    case Scatter::in_place:
+      return "by a kernel that works on the pinned slots";
+    case Scatter::scratch:
+      return "by a kernel, through scratch memory on the GPU";
+    default:
+      return "by the copy engine";
+  }
+}
+
+std::string map_advice(const MapOrCopy& question) {
+  const auto& [access, advice] = question;
+  return fmt::format("{}: {} mapped and {} copied, with {} {} over {:.4g}% of the buffer",
+                     advice.map ? "map" : "copy", detail::format_seconds(advice.map_seconds),
+                     detail::format_seconds(advice.copy_seconds), access.passes,
+                     access.passes == 1 ? "pass" : "passes", 100 * access.fraction);
+}
+
 std::string losers_text(const std::vector<Candidate>& losers) {
   if (losers.empty()) {
     return "\nNo other route applies.\n";
@@ -31,9 +50,9 @@ std::string losers_text(const std::vector<Candidate>& losers) {
   std::vector<Row> rows{{"route", "predicted", "why it lost"}};
   // Most are one route with other threads. Past the closest few, only each route's best is of interest.
   constexpr std::size_t kClosest = 4;
-  std::set<Route> routes;
+  std::set<std::pair<Route, Scatter>> routes;
   for (const auto& [plan, reason] : losers) {
-    if (routes.insert(plan.route).second || rows.size() <= kClosest) {
+    if (routes.emplace(plan.route, plan.scatter).second || rows.size() <= kClosest) {
       rows.push_back({route_words(plan), detail::format_seconds(plan.predicted_seconds), reason});
     }
   }
@@ -47,15 +66,25 @@ std::string losers_text(const std::vector<Candidate>& losers) {
 std::string to_text(const PlanResult& result) {
   const Plan& plan = result.explanation.plan;
   std::vector<Row> rows{{"route", route_words(plan)}};
+  if (const std::optional<Tiling>& tiling = result.tiling) {
+    rows.insert(rows.begin(), {"shape", fmt::format("{} {}", plan.bytes / tiling->piece_bytes,
+                                                    tiling_words(*tiling, plan.direction))});
+    if (plan.slots > 0) {
+      rows.push_back({"scatter", scatter_words(plan.scatter)});
+    }
+  }
   if (plan.predicted_seconds > 0) {
     rows.push_back({"predicted", time_and_rate(plan.bytes, plan.predicted_seconds)});
     rows.push_back({"CUDA's call", time_and_rate(plan.bytes, plan.baseline_seconds)});
     rows.push_back({"gain", gain_words(plan.baseline_seconds / plan.predicted_seconds)});
-    if (detail::crosses_link(plan.direction) && detail::is_unpinned(plan.memory)) {
+    if (detail::crosses_link(plan.direction) && detail::is_unpinned(plan.memory) && !result.tiling) {
       rows.push_back({"pinning", pin_advice(plan, result.reuse)});
     }
   } else {
     rows.push_back({"predicted", plan.bytes == 0 ? "0 s" : "unknown: the profile does not cover this copy"});
+  }
+  if (result.map_or_copy) {
+    rows.push_back({"map or copy", map_advice(*result.map_or_copy)});
   }
   if (result.explain) {
     rows.push_back({"bottleneck", result.explanation.bottleneck});

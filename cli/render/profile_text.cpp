@@ -29,6 +29,8 @@ std::string gain_of(const PathOverview& path) {
   return gain_words(path.predicted_bytes_per_second / path.baseline_bytes_per_second);
 }
 
+std::string error_words(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
+
 std::string ranges_words(const std::vector<RouteRange>& ranges) {
   std::string words;
   for (const auto& [from_bytes, route] : ranges) {
@@ -36,6 +38,19 @@ std::string ranges_words(const std::vector<RouteRange>& ranges) {
                              : fmt::format(", then {} from {}", to_string(route), format_size(from_bytes));
   }
   return words;
+}
+
+std::string kernels_table(const std::vector<PathOverview>& paths) {
+  std::vector<Row> rows{{"", "DMA", "kernel", "kernel's latency", "fit error"}};
+  for (const PathOverview& path : paths) {
+    if (const std::optional<KernelPath>& kernel = path.kernel) {
+      rows.push_back({path.direction == Direction::up ? "read by the GPU" : "written by the GPU",
+                      format_rate(path.baseline_bytes_per_second), format_rate(kernel->bytes_per_second),
+                      detail::format_seconds(kernel->latency_seconds), error_words(kernel->fit_error)});
+    }
+  }
+  return rows.size() > 1 ? format_table("<>>>>", rows)
+                         : "  not in this profile; run 'xferplan calibrate' for one that has it\n";
 }
 
 std::string summary(const Calibration& calibration) {
@@ -59,15 +74,16 @@ std::string to_text(const ShowResult& result) {
   std::vector<Row> routes;
   for (const PathOverview& path : result.paths) {
     const std::string name = path_words(path.direction, path.memory);
-    speeds.push_back({name, detail::format_seconds(path.latency_seconds),
-                      format_rate(path.baseline_bytes_per_second),
-                      format_rate(path.predicted_bytes_per_second), gain_of(path),
-                      fmt::format("{:.1f}%", 100 * path.fit_error)});
+    speeds.push_back(
+        {name, detail::format_seconds(path.latency_seconds), format_rate(path.baseline_bytes_per_second),
+         format_rate(path.predicted_bytes_per_second), gain_of(path), error_words(path.fit_error)});
     routes.push_back({name, ranges_words(path.routes)});
   }
-  return fmt::format("Profile: {}\n{}\nLatency for 1 B, and bandwidth for {}\n{}\nBest route by size\n{}",
-                     file_words(result.source), identity_table(result.source), format_size(kBandwidthBytes),
-                     format_table("<>>>>>", speeds), format_table("<<", routes));
+  return fmt::format(
+      "Profile: {}\n{}\nLatency for 1 B, and bandwidth for {}\n{}\nPinned memory, copied by DMA or used in "
+      "place by a kernel\n{}\nBest route by size\n{}",
+      file_words(result.source), identity_table(result.source), format_size(kBandwidthBytes),
+      format_table("<>>>>>", speeds), kernels_table(result.paths), format_table("<<", routes));
 }
 
 std::string to_text(const CalibrateResult& result) {

@@ -19,7 +19,21 @@ std::string route_words(const Plan& plan) {
                          to_string(plan.store), counted(plan.slots, "slot"),
                          detail::format_size(plan.chunk_bytes), counted(plan.streams, "stream"));
   }
+  if (plan.scatter != Scatter::copy_engine) {
+    words += fmt::format(", scatter {}", to_string(plan.scatter));
+  }
   return words;
+}
+
+std::string tiling_words(const Tiling& tiling, Direction direction) {
+  using detail::format_size;
+  if (tiling.is_batch) {
+    return "pieces of " + format_size(tiling.piece_bytes);
+  }
+  const bool crosses = detail::crosses_link(direction);
+  return fmt::format("rows of {}, at a pitch of {} {} and {} {}", format_size(tiling.piece_bytes),
+                     format_size(tiling.host_pitch), crosses ? "on the host" : "in the source",
+                     format_size(tiling.device_pitch), crosses ? "on the GPU" : "in the destination");
 }
 
 std::string file_words(const ProfileSource& source) {

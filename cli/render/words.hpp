@@ -4,6 +4,7 @@
 #include <xferplan/plan.hpp>
 
 #include "cli/profile_choice.hpp"
+#include "cli/tiling.hpp"
 
 // Phrases that the commands' texts share.
 
@@ -14,6 +15,9 @@ namespace xferplan::cli {
 
 /// "staged: 12 threads, streaming stores, 8 slots of 4 MiB, 2 streams", or "direct".
 [[nodiscard]] std::string route_words(const Plan& plan);
+
+/// "rows of 16 KiB, 32 KiB apart on the host and 16 KiB apart on the GPU", or "pieces of 256 B".
+[[nodiscard]] std::string tiling_words(const Tiling& tiling, Direction direction);
 
 /// The profile's file, or "the embedded default".
 [[nodiscard]] std::string file_words(const ProfileSource& source);
