@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kCount = std::size_t{16} << 20U;
 constexpr std::size_t kBytes = kCount * sizeof(std::uint32_t);
-constexpr unsigned kSteps = 50'000;
+constexpr unsigned kSteps = 120'000;
 constexpr int kNoGpu = 77;
 
 void check(cudaError_t status) {

@@ -46,7 +46,7 @@ FilePlan plan_for_file(const Model& model, OpenFile& file, const std::optional<P
   const bool reads = range.direction == Direction::up;
   const bool cached = reads && range.bytes >= kSmallestStagedBytes && file.is_cached();
   if (reads && !cached && range.bytes >= kSmallestReadAheadBytes) {
-    file.bypass_cache();
+    file.expect_disk();
   }
 
   Plan plan = cached && !given ? model.plan(task_for(range)) : Plan{};

@@ -107,8 +107,9 @@ bool OpenFile::is_cached() const {
   return seekable_ && !direct_ && detail::is_cached(descriptor_, range_.offset, range_.bytes);
 }
 
-void OpenFile::bypass_cache() {
+void OpenFile::expect_disk() {
   direct_ = direct_ || (seekable_ && owned_.descriptor >= 0 && fcntl(descriptor_, F_SETFL, O_DIRECT) == 0);
+  reads_ahead_ = seekable_ && !direct_;
 }
 
 ssize_t OpenFile::read_direct(std::uint64_t position, std::size_t bytes, std::byte* memory) const {
@@ -141,6 +142,9 @@ ssize_t OpenFile::move_some(std::uint64_t position, std::size_t bytes, std::byte
 }
 
 Progress OpenFile::move(std::size_t offset, std::size_t bytes, std::byte* memory) const {
+  if (reads_ahead_) {
+    read_ahead(descriptor_, range_.offset, range_.bytes, offset, bytes);
+  }
   std::size_t done = 0;
   while (done < bytes) {
     const ssize_t count = move_some(range_.offset + offset + done, bytes - done, memory + done);

@@ -43,8 +43,9 @@ class OpenFile : Immovable {
   [[nodiscard]] bool is_direct() const { return direct_; }
   /// Whether reading it is unlikely to wait.
   [[nodiscard]] bool is_cached() const;
-  /// Reads past the page cache from now on, if the descriptor is not the caller's and the file system can.
-  void bypass_cache();
+  /// Reads past the page cache from now on, or else ahead into it. A caller's descriptor cannot be opened
+  /// again with O_DIRECT: closing that one would drop the process's locks on the file.
+  void expect_disk();
 
   /// Safe from many threads, unless it is sequential.
   [[nodiscard]] Progress move(std::size_t offset, std::size_t bytes, std::byte* memory) const;
@@ -72,6 +73,7 @@ class OpenFile : Immovable {
   bool seekable_ = false;
   bool appends_ = false;
   bool direct_ = false;
+  bool reads_ahead_ = false;
 };
 
 }  // namespace xferplan::detail

@@ -1,5 +1,6 @@
 #include "engine/files/page_cache.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 
@@ -18,6 +19,19 @@ constexpr std::size_t kSamples = 8;
 constexpr std::size_t kLeadBytes = 32 * kMiB;
 /// Linux cuts one piece of advice to the disk's read-ahead window, which is this by default.
 constexpr std::size_t kUsualWindowBytes = 128 * kKiB;
+
+/// Asks for the piece that lies a lead ahead of this one, and for this one if no other did.
+template <typename Advise>
+void advise_ahead(std::size_t total, std::size_t offset, std::size_t bytes, Advise advise) {
+  for (std::size_t piece = offset < kLeadBytes ? offset : offset + kLeadBytes; piece <= offset + kLeadBytes;
+       piece += kLeadBytes) {
+    const std::size_t end = std::min(piece + bytes, total);
+    // Each call asks for all the rest, so that a disk with a larger window gets larger requests.
+    for (std::size_t from = piece; from < end; from += kUsualWindowBytes) {
+      advise(from, end - from);
+    }
+  }
+}
 
 }  // namespace
 
@@ -49,20 +63,19 @@ bool is_cached(int descriptor, std::uint64_t offset, std::size_t bytes) {
   return preadv2(descriptor, &into, 1, static_cast<off_t>(somewhere), RWF_NOWAIT) >= 0 || errno != EAGAIN;
 }
 
-void UncachedMapping::ask_for(std::size_t offset, std::size_t bytes) const {
-  const std::size_t end = std::min(offset + bytes, mapping_.size());
-  // Each call asks for all the rest, so that a disk with a larger window gets larger requests.
-  for (; offset < end; offset += kUsualWindowBytes) {
-    const std::size_t lead = reinterpret_cast<std::uintptr_t>(&mapping_[offset]) % page_bytes();
-    madvise(&mapping_[offset] - lead, lead + end - offset, MADV_WILLNEED);
-  }
+void read_ahead(int descriptor, std::uint64_t start, std::size_t total, std::size_t offset,
+                std::size_t bytes) {
+  advise_ahead(total, offset, bytes, [&](std::size_t from, std::size_t count) {
+    posix_fadvise(descriptor, static_cast<off_t>(start + from), static_cast<off_t>(count),
+                  POSIX_FADV_WILLNEED);
+  });
 }
 
 void UncachedMapping::move(std::size_t offset, std::size_t bytes, std::byte* packed) const {
-  if (offset < kLeadBytes) {
-    ask_for(offset, bytes);
-  }
-  ask_for(offset + kLeadBytes, bytes);
+  advise_ahead(mapping_.size(), offset, bytes, [&](std::size_t from, std::size_t count) {
+    const std::size_t lead = reinterpret_cast<std::uintptr_t>(&mapping_[from]) % page_bytes();
+    madvise(&mapping_[from] - lead, lead + count, MADV_WILLNEED);
+  });
   copier_.move(offset, bytes, packed);
 }
 

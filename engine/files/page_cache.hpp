@@ -19,6 +19,10 @@ inline constexpr std::size_t kDiskPieceBytes = kMiB;
 [[nodiscard]] bool is_cached(std::span<const std::byte> mapping);
 [[nodiscard]] bool is_cached(int descriptor, std::uint64_t offset, std::size_t bytes);
 
+/// Keeps the disk in front of whoever reads this piece of the `total` bytes from `start` on.
+void read_ahead(int descriptor, std::uint64_t start, std::size_t total, std::size_t offset,
+                std::size_t bytes);
+
 /// The source of an upload whose pages are still on disk. Faults alone would read one small window at a time.
 class UncachedMapping final : public HostSide {
  public:
@@ -30,8 +34,6 @@ class UncachedMapping final : public HostSide {
   [[nodiscard]] bool may_block() const override { return true; }
 
  private:
-  void ask_for(std::size_t offset, std::size_t bytes) const;
-
   ContiguousHost copier_;
   std::span<std::byte> mapping_;
 };
