@@ -145,6 +145,8 @@ bool Errand::run_direct() {
   } else if (cuda_can_queue(cargo_->ends())) {
     cargo_->queue_directly(order_.stream);
   } else {
+    // CUDA promises no order for these, least of all from host to host.
+    await_turn();
     return block_instead(plan_.fallback);
   }
   return true;
