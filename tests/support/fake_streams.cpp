@@ -41,6 +41,7 @@ namespace {
 constexpr std::chrono::microseconds kPoll{20};
 
 constexpr std::uintptr_t kLegacyHandle = 1;
+constexpr std::uintptr_t kPerThreadHandle = 2;
 
 bool is_reached(const FakeStreams::Mark& mark) { return mark.stream->done >= mark.operations; }
 
@@ -83,7 +84,7 @@ detail::StreamHandle FakeStreams::create(int device, bool blocking) {
   const Lock lock(mutex_);
   std::erase_if(streams_, [](const auto& entry) {
     return !entry.second->live && !has_work(*entry.second) && entry.second.use_count() == 1 &&
-           !entry.second->capture;
+           !entry.second->capture && std::get<0>(entry.first) > kPerThreadHandle;
   });
   streams_[{++last_handle_, 0, {}}] =
       std::make_shared<Queue>(Queue{.device = device, .blocking = blocking, .live = true});
