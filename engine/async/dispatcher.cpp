@@ -17,10 +17,17 @@ constexpr std::size_t kShareInFifths = 2;
 
 }  // namespace
 
-Track* Dispatcher::board(StreamHandle stream) {
-  const std::uint64_t id = driver_.stream_id(stream);
+std::size_t Dispatcher::operations_in(std::uint64_t stream_id) {
+  std::size_t operations = 0;
   for (Track& track : tracks_) {
-    if (track.board(id)) {
+    operations += track.operations_in(stream_id);
+  }
+  return operations;
+}
+
+Track* Dispatcher::board(std::uint64_t stream_id) {
+  for (Track& track : tracks_) {
+    if (track.board(stream_id)) {
       return &track;
     }
   }
@@ -30,7 +37,7 @@ Track* Dispatcher::board(StreamHandle stream) {
     return nullptr;
   }
   Track& track = tracks_[seat->lane_index()];
-  track.open(id, std::move(seat));
+  track.open(stream_id, std::move(seat));
   return &track;
 }
 
@@ -94,7 +101,8 @@ std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lea
   // The caller does not copy, but may be spinning in CUDA, so it keeps a CPU unless there is only one.
   const unsigned wanted = std::min(plan.threads, std::max(stager_.budget().threads - 1, 1U));
   const unsigned helpers = *context_failed_ ? 0 : stager_.workers().start(wanted);
-  Track* const track = helpers > 0 ? board(stream) : nullptr;
+  const std::uint64_t stream_id = driver_.stream_id(stream);
+  Track* const track = helpers > 0 ? board(stream_id) : nullptr;
   if (track == nullptr) {
     plan.fallback = helpers > 0 ? Fallback::pinned_memory : Fallback::threads;
     return nullptr;
@@ -133,7 +141,8 @@ std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lea
   job->operations = 2 * chunks + 3;
 
   // The workers have the job first, since queuing may block until they have opened earlier gates.
-  plan.may_block = track->add(job) > kQueueOperations;
+  track->add(job);
+  plan.may_block = operations_in(stream_id) > kQueueOperations;
   try {
     staged ? queue_gated(*job, *sides.device, lane, stream) : cargo.queue_kernel(gear, stream);
     driver_.queue_flags(lane.moved().front().at(job->last), std::nullopt, stream);

@@ -23,7 +23,8 @@ class Dispatcher : Immovable {
   void finish() noexcept;
 
  private:
-  [[nodiscard]] Track* board(StreamHandle stream);
+  [[nodiscard]] std::size_t operations_in(std::uint64_t stream_id);
+  [[nodiscard]] Track* board(std::uint64_t stream_id);
   [[nodiscard]] std::shared_ptr<const Ring::Lease> slots_for(Plan& plan, Track& track);
   void queue_gated(const Job& job, DeviceSide& device, const Lane& lane, StreamHandle stream);
   void call_off(Job& job, StreamHandle stream) noexcept;

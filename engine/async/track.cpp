@@ -36,12 +36,16 @@ bool Track::is_open() {
   return seat_ != nullptr;
 }
 
-std::size_t Track::add(std::shared_ptr<Job> job) {
+std::size_t Track::operations_in(std::uint64_t stream_id) {
+  const std::scoped_lock lock(mutex_);
+  return stream_id_ == stream_id ? operations_ : 0;
+}
+
+void Track::add(std::shared_ptr<Job> job) {
   const std::scoped_lock lock(mutex_);
   jobs_.push_back(std::move(job));
   operations_ += jobs_.back()->operations;
   seat_->workers().watch(seat_->lane_index(), *this);
-  return operations_;
 }
 
 void Track::alight() noexcept {
@@ -139,12 +143,13 @@ bool Track::wind_down() {
       return false;
     }
   }
-  lane().gate().set(job_->last);
   end_job();
   return true;
 }
 
 void Track::end_job() {
+  // It frees a cancelled job's stream, and keeps jobs without gates from leaving it half the tickets behind.
+  lane().gate().set(job_->last);
   populating_ = false;
   conveyor_.reset();
   shift_.reset();

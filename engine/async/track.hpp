@@ -22,14 +22,15 @@ class Track final : public Duty {
   /// Opens it with the caller as its passenger.
   void open(std::uint64_t stream_id, std::unique_ptr<Stager::Seat> seat);
   [[nodiscard]] bool is_open();
+  /// How much of that stream's queue its jobs may still take.
+  [[nodiscard]] std::size_t operations_in(std::uint64_t stream_id);
 
   // For the passenger.
 
   [[nodiscard]] Lane& lane() const { return seat_->lane(); }
   /// What the stream's copies take turns in. It may be null.
   [[nodiscard]] std::shared_ptr<const Ring::Lease>& slots() { return slots_; }
-  /// Returns how many operations the stream may now hold.
-  std::size_t add(std::shared_ptr<Job> job);
+  void add(std::shared_ptr<Job> job);
   void alight() noexcept;
 
   bool attend() noexcept override;
