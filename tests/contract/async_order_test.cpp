@@ -107,7 +107,10 @@ TEST_P(Async, ShapesAndBatchesKeepTheOrder) {
   constexpr std::size_t kRows = 4000;
   constexpr std::size_t kPitch = 2 * kWidth;
   constexpr auto kStride = static_cast<std::ptrdiff_t>(kPitch);
-  const Options options = forcing({});
+  // The embedded profile has curves for shapes, which a backend's may lack.
+  Context shaped({.profile = Profile::embedded(), .limits = {.max_pinned_bytes = 16 * kMiB}});
+  shaped.prepare();
+  const Options options{.context = &shaped};
   const Stream stream = new_stream();
   // Each moves the left or the right half of every row.
   const std::array<std::function<Transfer(std::byte*, const std::byte*)>, 4> forms{

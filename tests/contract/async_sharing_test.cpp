@@ -84,6 +84,20 @@ TEST_P(Async, ThreadsShareAStream) {
   });
 }
 
+TEST_P(Async, EachThreadsDefaultStreamIsItsOwn) {
+  const Options options = forcing(staged());
+  const Stream own(nullptr, detail::DefaultStream::per_thread);
+  const Relay waiting(backend());
+  const Relay passing(backend());
+  const auto release = backend().hold(own);
+  const Transfer transfer = waiting.queue(options, own);
+  on_threads(1, [&](unsigned) { passing.queue(options, own).wait(); });
+  EXPECT_TRUE(release()) << kBlocked;
+  transfer.wait();
+  EXPECT_TRUE(passing.has_arrived());
+  EXPECT_TRUE(waiting.has_arrived());
+}
+
 TEST_P(Async, AHeldStreamStopsNeitherOtherStreamsNorBlockingCopies) {
   const Options options = forcing(staged());
   const Stream held = new_stream();
