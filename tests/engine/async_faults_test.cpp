@@ -29,11 +29,10 @@ bool survives(Mode mode, const Failure& failure) {
     const Options options{
         .context = &context, .plan = staged(kChunkBytes, 2), .timed = mode == Mode::threaded};
     const auto relay_once = [&](const Relay& relay) {
-      Transfer last;
+      // One at a time: a synchronize that fails drops the fake stream's work, and yet the stream goes on.
       relay.for_each_leg([&](std::byte* dst, const std::byte* src, std::size_t bytes) {
-        last = plan_and_copy_async(dst, src, bytes, stream.get(), options);
+        plan_and_copy_async(dst, src, bytes, stream.get(), options).wait();
       });
-      last.wait();
       EXPECT_TRUE(relay.has_arrived());
     };
     {
@@ -46,9 +45,9 @@ bool survives(Mode mode, const Failure& failure) {
       }
       failed_calls = fake->heal();
       EXPECT_TRUE(FakeDriver::thread_is_restored());
-      // For the first leg, if it was the second that failed.
-      fake.synchronize(stream.get());
     }
+    // The buffers are gone, so any work that still wants them fails the test here.
+    fake->streams().synchronize_device(0);
     relay_once(Relay(fake, 4 * kChunkBytes));
   }
   EXPECT_EQ(fake->memory().pinned_bytes(), 0U);
