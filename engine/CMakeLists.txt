@@ -1,5 +1,6 @@
 # The engine leaves system_driver() undefined: programs link xferplan_cuda for it, and tests may link a fake.
-xferplan_add_part(xferplan_engine *.cpp async/*.cpp files/*.cpp host/*.cpp kernels/*.cpp shapes/*.cpp staging/*.cpp)
+xferplan_add_part(xferplan_engine *.cpp async/*.cpp files/*.cpp host/*.cpp kernels/*.cpp pipeline/*.cpp
+  shapes/*.cpp staging/*.cpp)
 target_link_libraries(xferplan_engine PUBLIC xferplan_planner Threads::Threads Numa::Numa)
 
 xferplan_add_part(xferplan_cuda cuda/*.cpp cuda/*.cu)

@@ -11,3 +11,4 @@ function(xferplan_add_example name)
 endfunction()
 
 xferplan_add_example(slow_download slow_download.cpp slow_download_kernel.cu)
+xferplan_add_example(cache_simulator cache_simulator/main.cpp cache_simulator/cache.cu)

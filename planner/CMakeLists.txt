@@ -1,4 +1,4 @@
-xferplan_add_part(xferplan_planner *.cpp profile/*.cpp routes/*.cpp shape/*.cpp)
+xferplan_add_part(xferplan_planner *.cpp pipeline/*.cpp profile/*.cpp routes/*.cpp shape/*.cpp)
 
 # Only the headers: linking Debian's target would make every user install toml++'s shared library.
 get_target_property(toml_include_dirs tomlplusplus::tomlplusplus INTERFACE_INCLUDE_DIRECTORIES)

@@ -9,6 +9,7 @@
 #include <xferplan/files.hpp>
 #include <xferplan/limits.hpp>
 #include <xferplan/pin.hpp>
+#include <xferplan/pipeline.hpp>
 #include <xferplan/plan.hpp>
 #include <xferplan/planner.hpp>
 #include <xferplan/profile.hpp>

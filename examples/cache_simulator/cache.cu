@@ -1,0 +1,51 @@
+#include "cache.hpp"
+
+namespace {
+
+constexpr unsigned kLanes = 32;
+constexpr unsigned kAllLanes = ~0U;
+constexpr unsigned kLoadsAtOnce = 16;
+
+/// One warp for each set, with a way in each of its first lanes. It picks its own accesses out of all.
+__global__ void simulate(Address* lines, const Address* addresses, std::size_t count, std::uint32_t* hits) {
+  const unsigned set = blockIdx.x;
+  const unsigned lane = threadIdx.x;
+  Address held = lane < kWays ? lines[set * kWays + lane] : kNoLine;
+  std::uint32_t set_hits = 0;
+  for (std::size_t first = 0; first < count; first += kLoadsAtOnce * kLanes) {
+    Address loaded[kLoadsAtOnce];
+#pragma unroll
+    for (unsigned load = 0; load < kLoadsAtOnce; ++load) {
+      const std::size_t index = first + load * kLanes + lane;
+      loaded[load] = index < count ? addresses[index] / kLineBytes : kNoLine;
+    }
+#pragma unroll
+    for (const Address seen : loaded) {
+      for (unsigned ours = __ballot_sync(kAllLanes, seen != kNoLine && seen % kSets == set); ours != 0;
+           ours &= ours - 1) {
+        const Address line = __shfl_sync(kAllLanes, seen, __ffs(static_cast<int>(ours)) - 1);
+        const unsigned found = __ballot_sync(kAllLanes, held == line);
+        set_hits += found != 0 ? 1 : 0;
+        // The ways up to the line's own, or all of them, move back by one.
+        const Address newer = __shfl_up_sync(kAllLanes, held, 1);
+        if (lane < kWays && (found == 0 || found >> lane != 0)) {
+          held = lane == 0 ? line : newer;
+        }
+      }
+    }
+  }
+  if (lane < kWays) {
+    lines[set * kWays + lane] = held;
+  }
+  if (lane == 0) {
+    hits[set] = set_hits;
+  }
+}
+
+}  // namespace
+
+cudaError_t queue_accesses(Address* lines, const void* addresses, std::size_t count, void* hits,
+                           cudaStream_t stream) {
+  void* arguments[] = {&lines, &addresses, &count, &hits};
+  return cudaLaunchKernel(simulate, kSets, kLanes, arguments, 0, stream);
+}
