@@ -4,6 +4,7 @@
 
 #include "cli/commands/bench.hpp"
 #include "cli/commands/calibrate.hpp"
+#include "cli/commands/overlap.hpp"
 #include "cli/commands/plan.hpp"
 #include "cli/commands/show.hpp"
 #include "planner/profile/profile_data.hpp"
@@ -120,6 +121,23 @@ std::string to_json(const PlanResult& result) {
 
 std::string to_json(const ShowResult& result) {
   return dump({{"profile", json_of(result.source)}, {"paths", json_of(result.paths)}});
+}
+
+std::string to_json(const OverlapResult& result) {
+  const PipelinePlan& plan = result.plan;
+  return dump({{"bytes", plan.bytes},
+               {"result_bytes", result.result_bytes},
+               {"compute_bytes_per_second", plan.compute_bytes_per_second},
+               {"chunk_bytes", plan.settings.chunk_bytes},
+               {"depth", plan.settings.depth},
+               {"streams", plan.settings.streams},
+               {"upload_seconds", plan.upload_seconds},
+               {"compute_seconds", plan.compute_seconds},
+               {"download_seconds", plan.download_seconds},
+               {"period_seconds", plan.period_seconds},
+               {"predicted_seconds", plan.predicted_seconds},
+               {"serial_seconds", plan.serial_seconds},
+               {"profile", json_of(result.source)}});
 }
 
 std::string to_json(const CalibrateResult& result) {
