@@ -95,7 +95,7 @@ Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
   }
   return {key, sizes, [&, key](std::size_t width) {
             const Strided shape = rectangle(rig, key, key.memory, width, {4 * kMiB, 256});
-            BatchCargo batch(rig.driver(), ends_of(key.direction, key.memory), shape.runs());
+            BatchCargo batch(rig.driver(), ends_of(key.direction, key.memory));
             add_rows(batch, shape);
             return for_each_run(rig.time_directly(batch), cuda_curve(known, key), shape);
           }};
@@ -118,7 +118,7 @@ Experiment kernel_batch(Rig& rig, const Costs& known, const CurveKey& key) {
   return {key, widths(rig, 16, kLargestPiece / 8), [&, key](std::size_t width) {
             const Strided shape =
                 rectangle(rig, key, Memory::pinned, width, {kernel_amount(key.direction).bytes, 8 * kKiB});
-            BatchCargo batch(rig.driver(), ends_of(key.direction, Memory::pinned), shape.runs());
+            BatchCargo batch(rig.driver(), ends_of(key.direction, Memory::pinned));
             add_rows(batch, shape);
             return for_each_run(rig.time_kernel(batch), known.shapes(key.direction).mapped, shape);
           }};

@@ -83,6 +83,11 @@ void Engine::prepare() {
   }
 }
 
+bool Engine::has_awake(unsigned workers) const {
+  const std::scoped_lock lock(mutex_);
+  return workshop_ != nullptr && workshop_->stager().workers().are_awake(workers);
+}
+
 std::size_t Engine::pinned_bytes() const {
   const std::scoped_lock lock(mutex_);
   return workshop_ != nullptr ? workshop_->stager().pinned_bytes() : 0;

@@ -31,6 +31,8 @@ class Engine : Immovable {
   [[nodiscard]] std::shared_ptr<Workshop> workshop(const DeviceScope& scope);
   void prepare();
   [[nodiscard]] std::size_t pinned_bytes() const;
+  /// As WorkerPool::are_awake().
+  [[nodiscard]] bool has_awake(unsigned workers) const;
 
   /// Whether a contiguous copy had best go to CUDA at once: no other route could repay planning it.
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {

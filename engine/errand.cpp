@@ -66,6 +66,7 @@ Plan Errand::run() {
       timing.waiting_seconds = std::chrono::duration<double>(begun - asked).count();
       clock_.emplace();
     }
+    allow_for_sleep();
     while (!attempt()) {
     }
     plan_.may_block = plan_.may_block || (order_.flight != nullptr && !is_queued());
@@ -76,7 +77,7 @@ Plan Errand::run() {
     clock_->add_to(timing);
     plan_.timing = with_stages(timing, plan_);
   }
-  Engine::note_busy(plan_.route == Route::direct ? plan_.bytes : kSmallestStagedBytes);
+  Engine::note_busy(task_.after_idle || plan_.threads > 1 ? kSmallestStagedBytes : plan_.bytes);
   if (engine_->logs()) {
     write_log(to_string(plan_) + (is_queued() ? "; queued" : ""));
   }
@@ -167,24 +168,22 @@ bool Errand::run_registered() {
   return true;
 }
 
-bool Errand::allow_for_sleep(WorkerPool& workers) {
+void Errand::allow_for_sleep() {
   const unsigned helpers = plan_.threads - 1;
-  if (given_ || is_queued() || task_.after_idle || workers.are_awake(helpers)) {
-    return true;
+  if (given_ || is_queued() || helpers == 0 || engine_->has_awake(helpers) ||
+      engine_->obstacle(cargo_->ends()) != Fallback::none) {
+    return;
   }
   task_.after_idle = true;
-  static_cast<void>(replan(plan_.fallback));
-  if (!uses_ring(plan_.route) && Engine::is_in_a_run()) {
+  plan_ = model().plan(task_);
+  if (plan_.threads == 1 && Engine::is_in_a_run()) {
     // They wake while this copy runs, and so cost the next one nothing.
-    workers.muster(helpers);
+    const DeviceScope scope(*driver_, engine_->device());
+    engine_->workshop(scope)->stager().workers().muster(helpers);
   }
-  return false;
 }
 
 bool Errand::run_in_workshop(Workshop& workshop) {
-  if (!allow_for_sleep(workshop.stager().workers())) {
-    return false;
-  }
   if (uses_kernels(plan_) && !workshop.load_kernels()) {
     task_.copy_engines_only = true;
     return replan(Fallback::kernels);

@@ -36,7 +36,7 @@ class Errand {
   [[nodiscard]] bool run_in_workshop(Workshop& workshop);
   [[nodiscard]] bool run_staged(Workshop& workshop, Gear gear);
 
-  [[nodiscard]] bool allow_for_sleep(WorkerPool& workers);
+  void allow_for_sleep();
   /// Plans again, for a task that has just lost something.
   [[nodiscard]] bool replan(Fallback reason);
   [[nodiscard]] bool block_instead(Fallback reason);

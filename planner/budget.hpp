@@ -11,8 +11,11 @@ namespace xferplan::detail {
 
 /// The ring is lent in these units.
 inline constexpr std::size_t kMinSlotBytes = 64 * kKiB;
-/// One registration of the ring, which no chunk may span. Larger chunks gain 1%.
+/// Larger chunks gain 1%.
 inline constexpr std::size_t kMaxChunkBytes = 4 * kMiB;
+/// The largest registration of the ring, which no chunk may span. Only a large asynchronous copy takes chunks
+/// of this size, to halve the time that queuing them takes.
+inline constexpr std::size_t kMaxSlotBytes = 2 * kMaxChunkBytes;
 /// More hide nothing further: a second stream already covers the gap between two chunks.
 inline constexpr unsigned kMaxStreams = 4;
 inline constexpr unsigned kMaxSlots = 32;

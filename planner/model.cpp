@@ -44,6 +44,14 @@ bool Model::surely_beats(const Task& task, const Estimate& rival, const Estimate
          direct.plan.predicted_seconds;
 }
 
+double Model::pageable_seconds(Request request) const {
+  request.memory = Memory::pageable;
+  const double direct = costs().link(request.direction).pageable().cuda->seconds(request.bytes);
+  const auto staged =
+      request.bytes >= kSmallestStagedBytes ? basis_.memo.best(costs(), request) : std::nullopt;
+  return staged ? std::min(direct, staged->seconds_per_byte * static_cast<double>(request.bytes)) : direct;
+}
+
 Plan Model::completed(const Task& task, Plan plan, double baseline_seconds) const {
   plan.baseline_seconds = baseline_seconds;
   if (task.bytes == 0 || kRegisteredRoute.refuses(task) != nullptr) {
@@ -54,11 +62,8 @@ Plan Model::completed(const Task& task, Plan plan, double baseline_seconds) cons
   const double saving = plan.predicted_seconds - link.pinned().seconds(task.bytes);
   if (pin != nullptr && saving > link.pinned().error * plan.predicted_seconds) {
     // Pages fault only once, so later copies of any unpinned buffer save what a pageable one saves.
-    Task later = task;
-    later.memory = Memory::pageable;
-    const double later_saving = task.memory == Memory::pageable
-                                    ? saving
-                                    : saving - plan.predicted_seconds + this->plan(later).predicted_seconds;
+    const double later_saving =
+        task.memory == Memory::pageable ? saving : saving - plan.predicted_seconds + pageable_seconds(task);
     const double owed = pin->seconds(task.bytes) - saving;
     if (owed < 0) {
       plan.pin_pays_from_copy = 1;
@@ -166,8 +171,8 @@ Plan Model::adopt(const Task& task, const Plan& given) const {
       throw Error(ErrorCode::invalid_argument,
                   "the given plan is staged, but its chunk_bytes, slots, streams or threads is 0; set each");
     }
-    const std::size_t stream_bytes =
-        given.route == Route::gaps ? task.strided.extent(Side::src).bytes : task.bytes;
+    const std::size_t stream_bytes = given.route == Route::gaps ? task.strided.extent(Side::src).bytes
+                                                                : task.bytes + task.batch.padding_bytes;
     plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, stream_bytes});
     const std::size_t most_slots = std::min(given.slots, kMaxSlots);
     plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(stream_bytes, plan.chunk_bytes)));

@@ -33,6 +33,8 @@ class Model {
  private:
   /// Whether the gain over CUDA's call is larger than the model's error.
   [[nodiscard]] bool surely_beats(const Task& task, const Estimate& rival, const Estimate& direct) const;
+  /// Roughly what the best plan would take if the memory were pageable.
+  [[nodiscard]] double pageable_seconds(Request request) const;
   /// Adds the baseline and the advice on pinning.
   [[nodiscard]] Plan completed(const Task& task, Plan plan, double baseline_seconds) const;
 

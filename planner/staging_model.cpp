@@ -21,8 +21,11 @@ const Curve& chunk_curve(const LinkCosts& link, unsigned streams) {
 unsigned best_streams(const LinkCosts& link, std::size_t chunk_bytes) {
   unsigned best = 1;
   for (unsigned streams = 2; streams <= kMaxStreams; ++streams) {
-    if (clearly_faster(chunk_curve(link, streams).seconds(chunk_bytes),
-                       chunk_curve(link, best).seconds(chunk_bytes))) {
+    const double seconds = chunk_curve(link, streams).seconds(chunk_bytes);
+    // A second stream costs next to nothing, so it wins a near-tie.
+    const double rival = chunk_curve(link, best).seconds(chunk_bytes);
+    if (link.chunk[streams] != nullptr &&
+        (streams == 2 ? !clearly_faster(rival, seconds) : clearly_faster(seconds, rival))) {
       best = streams;
     }
   }
@@ -55,7 +58,9 @@ Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::
 Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes) {
   // Each chunk costs the caller time and the stream's queue room, and a single stream cannot hide its gate.
   constexpr std::size_t kMostChunks = 16;
-  const std::size_t largest = std::bit_floor(std::clamp(share_bytes / 2, kMinSlotBytes, kMaxChunkBytes));
+  constexpr std::size_t kQuicklyQueuedChunks = 128;
+  const std::size_t ceiling = bytes > kQuicklyQueuedChunks * kMaxChunkBytes ? kMaxSlotBytes : kMaxChunkBytes;
+  const std::size_t largest = std::bit_floor(std::clamp(share_bytes / 2, kMinSlotBytes, ceiling));
   // Three quarters of the usual share leave room for three more streams.
   return cut(bytes, std::clamp(std::bit_ceil(bytes / kMostChunks), std::min(chunk_limit, largest), largest),
              1, std::max(share_bytes * 3 / 4, 2 * largest));

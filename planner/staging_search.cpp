@@ -12,6 +12,7 @@ struct Entry {
   std::uint16_t crew = 1;
   std::uint8_t chunk_shift = 0;
   std::uint8_t streams = 0;
+  float seconds_per_byte = 0;
 };
 
 template <typename Visit>
@@ -36,7 +37,8 @@ Entry search(const Costs& costs, const Request& request) {
                            wake_seconds(link, request, *settings.crew);
     if (clearly_faster(seconds, best_seconds)) {
       best = {static_cast<std::uint16_t>(settings.crew - crews_for(costs, request).data()),
-              static_cast<std::uint8_t>(std::countr_zero(chunk_limit)), static_cast<std::uint8_t>(streams)};
+              static_cast<std::uint8_t>(std::countr_zero(chunk_limit)), static_cast<std::uint8_t>(streams),
+              static_cast<float>(seconds / static_cast<double>(request.bytes))};
       best_seconds = seconds;
     }
   });
@@ -47,7 +49,8 @@ Entry search(const Costs& costs, const Request& request) {
 
 Request rounded(Request request) {
   const std::size_t bytes = std::clamp(request.bytes, std::size_t{4}, 4 * kGiB);
-  request.bytes = round_up(bytes, std::bit_floor(bytes) / 4);
+  const std::size_t step = std::bit_floor(bytes) / 4;
+  request.bytes = (bytes + step - 1) & ~(step - 1);
   return request;
 }
 
@@ -63,10 +66,10 @@ std::optional<Settings> SettingsMemo::best(const Costs& costs, const Request& re
   const std::size_t size_class = 4 * octave + (typical.bytes >> (octave - 2)) % 4;
   const std::size_t kind =
       (index_of(request.memory) * 2 + index_of(request.direction)) * 2 + (request.after_idle ? 1 : 0);
-  std::atomic<std::uint32_t>& stored = entries_[kind * kSizeClasses + size_class];
-  std::uint32_t packed = stored.load(std::memory_order_relaxed);
+  std::atomic<std::uint64_t>& stored = entries_[kind * kSizeClasses + size_class];
+  std::uint64_t packed = stored.load(std::memory_order_relaxed);
   if (packed == 0) {
-    packed = std::bit_cast<std::uint32_t>(search(costs, typical));
+    packed = std::bit_cast<std::uint64_t>(search(costs, typical));
     stored.store(packed, std::memory_order_relaxed);
   }
   const auto entry = std::bit_cast<Entry>(packed);
@@ -74,7 +77,8 @@ std::optional<Settings> SettingsMemo::best(const Costs& costs, const Request& re
     return std::nullopt;
   }
   return Settings{&crews_for(costs, request)[entry.crew],
-                  {std::size_t{1} << entry.chunk_shift, entry.streams}};
+                  {std::size_t{1} << entry.chunk_shift, entry.streams},
+                  entry.seconds_per_byte};
 }
 
 }  // namespace xferplan::detail

@@ -14,6 +14,8 @@ namespace xferplan::detail {
 struct Settings {
   const Crew* crew = nullptr;
   ChunkChoice chunks;
+  /// Of the size that they were chosen for: a guide, where an exact prediction is not worth its time.
+  double seconds_per_byte = 0;
 };
 
 /// The request with its size rounded up to its class: three significant bits, and no more than 4 GiB.
@@ -33,7 +35,7 @@ class SettingsMemo {
   /// Four to an octave, up to the size past which nothing changes.
   static constexpr std::size_t kSizeClasses = std::size_t{4} * 33;
   /// By idleness, direction, memory and size class. 0 until searched.
-  mutable std::array<std::atomic<std::uint32_t>, kMeasuredMemories * kSizeClasses * 2 * 2> entries_{};
+  mutable std::array<std::atomic<std::uint64_t>, kMeasuredMemories * kSizeClasses * 2 * 2> entries_{};
 };
 
 inline const std::vector<Crew>& crews_for(const Costs& costs, const Request& request) {

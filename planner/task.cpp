@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <bit>
 #include <xferplan/error.hpp>
 
 #include "planner/names.hpp"
@@ -36,12 +34,6 @@ void check(const Request& request) {
 }
 
 }  // namespace
-
-void BatchSizes::add(std::size_t piece_bytes, std::size_t pieces) {
-  Class& size = classes[std::min<std::size_t>(std::bit_width(piece_bytes) / 2, classes.size() - 1)];
-  size.pieces += pieces;
-  size.bytes += pieces * piece_bytes;
-}
 
 std::size_t BatchSizes::pieces() const {
   std::size_t count = 0;

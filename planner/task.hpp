@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <xferplan/request.hpp>
 
@@ -17,13 +19,19 @@ struct BatchSizes {
     std::size_t bytes = 0;  ///< Of them all.
   };
 
-  void add(std::size_t piece_bytes, std::size_t pieces = 1);
+  void add(std::size_t piece_bytes, std::size_t pieces = 1) {
+    Class& size = classes[std::min<std::size_t>(std::bit_width(piece_bytes) / 2, classes.size() - 1)];
+    size.pieces += pieces;
+    size.bytes += pieces * piece_bytes;
+  }
   [[nodiscard]] std::size_t pieces() const;
 
   /// Each spans a factor of 4, and the last all that is larger.
   std::array<Class, 12> classes{};
   /// Whether every piece starts at the same place within 16 bytes on both sides.
   bool aligned = true;
+  /// What staging adds between the pieces.
+  std::size_t padding_bytes = 0;
 };
 
 /// A request as the routes see it: with its shape in full, and without what has turned out not to be had.

@@ -11,7 +11,7 @@ namespace {
 /// A stream takes about 1020 operations before queuing blocks.
 constexpr std::size_t kQueueOperations = 1000;
 
-/// What a stream may take of the unlent ring. Of 64 MiB, four streams then get 6, 4, 2 and 2 whole chunks,
+/// What a stream may take of the unlent ring. Of 64 MiB, four streams then get 24, 16, 8 and 8,
 /// and blocking copies the rest.
 constexpr std::size_t kShareInFifths = 2;
 
@@ -46,13 +46,16 @@ std::shared_ptr<const Ring::Lease> Dispatcher::slots_for(Plan& plan, Track& trac
   const std::size_t slot_bytes = round_up(plan.chunk_bytes, kMinSlotBytes);
   const std::size_t offered = stager_.unlent_bytes() * kShareInFifths / 5;
   Plan wanted = plan;
-  wanted.slots = std::min(plan.slots,
-                          static_cast<unsigned>(std::clamp<std::size_t>(offered / slot_bytes, 2, kMaxSlots)));
+  wanted.chunk_bytes =
+      2 * slot_bytes > offered ? std::min(plan.chunk_bytes, kMaxChunkBytes) : plan.chunk_bytes;
+  const std::size_t wanted_bytes = round_up(wanted.chunk_bytes, kMinSlotBytes);
+  wanted.slots = std::min(
+      plan.slots, static_cast<unsigned>(std::clamp<std::size_t>(offered / wanted_bytes, 2, kMaxSlots)));
   const auto capacity = [&](const Ring::Lease& lease) {
     return std::min(lease.slot_bytes(), slot_bytes) * std::min<std::size_t>(lease.slots().size(), plan.slots);
   };
   // More slots are worth holding beside the old ones, until those are done with, only if they are many more.
-  if (held == nullptr || held->slot_bytes() < slot_bytes || 2 * held->slots().size() <= wanted.slots) {
+  if (held == nullptr || held->slot_bytes() < wanted_bytes || 2 * held->slots().size() <= wanted.slots) {
     if (const std::unique_ptr<Stager::Seat> seat = stager_.reserve(wanted)) {
       Ring::Lease fresh = seat->give_up_slots();
       if (held == nullptr || capacity(fresh) > capacity(*held)) {

@@ -109,6 +109,14 @@ class BatchDevice final : public ShapedDevice {
 
 }  // namespace
 
+void BatchCargo::keep(const Copy& piece) {
+  if (own_pieces_.empty()) {
+    own_pieces_.assign(pieces_.begin(), pieces_.end());
+  }
+  own_pieces_.push_back(piece);
+  pieces_ = own_pieces_;
+}
+
 Task BatchCargo::task() const {
   Task task(Request{.bytes = bytes_, .direction = ends().direction, .memory = ends().memory});
   task.form = Form::batch;

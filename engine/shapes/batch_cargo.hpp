@@ -14,13 +14,20 @@ class BatchCargo final : public Cargo {
   /// Their table fits in one slot, and their stream within 32-bit offsets.
   static constexpr std::size_t kMostStretches = 128 * kKiB;
 
-  BatchCargo(Driver& driver, const Endpoints& ends, std::size_t expected_pieces) : Cargo(driver, ends) {
-    pieces_.reserve(expected_pieces);
-  }
+  using Cargo::Cargo;
 
-  /// The piece is not empty.
-  void add(const Copy& piece) {
-    pieces_.push_back(piece);
+  /// The piece is not empty. If it `lasts` as long as the cargo, it may be used where it is: a copy of a long
+  /// list costs more in page faults than all else that is done with it.
+  void add(const Copy& piece, bool lasts = false) {
+    if (lasts && own_pieces_.empty() && (pieces_.empty() || &piece == pieces_.data() + pieces_.size())) {
+      pieces_ = {&piece - pieces_.size(), pieces_.size() + 1};
+    } else {
+      keep(piece);
+    }
+    // As tabulate() lays it.
+    const void* on_device = ends().direction == Direction::up ? piece.dst : piece.src;
+    sizes_.padding_bytes +=
+        (reinterpret_cast<std::uintptr_t>(on_device) - bytes_ - sizes_.padding_bytes) % kCellBytes;
     sizes_.add(piece.bytes);
     skews_ |= reinterpret_cast<std::uintptr_t>(piece.dst) ^ reinterpret_cast<std::uintptr_t>(piece.src);
     bytes_ += piece.bytes;
@@ -40,11 +47,13 @@ class BatchCargo final : public Cargo {
   [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
 
  private:
+  void keep(const Copy& piece);
   /// Fills the table. `reach` turns a piece into the one that the table's reader can address.
   template <typename Reach>
   [[nodiscard]] std::span<const Stretch> tabulate(const Block& table, Reach reach) const;
 
-  std::vector<Copy> pieces_;
+  std::span<const Copy> pieces_;
+  std::vector<Copy> own_pieces_;
   BatchSizes sizes_;
   std::uintptr_t skews_ = 0;
   std::size_t bytes_ = 0;

@@ -22,26 +22,24 @@ bool follows(const Copy& later, const Copy& earlier) {
 
 class Sorter {
  public:
-  Sorter(Driver& driver, std::size_t pieces, std::size_t table_bytes)
+  Sorter(Driver& driver, std::size_t table_bytes)
       : driver_(driver),
-        expected_pieces_(pieces),
         most_stretches_(std::min(table_bytes / sizeof(Stretch), BatchCargo::kMostStretches)) {}
 
-  void add(const Copy& piece, const Allocation& dst, const Allocation& src) {
+  [[gnu::always_inline]] void add(const Copy& piece, bool lasts, const Allocation& dst,
+                                  const Allocation& src) {
     const std::size_t stretches = divide_up(piece.bytes, BatchCargo::kStretchBytes);
     if (piece.bytes >= kLonePieceBytes) {
-      open(dst, src, 1)->add(piece);
+      open(dst, src)->add(piece, lasts);
       return;
     }
     if (&dst != last_dst_ || &src != last_src_) {
-      current_ = &open_[{dst.space, dst.device, dst.context, src.space, src.device, src.context}];
-      last_dst_ = &dst;
-      last_src_ = &src;
+      turn_to(dst, src);
     }
     if (*current_ == nullptr || (*current_)->stretches() + stretches > most_stretches_) {
-      *current_ = open(dst, src, std::min(std::exchange(expected_pieces_, 0), most_stretches_));
+      *current_ = open(dst, src);
     }
-    (*current_)->add(piece);
+    (*current_)->add(piece, lasts);
   }
 
   [[nodiscard]] std::vector<std::unique_ptr<BatchCargo>> take() { return std::move(cargoes_); }
@@ -49,13 +47,18 @@ class Sorter {
  private:
   using Kind = std::tuple<Space, int, const void*, Space, int, const void*>;
 
-  BatchCargo* open(const Allocation& dst, const Allocation& src, std::size_t pieces) {
-    return cargoes_.emplace_back(std::make_unique<BatchCargo>(driver_, Endpoints::between(dst, src), pieces))
-        .get();
+  [[gnu::noinline]] void turn_to(const Allocation& dst, const Allocation& src) {
+    current_ = &open_[{dst.space, dst.device, dst.context, src.space, src.device, src.context}];
+    last_dst_ = &dst;
+    last_src_ = &src;
+  }
+
+  [[gnu::noinline]] BatchCargo* open(const Allocation& dst, const Allocation& src) {
+    return cargoes_.emplace_back(std::make_unique<BatchCargo>(driver_, Endpoints::between(dst, src))).get();
   }
 
   Driver& driver_;
-  std::size_t expected_pieces_;  ///< For the first cargo, which is usually the only one.
+
   std::size_t most_stretches_;
   std::vector<std::unique_ptr<BatchCargo>> cargoes_;
   std::map<Kind, BatchCargo*> open_;
@@ -64,13 +67,19 @@ class Sorter {
   const Allocation* last_src_ = nullptr;
 };
 
-const Allocation& checked(Locator& locator, const void* memory, std::size_t bytes, bool exactly,
+[[gnu::cold]] void refuse(const Allocation& allocation, const void* memory, std::size_t bytes,
                           const char* side, std::size_t index) {
+  const std::string what = fmt::format("the {} of piece {}", side, index);
+  check_range(memory, bytes, what.c_str());
+  check_within(allocation, memory, bytes, what.c_str());
+}
+
+[[gnu::always_inline]] inline const Allocation& checked(Locator& locator, const void* memory,
+                                                        std::size_t bytes, bool exactly, const char* side,
+                                                        std::size_t index) {
   const Allocation& allocation = locator.find(memory, exactly);
-  if (!is_sound_range(memory, bytes) || !is_within(allocation, memory, bytes)) [[unlikely]] {
-    const std::string what = fmt::format("the {} of piece {}", side, index);
-    check_range(memory, bytes, what.c_str());
-    check_within(allocation, memory, bytes, what.c_str());
+  if (!is_sound_range(memory, bytes) || !is_within(allocation, memory, bytes)) {
+    refuse(allocation, memory, bytes, side, index);
   }
   return allocation;
 }
@@ -81,32 +90,33 @@ std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<co
                                                     std::size_t table_bytes) {
   Locator destinations(driver);
   Locator sources(driver);
-  Sorter sorter(driver, copies.size(), table_bytes);
-  Copy merged;
-  const Allocation* merged_dst = nullptr;
-  const Allocation* merged_src = nullptr;
+  Sorter sorter(driver, table_bytes);
   for (std::size_t index = 0; index < copies.size(); ++index) {
     const Copy& piece = copies[index];
     if (piece.bytes == 0) {
       continue;
     }
-    const auto find = [&](bool exactly) {
-      return std::pair{&checked(destinations, piece.dst, piece.bytes, exactly, "destination", index),
-                       &checked(sources, piece.src, piece.bytes, exactly, "source", index)};
+    const auto is_followed = [&](const Copy& run) {
+      return index + 1 < copies.size() && follows(copies[index + 1], run);
     };
-    if (merged.bytes > 0 && follows(piece, merged) && find(false) == std::pair{merged_dst, merged_src}) {
-      merged.bytes += piece.bytes;
+    // CUDA refuses a copy that runs out of a registration, so where merging starts must be known for sure.
+    const bool may_merge = is_followed(piece);
+    const Allocation& dst = checked(destinations, piece.dst, piece.bytes, may_merge, "destination", index);
+    const Allocation& src = checked(sources, piece.src, piece.bytes, may_merge, "source", index);
+    if (!may_merge) {
+      sorter.add(piece, true, dst, src);
       continue;
     }
-    if (merged.bytes > 0) {
-      sorter.add(merged, *merged_dst, *merged_src);
+    Copy merged = piece;
+    for (; is_followed(merged); merged.bytes += copies[++index].bytes) {
+      const Copy& next = copies[index + 1];
+      if (next.bytes > 0 &&
+          (&checked(destinations, next.dst, next.bytes, false, "destination", index + 1) != &dst ||
+           &checked(sources, next.src, next.bytes, false, "source", index + 1) != &src)) {
+        break;
+      }
     }
-    merged = piece;
-    // CUDA refuses a copy that runs out of a registration, so where merging starts must be known for sure.
-    std::tie(merged_dst, merged_src) = find(index + 1 < copies.size() && follows(copies[index + 1], piece));
-  }
-  if (merged.bytes > 0) {
-    sorter.add(merged, *merged_dst, *merged_src);
+    sorter.add(merged, false, dst, src);
   }
   return sorter.take();
 }

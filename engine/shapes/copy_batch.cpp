@@ -54,7 +54,7 @@ Plan run_together(std::span<const Errand> errands, std::span<const BatchCargo* c
   Summary predicted;
   Endpoints ends = parts.front()->ends();
   ends.src = {};  // Some source may be unpinned.
-  BatchCargo all(parts.front()->driver(), ends, 0);
+  BatchCargo all(parts.front()->driver(), ends);
   for (std::size_t index = 0; index < parts.size(); ++index) {
     predicted.add(errands[index].plan());
     std::ranges::for_each(parts[index]->pieces(), [&](const Copy& piece) { all.add(piece); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <map>
 
 #include "engine/driver.hpp"
@@ -20,24 +21,29 @@ class Locator {
     if (holds(*last_, address)) {
       return *last_;
     }
-    return !exactly && unpinned_entry(address) == granule_of(address) ? kUnregistered : look_up(memory);
+    return !exactly && is_noted_unpinned(address) ? kUnregistered : look_up(memory);
   }
 
   /// The GPU's address for pinned memory.
-  [[nodiscard]] DeviceAddress map(const void* memory);
+  [[nodiscard]] DeviceAddress map(const void* memory) {
+    const auto address = reinterpret_cast<std::uintptr_t>(memory);
+    if (!holds(*mapped_, address)) {
+      mapped_ = &find(memory, true);
+      mapped_shift_ = driver_.map(memory) - address;
+    }
+    return address + mapped_shift_;
+  }
 
  private:
   static constexpr Allocation kUnregistered{};
+  static constexpr std::size_t kGranules = 1024;
 
   static bool holds(const Allocation& allocation, std::uintptr_t address) {
     return address - allocation.base < allocation.bytes;
   }
-  /// Never 0.
-  [[nodiscard]] std::uintptr_t granule_of(std::uintptr_t address) const {
-    return (address >> granule_shift_) + 1;
-  }
-  std::uintptr_t& unpinned_entry(std::uintptr_t address) {
-    return unpinned_[granule_of(address) % unpinned_.size()];
+  [[nodiscard]] bool is_noted_unpinned(std::uintptr_t address) const {
+    const std::uintptr_t granule = address >> granule_shift_;
+    return noted_[granule % kGranules] && unpinned_[granule % kGranules] == granule;
   }
   [[nodiscard]] const Allocation& look_up(const void* memory);
 
@@ -45,9 +51,11 @@ class Locator {
   unsigned granule_shift_;
   std::map<std::uintptr_t, Allocation> known_;  ///< By the address of their end.
   const Allocation* last_ = &kUnregistered;
-  std::array<std::uintptr_t, 1024> unpinned_{};
+  /// Clearing all entries would take longer than a small batch does, so bits say which are set.
+  std::bitset<kGranules> noted_;
+  std::array<std::uintptr_t, kGranules> unpinned_;
 
-  const Allocation* mapped_ = nullptr;
+  const Allocation* mapped_ = &kUnregistered;
   std::uintptr_t mapped_shift_ = 0;
 };
 

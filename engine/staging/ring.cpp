@@ -7,18 +7,18 @@ namespace xferplan::detail {
 namespace {
 
 constexpr std::size_t kUnitsInSegment = Ring::kSegmentBytes / kMinSlotBytes;
-static_assert(kUnitsInSegment == 64, "a segment's units are the bits of one word");
+static_assert(kUnitsInSegment == 8 * sizeof(Ring::Units));
 
-std::uint64_t units_mask(std::size_t bytes) {
-  return ~std::uint64_t{0} >> (kUnitsInSegment - divide_up(bytes, kMinSlotBytes));
+Ring::Units units_mask(std::size_t bytes) {
+  return ~Ring::Units{0} >> (kUnitsInSegment - divide_up(bytes, kMinSlotBytes));
 }
 
 /// Takes runs of units out of `free`, lowest first, for as long as `found` returns true.
 template <typename Found>
-void take_runs(std::uint64_t& free, std::size_t slot_bytes, Found found) {
+void take_runs(Ring::Units& free, std::size_t slot_bytes, Found found) {
   const std::size_t units = divide_up(slot_bytes, kMinSlotBytes);
   for (std::size_t unit = 0; free != 0 && unit + units <= kUnitsInSegment; ++unit) {
-    const std::uint64_t run = units_mask(slot_bytes) << unit;
+    const Ring::Units run = units_mask(slot_bytes) << unit;
     if ((free & run) == run) {
       if (!found(unit * kMinSlotBytes)) {
         return;
@@ -44,7 +44,7 @@ std::size_t Ring::free_slots(std::size_t slot_bytes) const {
   const std::scoped_lock lock(mutex_);
   std::size_t count = 0;
   for (const Segment& segment : segments_) {
-    std::uint64_t free = segment.free;
+    Ring::Units free = segment.free;
     take_runs(free, slot_bytes, [&](std::size_t) { return ++count > 0; });
   }
   return count;
@@ -76,7 +76,7 @@ void Ring::pin_segment(Mapping memory, std::size_t bytes) {
   }
   const Block block{memory.data(), driver_.pin(memory.data(), bytes, false)};
   const std::scoped_lock lock(mutex_);
-  segments_.push_back({std::move(memory), block, units_mask(bytes)});
+  segments_.push_back({std::move(memory), block, bytes, units_mask(bytes)});
   pinned_bytes_ += bytes;
 }
 
@@ -92,9 +92,9 @@ void Ring::grow(std::size_t count, std::size_t slot_bytes, const Growth& growth)
   try {
     while (wanted() && (pinned_bytes() == 0 || Clock::now() < growth.deadline)) {
       const std::size_t lacking = count - std::min(count - 1, free_slots(slot_bytes));
-      const std::size_t segments = divide_up(lacking, kSegmentBytes / round_up(slot_bytes, kMinSlotBytes));
-      pin_segments(std::min(std::min(segments, growth.segments_in_step) * kSegmentBytes,
-                            limit_bytes_ - pinned_bytes()),
+      const std::size_t grain = round_up(slot_bytes, kMaxChunkBytes);
+      const std::size_t needed = divide_up(lacking, grain / round_up(slot_bytes, kMinSlotBytes)) * grain;
+      pin_segments(std::min({needed, round_up(growth.step_bytes, grain), limit_bytes_ - pinned_bytes()}),
                    growth);
     }
   } catch (const std::exception&) {
@@ -133,7 +133,7 @@ void Ring::give_back(const Lease& lease) noexcept {
     for (Segment& segment : segments_) {
       const std::uintptr_t offset =
           reinterpret_cast<std::uintptr_t>(slot.host) - reinterpret_cast<std::uintptr_t>(segment.block.host);
-      if (offset < kSegmentBytes) {
+      if (offset < segment.bytes) {
         segment.free |= units_mask(lease.slot_bytes_) << (offset / kMinSlotBytes);
         break;
       }

@@ -22,6 +22,9 @@ inline constexpr std::chrono::seconds kRetrySetUpAfter{1};
 /// No byte is in two leases. Giving slots back never waits for a CUDA call. Safe from many threads.
 class Ring : Immovable {
  public:
+  /// One bit for each kMinSlotBytes of a segment.
+  __extension__ using Units = unsigned __int128;
+
   /// Slots of one size, returned on destruction.
   class Lease {
    public:
@@ -55,12 +58,12 @@ class Ring : Immovable {
   struct Growth {
     /// No further step starts after this, once there is a segment.
     Clock::time_point deadline = Clock::time_point::max();
-    std::size_t segments_in_step = 1;  ///< At most kMaxSlots.
+    std::size_t step_bytes = kMaxChunkBytes;  ///< A multiple of that, and at most kMaxSlots segments.
     /// Faults in a step's segments, of `bytes` in all. Pinning would do it, but on one thread, inside CUDA's
     /// lock.
     std::function<void(std::span<const Block> segments, std::size_t bytes)> populate = nullptr;
   };
-  static constexpr std::size_t kSegmentBytes = kMaxChunkBytes;
+  static constexpr std::size_t kSegmentBytes = kMaxSlotBytes;
 
   /// Pins segments until `count` such slots are free, the limit is reached, pinning fails, or time is up.
   void grow(std::size_t count, std::size_t slot_bytes, const Growth& growth);
@@ -79,7 +82,8 @@ class Ring : Immovable {
   struct Segment {
     Mapping memory;
     Block block;
-    std::uint64_t free = 0;  ///< One bit for each kMinSlotBytes.
+    std::size_t bytes = 0;
+    Units free = 0;
   };
 
   [[nodiscard]] std::size_t free_slots(std::size_t slot_bytes) const;

@@ -76,7 +76,7 @@ std::unique_ptr<Stager::Seat> Stager::take_seat(unsigned streams) {
 Ring::Growth Stager::growth(const Seat& seat, unsigned threads, Clock::time_point deadline) {
   // A huge page for each thread, and no more in a step than one copy can use.
   const std::size_t step_bytes = std::min(threads * kHugePageBytes, kFullShareBytes);
-  return {deadline, divide_up(step_bytes, Ring::kSegmentBytes),
+  return {deadline, round_up(step_bytes, kMaxChunkBytes),
           [&seat, threads](std::span<const Block> segments, std::size_t bytes) {
             const auto useful =
                 static_cast<unsigned>(std::min<std::size_t>(threads, divide_up(bytes, kHugePageBytes)));

@@ -61,18 +61,24 @@ std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route ro
   }
   Plan plan = plan_for(task, route);
   plan.scatter = scatter;
-  Estimate best = estimate_with(costs, *load, plan, *settings);
+  if (task.form == Form::contiguous) {
+    return estimate_with(costs, *load, plan, *settings);
+  }
+  // A second stream hides a kernel's launch, and its run after the chunk has arrived.
+  settings->chunks.streams = std::max(settings->chunks.streams, 2U);
   // Where packing makes the host slower than it is for that copy, more threads may pay.
   const Crew& first = *settings->crew;
-  if (task.form != Form::contiguous &&
-      load->burden(first).host_seconds > first.host->seconds(load->stream().bytes)) {
-    for (const Crew& crew : crews_for(costs, load->stream())) {
-      if (crew.threads >= std::min(2 * best.plan.threads, costs.budget.threads) &&
-          crew.threads > first.threads && crew.staging != nullptr) {
-        settings->crew = &crew;
-        const Estimate rival = estimate_with(costs, *load, plan, *settings);
-        best = clearly_faster(rival.plan.predicted_seconds, best.plan.predicted_seconds) ? rival : best;
-      }
+  const bool slower = load->burden(first).host_seconds > first.host->seconds(load->stream().bytes);
+  std::optional<Estimate> best;
+  for (const Crew& crew : crews_for(costs, load->stream())) {
+    const bool wider = slower && crew.threads >= std::min(2 * first.threads,
+                                                          crews_for(costs, load->stream()).back().threads);
+    // Packing is measured with streaming stores. Cached ones are slower, as each row's lines must be fetched.
+    if ((crew.threads == first.threads || wider) && crew.store != Store::cached && crew.staging != nullptr) {
+      settings->crew = &crew;
+      const Estimate rival = estimate_with(costs, *load, plan, *settings);
+      best =
+          !best || clearly_faster(rival.plan.predicted_seconds, best->plan.predicted_seconds) ? rival : best;
     }
   }
   return best;
@@ -94,7 +100,7 @@ void for_each_scatter(const Basis& basis, const Task& task, Route route, Visit v
   }
 }
 
-bool is_worth_planning(const Costs& costs, const Task& task) {
+bool is_worth_planning(const Costs& costs, const Task& task, Route route) {
   const std::size_t smallest = costs.borrowed ? kSmallestBorrowedBytes : kSmallestStagedBytes;
   if (must_stage(task)) {
     return true;
@@ -102,9 +108,13 @@ bool is_worth_planning(const Costs& costs, const Task& task) {
   if (task.form == Form::contiguous) {
     return task.memory != Memory::pinned && task.bytes >= smallest;
   }
-  // A shape that takes CUDA at least half as long as the smallest contiguous copy that is staged.
-  return 2 * kDirectRoute.predict(costs, task, {}) >=
-         costs.link(task.direction).pageable().cuda->seconds(smallest);
+  // Planning takes a microsecond or two, which a shape that CUDA copies about as fast as a block cannot
+  // repay.
+  const LinkCosts& link = costs.link(task.direction);
+  const std::size_t stream_bytes = route == Route::gaps ? task.strided.extent(Side::src).bytes : task.bytes;
+  const double hopeless = 1.25 * (link.pinned().seconds(stream_bytes) + 2 * link.pinned().seconds(1));
+  return kDirectRoute.predict(costs, task, {}) >
+         std::max(hopeless, costs.borrowed ? link.pinned().seconds(smallest) : 0);
 }
 
 /// The measured crew that is most like the plan's.
@@ -153,7 +163,7 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
 const RouteInfo kStagedRoute{Route::staged, refuses, propose, predict, bottleneck};
 
 std::optional<Estimate> propose_through_ring(const Basis& basis, const Task& task, Route route) {
-  if (!task.may_use_ring || !is_worth_planning(basis.costs, task)) {
+  if (!task.may_use_ring || !is_worth_planning(basis.costs, task, route)) {
     return std::nullopt;
   }
   if (task.form == Form::contiguous) {

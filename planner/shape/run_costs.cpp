@@ -77,6 +77,27 @@ std::optional<Cost> RunCurves::cost(const BatchSizes& batch) const {
   return total;
 }
 
+void PackingCost::add(unsigned threads, const std::optional<Cost>& cost) {
+  if (cost && count_ < measured_.size()) {
+    measured_[count_++] = {threads, cost->seconds};
+    error_ = std::max(error_, cost->error);
+  }
+}
+
+double PackingCost::seconds(unsigned threads) const {
+  if (count_ == 0) {
+    return 0;
+  }
+  std::size_t fewer = 0;
+  while (fewer + 1 < count_ && measured_[fewer + 1].first <= threads) {
+    ++fewer;
+  }
+  // In proportion to the threads, but no faster than more of them were.
+  const auto [measured_threads, measured_seconds] = measured_[fewer];
+  const double floor = measured_threads == threads ? 0 : measured_[std::min(fewer + 1, count_ - 1)].second;
+  return std::max(measured_seconds * measured_threads / threads, floor);
+}
+
 ShapeCosts::ShapeCosts(const ProfileData& profile, Direction direction)
     : rows(by_pinnedness(profile, Path::rows, direction)),
       batch(by_pinnedness(profile, Path::batch, direction)),

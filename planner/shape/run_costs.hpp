@@ -44,29 +44,32 @@ class RunCurves {
   std::array<const Curve*, kNames<Layout>.size()> curves_{};
 };
 
+/// What packing some runs or pieces takes, from the thread counts that were measured.
+class PackingCost {
+ public:
+  /// In rising order. Those past the first few are dropped.
+  void add(unsigned threads, const std::optional<Cost>& cost);
+
+  [[nodiscard]] bool is_known() const { return count_ > 0; }
+  [[nodiscard]] double error() const { return error_; }
+  /// 0 if none is known.
+  [[nodiscard]] double seconds(unsigned threads) const;
+
+ private:
+  std::array<std::pair<unsigned, double>, 4> measured_{};
+  std::size_t count_ = 0;
+  double error_ = 0;
+};
+
 /// A direction's curves for shapes. What the profile lacks is null or empty.
 struct ShapeCosts {
   ShapeCosts(const ProfileData& profile, Direction direction);
 
-  /// For so many threads to pack or unpack runs or a batch, from the thread counts that were measured.
   template <typename Pieces>
-  [[nodiscard]] std::optional<Cost> packing_cost(const Pieces& pieces, unsigned threads) const {
-    std::optional<Cost> cost;
-    for (const auto& [measured_threads, curves] : pack) {
-      const std::optional<Cost> measured = curves.cost(pieces);
-      if (!measured) {
-        continue;
-      }
-      if (measured_threads > threads) {
-        // No faster than more threads were.
-        return cost && cost->seconds < measured->seconds ? measured : cost;
-      }
-      const bool is_last = measured_threads == pack.back().first;
-      cost = {measured->seconds * (is_last ? 1.0 : static_cast<double>(measured_threads) / threads),
-              measured->error};
-      if (measured_threads == threads) {
-        break;
-      }
+  [[nodiscard]] PackingCost packing_cost(const Pieces& pieces) const {
+    PackingCost cost;
+    for (const auto& [threads, curves] : pack) {
+      cost.add(threads, curves.cost(pieces));
     }
     return cost;
   }

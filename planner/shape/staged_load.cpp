@@ -15,26 +15,10 @@ std::size_t calls_for(const Strided& leg) {
 
 }  // namespace
 
-bool StagedLoad::take(const std::optional<Cost>& link_cost) {
-  const std::optional<Cost> host_cost = packing_cost(1);
-  if (link_cost && host_cost) {
-    burden_.link_seconds = link_cost->seconds;
-    error_ = std::max(link_cost->error, host_cost->error);
-  }
-  return link_cost && host_cost;
-}
-
-std::optional<Cost> StagedLoad::packing_cost(unsigned threads) const {
-  if (batch_ != nullptr) {
-    return shapes_->packing_cost(*batch_, threads);
-  }
-  return runs_ ? shapes_->packing_cost(*runs_, threads) : Cost{};
-}
-
 Burden StagedLoad::burden(const Crew& crew) const {
   Burden burden = burden_;
-  if (batch_ != nullptr || runs_) {
-    burden.host_seconds = crew.host->seconds(1) + packing_cost(crew.threads).value_or(Cost{}).seconds;
+  if (packing_) {
+    burden.host_seconds = crew.host->seconds(1) + packing_->seconds(crew.threads);
   }
   return burden;
 }
@@ -48,12 +32,13 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   }
   const ShapeCosts& shapes = costs.shapes(task.direction);
   const ShapeCosts& on_device = costs.shapes(Direction::device);
-  load.shapes_ = &shapes;
+
   load.burden_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
 
   std::optional<Cost> link_cost;
   if (task.form == Form::batch) {
-    load.batch_ = &task.batch;
+    load.packing_ = shapes.packing_cost(task.batch);
+    load.stream_.bytes += task.batch.padding_bytes;
     const RunCurves& kernel = (scatter == Scatter::scratch ? on_device : shapes).batch_kernel;
     // Pieces are laid in the slots to suit the device's side.
     BatchSizes packed = task.batch;
@@ -63,7 +48,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
     const Packing packing = packing_of(task.strided, task.direction, route, scatter);
     load.stream_.bytes = packing.stream_bytes;
     if (packing.host.shape.rank > 0) {
-      load.runs_ = Runs::of(packing.host.shape, other(packing.host.stream));
+      load.packing_ = shapes.packing_cost(Runs::of(packing.host.shape, other(packing.host.stream)));
     }
     const Strided& device = packing.device.shape;
     const Runs runs = Runs::of(device, other(packing.device.stream));
@@ -77,7 +62,12 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
       link_cost = Cost{};
     }
   }
-  return load.take(link_cost) ? std::optional(load) : std::nullopt;
+  if (!link_cost || (load.packing_ && !load.packing_->is_known())) {
+    return std::nullopt;
+  }
+  load.burden_.link_seconds = link_cost->seconds;
+  load.error_ = std::max(link_cost->error, load.packing_ ? load.packing_->error() : 0);
+  return load;
 }
 
 }  // namespace xferplan::detail

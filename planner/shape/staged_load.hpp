@@ -25,19 +25,13 @@ class StagedLoad {
  private:
   explicit StagedLoad(const Task& task) : stream_(task), asynchronous_(task.asynchronous) {}
 
-  [[nodiscard]] bool take(const std::optional<Cost>& link_cost);
-  [[nodiscard]] std::optional<Cost> packing_cost(unsigned threads) const;
-
   Request stream_;
   bool asynchronous_;
   std::size_t grain_ = 1;
   double error_ = 0;
   Burden burden_;
 
-  // The host packs one of these, or neither.
-  const ShapeCosts* shapes_ = nullptr;
-  const BatchSizes* batch_ = nullptr;
-  std::optional<Runs> runs_;
+  std::optional<PackingCost> packing_;  ///< Unless the side on the host is contiguous.
 };
 
 }  // namespace xferplan::detail
