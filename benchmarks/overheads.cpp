@@ -31,6 +31,7 @@ void add_set_up(std::size_t bytes) {
         copier("", Direction::up, Memory::pageable, bytes, [&](std::byte* dst, const std::byte* src) {
           plan_and_copy(dst, src, bytes, {}, {.context = context ? &*context : &context.emplace()});
         });
+    state.counters["context_ms"] = 1e3 * detail::time_of([] { const Context unused; });
     const auto worst_addition = [&] {
       context.reset();
       std::vector<double> seconds(kCalls);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <xferplan/error.hpp>
 
 #include "planner/size_text.hpp"
@@ -24,6 +25,12 @@ constexpr double kMostReuse = 1e9;
 constexpr double kColdExamineSeconds = 30e-6;
 
 const RouteInfo& info_of(Route route) { return *kRoutes[index_of(route)]; }
+
+/// The routes that may propose something. Asking the others would be a fifth of the time that planning takes.
+std::span<const RouteInfo* const> rivals_for(const Task& task) {
+  const std::size_t for_one_block = task.allow_register ? 2 : 1;
+  return std::span(kRoutes).subspan(1, task.form == Form::contiguous ? for_one_block : kRoutes.size() - 1);
+}
 
 std::string why_it_lost(const Plan& loser, const Plan& chosen) {
   const double ratio = loser.predicted_seconds / chosen.predicted_seconds;
@@ -83,8 +90,8 @@ Plan Model::direct(const Task& task) const {
 Plan Model::plan(const Task& task) const {
   const Estimate direct = kDirectRoute.propose(basis_, task).value_or(Estimate{});
   std::optional<Plan> best;
-  for (const RouteInfo* route : kRoutes) {
-    if (route == &kDirectRoute || route->refuses(task) != nullptr) {
+  for (const RouteInfo* route : rivals_for(task)) {
+    if (route->refuses(task) != nullptr) {
       continue;
     }
     const std::optional<Estimate> rival = route->propose(basis_, task);

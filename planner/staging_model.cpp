@@ -70,18 +70,19 @@ StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t byte
                        const Burden& burden) {
   const std::size_t chunk = chunking.chunk_bytes;
   const double chunks = static_cast<double>(bytes) / static_cast<double>(chunk);
+  const double share = static_cast<double>(chunk) / static_cast<double>(bytes);
   const double calls = link.call_seconds() * (static_cast<double>(burden.calls_in_chunk) +
-                                              static_cast<double>(burden.further_calls) / chunks);
+                                              static_cast<double>(burden.further_calls) * share);
   // The caller is one of the crew, and does not copy while it submits.
-  const double host = std::max(crew.host->seconds(bytes), burden.host_seconds) / chunks +
+  const double host = std::max(crew.host->seconds(bytes), burden.host_seconds) * share +
                       (seconds_or_zero(link.submit, chunk) + calls) / crew.threads;
-  const double shaped = std::max(burden.link_seconds / chunks, calls);
+  const double shaped = std::max(burden.link_seconds * share, calls);
   const double wire = std::max(chunk_curve(link, chunking.streams).seconds(chunk), shaped);
   const double first_wire = std::max(link.pinned().seconds(chunk) + calls, link.pinned().seconds(1) + shaped);
   const double each_further = chunking.slots > 1 ? std::max(host, wire) : host + wire;
   return {.host_seconds = chunks * host,
           .link_seconds = chunks * wire,
-          .pipeline_seconds = host + first_wire + (chunks - 1) * each_further,
+          .pipeline_seconds = burden.preparing_seconds + host + first_wire + (chunks - 1) * each_further,
           .staging_seconds = staging_seconds(crew, bytes, chunk * chunking.slots)};
 }
 

@@ -20,6 +20,7 @@ struct Burden {
   double link_seconds = 0;  ///< The least that the link stage takes in all.
   std::size_t further_calls = 0;
   std::size_t calls_in_chunk = 0;  ///< Beside the one that moves it.
+  double preparing_seconds = 0;    ///< Before the first chunk.
 };
 
 /// The parts of a staged copy's predicted time. docs/model.md derives them.

@@ -210,9 +210,7 @@ class CudaDriver final : public Driver {
   }
 
   void await_turn(StreamHandle stream) override {
-    if (may_follow_legacy_work(stream)) {
-      check(cudaLaunchHostFunc(stream, [](void* /*unused*/) {}, nullptr), "wait for the stream");
-    }
+    const std::unique_ptr<Event> marker = may_follow_legacy_work(stream) ? record(stream, false) : nullptr;
     synchronize(stream);
   }
 

@@ -13,6 +13,12 @@ namespace {
 
 using Table = std::span<const Stretch>;
 
+/// The first place from `offset` on where a piece lies as it does in the device's cells, and so needs no
+/// shifting.
+std::size_t offset_in_stream(std::size_t offset, std::uintptr_t on_device) {
+  return offset + (on_device - offset) % kCellBytes;
+}
+
 std::size_t end_of(const Stretch& stretch) { return std::size_t{stretch.offset} + stretch.bytes; }
 
 /// The stretches that have bytes within [begin, end) of the stream.
@@ -109,12 +115,34 @@ class BatchDevice final : public ShapedDevice {
 
 }  // namespace
 
-void BatchCargo::keep(const Copy& piece) {
-  if (own_pieces_.empty()) {
-    own_pieces_.assign(pieces_.begin(), pieces_.end());
+void BatchCargo::add_all(std::span<const Copy> pieces, bool last) {
+  if (last && own_pieces_.empty() && (pieces_.empty() || pieces.data() == pieces_.data() + pieces_.size())) {
+    pieces_ = {pieces.data() - pieces_.size(), pieces_.size() + pieces.size()};
+  } else {
+    if (own_pieces_.empty()) {
+      own_pieces_.assign(pieces_.begin(), pieces_.end());
+    }
+    own_pieces_.insert(own_pieces_.end(), pieces.begin(), pieces.end());
+    pieces_ = own_pieces_;
   }
-  own_pieces_.push_back(piece);
-  pieces_ = own_pieces_;
+  const bool up = ends().direction == Direction::up;
+  std::size_t offset = bytes_ + sizes_.padding_bytes;
+  std::uintptr_t skews = skews_;
+  // By runs of one size, which keeps the sums in registers.
+  for (auto piece = pieces.begin(); piece != pieces.end();) {
+    const auto first = piece;
+    const std::size_t bytes = first->bytes;
+    for (; piece != pieces.end() && piece->bytes == bytes; ++piece) {
+      offset = offset_in_stream(offset, address_of(up ? piece->dst : piece->src)) + bytes;
+      skews |= address_of(piece->dst) ^ address_of(piece->src);
+    }
+    const auto count = static_cast<std::size_t>(piece - first);
+    sizes_.add(bytes, count);
+    bytes_ += count * bytes;
+    stretches_ += count * divide_up(bytes, kStretchBytes);
+  }
+  sizes_.padding_bytes = offset - bytes_;
+  skews_ = skews;
 }
 
 Task BatchCargo::task() const {
@@ -140,8 +168,7 @@ Table BatchCargo::tabulate(const Block& table, Reach reach) const {
   std::size_t offset = 0;
   for (const Copy& piece : pieces_) {
     const auto [dst, src] = reach(piece);
-    // Lying in the stream as it does in the device's cells, a piece needs no shifting there.
-    offset += ((up ? dst : src) - offset) % kCellBytes;
+    offset = offset_in_stream(offset, up ? dst : src);
     for (std::size_t done = 0; done < piece.bytes; done += kStretchBytes) {
       *next++ = {dst + done, src + done, static_cast<std::uint32_t>(offset + done),
                  static_cast<std::uint16_t>(std::min(kStretchBytes, piece.bytes - done)), done > 0};

@@ -16,23 +16,10 @@ class BatchCargo final : public Cargo {
 
   using Cargo::Cargo;
 
-  /// The piece is not empty. If it `lasts` as long as the cargo, it may be used where it is: a copy of a long
+  /// None is empty. If they `last` as long as the cargo, they may be used where they are: a copy of a long
   /// list costs more in page faults than all else that is done with it.
-  void add(const Copy& piece, bool lasts = false) {
-    if (lasts && own_pieces_.empty() && (pieces_.empty() || &piece == pieces_.data() + pieces_.size())) {
-      pieces_ = {&piece - pieces_.size(), pieces_.size() + 1};
-    } else {
-      keep(piece);
-    }
-    // As tabulate() lays it.
-    const void* on_device = ends().direction == Direction::up ? piece.dst : piece.src;
-    sizes_.padding_bytes +=
-        (reinterpret_cast<std::uintptr_t>(on_device) - bytes_ - sizes_.padding_bytes) % kCellBytes;
-    sizes_.add(piece.bytes);
-    skews_ |= reinterpret_cast<std::uintptr_t>(piece.dst) ^ reinterpret_cast<std::uintptr_t>(piece.src);
-    bytes_ += piece.bytes;
-    stretches_ += divide_up(piece.bytes, kStretchBytes);
-  }
+  void add_all(std::span<const Copy> pieces, bool last);
+  void add(const Copy& piece) { add_all({&piece, 1}, false); }
 
   [[nodiscard]] std::span<const Copy> pieces() const { return pieces_; }
   [[nodiscard]] std::size_t stretches() const { return stretches_; }
@@ -47,7 +34,6 @@ class BatchCargo final : public Cargo {
   [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
 
  private:
-  void keep(const Copy& piece);
   /// Fills the table. `reach` turns a piece into the one that the table's reader can address.
   template <typename Reach>
   [[nodiscard]] std::span<const Stretch> tabulate(const Block& table, Reach reach) const;

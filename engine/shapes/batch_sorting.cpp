@@ -26,11 +26,10 @@ class Sorter {
       : driver_(driver),
         most_stretches_(std::min(table_bytes / sizeof(Stretch), BatchCargo::kMostStretches)) {}
 
-  [[gnu::always_inline]] void add(const Copy& piece, bool lasts, const Allocation& dst,
-                                  const Allocation& src) {
+  void add(const Copy& piece, bool lasts, const Allocation& dst, const Allocation& src) {
     const std::size_t stretches = divide_up(piece.bytes, BatchCargo::kStretchBytes);
     if (piece.bytes >= kLonePieceBytes) {
-      open(dst, src)->add(piece, lasts);
+      open(dst, src)->add_all({&piece, 1}, lasts);
       return;
     }
     if (&dst != last_dst_ || &src != last_src_) {
@@ -39,7 +38,13 @@ class Sorter {
     if (*current_ == nullptr || (*current_)->stretches() + stretches > most_stretches_) {
       *current_ = open(dst, src);
     }
-    (*current_)->add(piece, lasts);
+    (*current_)->add_all({&piece, 1}, lasts);
+  }
+
+  /// Pieces of one stretch each, no more than room(), and of the kind of the last, which was no lone one.
+  void add_like_last(std::span<const Copy> pieces) { (*current_)->add_all(pieces, true); }
+  [[nodiscard]] std::size_t room() const {
+    return most_stretches_ - std::min(most_stretches_, (*current_)->stretches());
   }
 
   [[nodiscard]] std::vector<std::unique_ptr<BatchCargo>> take() { return std::move(cargoes_); }
@@ -47,13 +52,13 @@ class Sorter {
  private:
   using Kind = std::tuple<Space, int, const void*, Space, int, const void*>;
 
-  [[gnu::noinline]] void turn_to(const Allocation& dst, const Allocation& src) {
+  void turn_to(const Allocation& dst, const Allocation& src) {
     current_ = &open_[{dst.space, dst.device, dst.context, src.space, src.device, src.context}];
     last_dst_ = &dst;
     last_src_ = &src;
   }
 
-  [[gnu::noinline]] BatchCargo* open(const Allocation& dst, const Allocation& src) {
+  BatchCargo* open(const Allocation& dst, const Allocation& src) {
     return cargoes_.emplace_back(std::make_unique<BatchCargo>(driver_, Endpoints::between(dst, src))).get();
   }
 
@@ -74,9 +79,8 @@ class Sorter {
   check_within(allocation, memory, bytes, what.c_str());
 }
 
-[[gnu::always_inline]] inline const Allocation& checked(Locator& locator, const void* memory,
-                                                        std::size_t bytes, bool exactly, const char* side,
-                                                        std::size_t index) {
+const Allocation& checked(Locator& locator, const void* memory, std::size_t bytes, bool exactly,
+                          const char* side, std::size_t index) {
   const Allocation& allocation = locator.find(memory, exactly);
   if (!is_sound_range(memory, bytes) || !is_within(allocation, memory, bytes)) {
     refuse(allocation, memory, bytes, side, index);
@@ -105,6 +109,22 @@ std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<co
     const Allocation& src = checked(sources, piece.src, piece.bytes, may_merge, "source", index);
     if (!may_merge) {
       sorter.add(piece, true, dst, src);
+      // Most batches are all alike, and a loop that asks only that takes a third of the time.
+      const std::size_t first = index + 1;
+      const std::size_t end =
+          piece.bytes < kLonePieceBytes ? std::min(copies.size() - 1, first + sorter.room()) : first;
+      std::size_t next = first;
+      for (; next < end; ++next) {
+        const Copy& it = copies[next];
+        if (it.bytes - 1 >= BatchCargo::kStretchBytes || follows(copies[next + 1], it) ||
+            !destinations.is_known_in(dst, it.dst, it.bytes) || !sources.is_known_in(src, it.src, it.bytes)) {
+          break;
+        }
+      }
+      if (next > first) {
+        sorter.add_like_last(copies.subspan(first, next - first));
+      }
+      index = next - 1;
       continue;
     }
     Copy merged = piece;

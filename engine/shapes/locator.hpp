@@ -24,6 +24,14 @@ class Locator {
     return !exactly && is_noted_unpinned(address) ? kUnregistered : look_up(memory);
   }
 
+  /// Whether a short range is in that answer of find(), as far as can be told without asking CUDA.
+  [[nodiscard]] bool is_known_in(const Allocation& allocation, const void* memory, std::size_t bytes) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(memory);
+    return allocation.space == Space::unregistered
+               ? is_noted_unpinned(address) && address - 1 < ~bytes
+               : holds(allocation, address) && holds(allocation, address + bytes - 1);
+  }
+
   /// The GPU's address for pinned memory.
   [[nodiscard]] DeviceAddress map(const void* memory) {
     const auto address = reinterpret_cast<std::uintptr_t>(memory);

@@ -39,6 +39,9 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   if (task.form == Form::batch) {
     load.packing_ = shapes.packing_cost(task.batch);
     load.stream_.bytes += task.batch.padding_bytes;
+    // A batch of single bytes within the device costs what its table does.
+    load.burden_.preparing_seconds =
+        on_device.batch_kernel.cost(Runs{task.batch.pieces(), 1, kFarGapBytes + 1}).value_or(Cost{}).seconds;
     const RunCurves& kernel = (scatter == Scatter::scratch ? on_device : shapes).batch_kernel;
     // Pieces are laid in the slots to suit the device's side.
     BatchSizes packed = task.batch;
