@@ -131,9 +131,9 @@ TEST(Choice, PlansUnmeasuredMemoryAsPageable) {
             planner.plan({kGB}).predicted_seconds);
 }
 
-TEST(Choice, UsesASecondStreamOnlyWhereItHelps) {
+TEST(Choice, UsesASecondStreamUnlessItHurts) {
   ProfileData data = RoundMachine{}.data();
-  data.curves[{.path = Path::chunk, .streams = 2}] = line(2, 50);
+  data.curves[{.path = Path::chunk, .streams = 2}] = line(2, 40);
   EXPECT_EQ(Planner(profile_of(data)).plan({kGB}).streams, 1);
   data.curves[{Path::chunk}] = line(40, 50);
   EXPECT_EQ(Planner(profile_of(data)).plan({kGB}).streams, 2);
