@@ -116,7 +116,7 @@ void add_bystander(Direction direction, bool beside_cuda, bool by_kernel) {
   });
 }
 
-const bool registered = [] {
+const bool kRegistered = [] {
   for (const Direction direction : {Direction::up, Direction::down}) {
     for (const std::size_t bytes : {4 * kKiB, kMiB, 16 * kMiB, 256 * kMiB, kGiB}) {
       add_rate(direction, bytes);

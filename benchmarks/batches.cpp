@@ -23,7 +23,7 @@ void add_batch(Direction direction, Memory memory, std::size_t count, std::size_
   });
 }
 
-const bool registered = [] {
+const bool kRegistered = [] {
   for (const Direction direction : {Direction::up, Direction::down}) {
     for (const Memory memory : {Memory::pageable, Memory::pinned}) {
       add_batch(direction, memory, 100, kKiB);

@@ -39,7 +39,7 @@ void add_copy(std::string_view group, Direction direction, Memory memory, std::s
   });
 }
 
-const bool registered = [] {
+const bool kRegistered = [] {
   using std::chrono::milliseconds;
   for (const std::size_t bytes : {std::size_t{1}, kKiB, 16 * kKiB, 64 * kKiB, 256 * kKiB, 512 * kKiB, kMiB,
                                   2 * kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB, 256 * kMiB, kGiB, 4 * kGiB}) {

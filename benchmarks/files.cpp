@@ -86,6 +86,7 @@ void merely_read(int flags, unsigned threads, std::size_t piece_bytes) {
   std::atomic<std::size_t> next{0};
   std::atomic<ssize_t> total{0};
   std::vector<std::jthread> readers;
+  readers.reserve(threads);
   for (unsigned thread = 0; thread < threads; ++thread) {
     readers.emplace_back([&, memory = host_buffer() + thread * piece_bytes] {
       for (std::size_t offset = 0; (offset = next.fetch_add(piece_bytes)) < kBytes;) {
@@ -178,7 +179,7 @@ void to_file(benchmark::State& state) {
   report(state, seconds, plan);
 }
 
-const bool registered = [] {
+const bool kRegistered = [] {
   add_case("file/up/cached/1GiB", from_cached);
   add_case("file/up/uncached/1GiB", from_uncached);
   add_case("file/down/new/1GiB", to_file);

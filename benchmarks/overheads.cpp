@@ -37,14 +37,15 @@ void add_set_up(std::size_t bytes) {
       std::vector<double> seconds(kCalls);
       std::generate(seconds.begin(), seconds.end(), call.run);
       state.counters["pinned_MiB"] = static_cast<double>(context->pinned_bytes()) / detail::kMiB;
-      return *std::max_element(seconds.begin(), seconds.end()) -
-             *std::min_element(seconds.begin(), seconds.end());
+      // The ring is whole long before the second half.
+      const auto half = seconds.begin() + kCalls / 2;
+      return *std::max_element(seconds.begin(), half) - detail::median({half, seconds.end()});
     };
     race(state, {{"xferplan", worst_addition}});
   });
 }
 
-const bool registered = [] {
+const bool kRegistered = [] {
   for (const std::size_t bytes : {4 * detail::kKiB, 4 * detail::kMiB, 64 * detail::kMiB, detail::kGiB}) {
     add_set_up(bytes);
   }

@@ -157,7 +157,7 @@ void add_sweep(std::string_view kernel, double weight, std::size_t bytes) {
   });
 }
 
-const bool registered = [] {
+const bool kRegistered = [] {
   add_case("pipeline/balanced/512MiB", race_serial);
   for (const std::size_t bytes : {32 * kMiB, 256 * kMiB}) {
     add_sweep("light", 0.1, bytes);

@@ -44,7 +44,7 @@ void add_rectangle(std::string_view group, Direction direction, Memory memory, c
   });
 }
 
-const bool registered = [] {
+const bool kRegistered = [] {
   for (const Direction direction : {Direction::up, Direction::down}) {
     // 4096 x 4096 floats out of an 8192 x 8192 array, to a dense array and to one like it.
     add_rectangle("tile", direction, Memory::pageable, {16 * kKiB, 4096, 32 * kKiB, 16 * kKiB});

@@ -73,7 +73,8 @@ class Trial {
     do {
       timings_[index].push_back(experiment_->run(experiment_->sizes[index]));
       shortest = std::min(shortest, timings_[index].back());
-    } while ((++repeats < kMostRepeats && seconds_since(start) < kRepeatSeconds) ||
+      ++repeats;
+    } while ((repeats < kMostRepeats && seconds_since(start) < kRepeatSeconds) ||
              // One disturbed run must not cut the curve short.
              (repeats == 1 && passes_ == 0 && shortest > kLongSeconds && is_a_jump(index)));
     return shortest;

@@ -74,9 +74,9 @@ const Curve* cuda_curve(const Costs& known, const CurveKey& key) {
 }
 
 Experiment cuda_rows(Rig& rig, const Costs& known, const CurveKey& key) {
-  const Amount amount = key.direction == Direction::device ? Amount{64 * kMiB, 256 * kKiB}
-                        : key.memory == Memory::pinned     ? Amount{8 * kMiB, 32 * kKiB}
-                                                           : Amount{2 * kMiB, 16 * kKiB};
+  const Amount over_link =
+      key.memory == Memory::pinned ? Amount{8 * kMiB, 32 * kKiB} : Amount{2 * kMiB, 16 * kKiB};
+  const Amount amount = key.direction == Direction::device ? Amount{64 * kMiB, 256 * kKiB} : over_link;
   return {key, widths(rig, 1, kWidestRow), [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(rig, key, key.memory, width, amount);
             const StridedCargo cargo(rig.driver(), ends_of(key.direction, key.memory), shape);
@@ -94,7 +94,8 @@ Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
     }
   }
   return {key, sizes, [&, key](std::size_t width) {
-            const Strided shape = rectangle(rig, key, key.memory, width, {4 * kMiB, 256});
+            const Strided shape =
+                rectangle(rig, key, key.memory, width, {4 * kMiB, BatchCargo::kMostUnpinnedInCall});
             BatchCargo batch(rig.driver(), ends_of(key.direction, key.memory));
             add_rows(batch, shape);
             return for_each_run(rig.time_directly(batch), cuda_curve(known, key), shape);

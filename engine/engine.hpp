@@ -42,11 +42,11 @@ class Engine : Immovable {
 
   /// Whether a copy that was large enough to stage has just ended.
   [[nodiscard]] static bool is_in_a_run() {
-    return Clock::now() - last_busy_.load(std::memory_order_relaxed) < kLinger;
+    return Clock::now() - last_busy.load(std::memory_order_relaxed) < kLinger;
   }
   static void note_busy(std::size_t bytes) {
     if (bytes >= kSmallestStagedBytes) {
-      last_busy_.store(Clock::now(), std::memory_order_relaxed);
+      last_busy.store(Clock::now(), std::memory_order_relaxed);
     }
   }
 
@@ -54,7 +54,7 @@ class Engine : Immovable {
   [[nodiscard]] Profile profile_for(const ContextOptions& options) const;
 
   /// Of any engine, as any may be asked.
-  static inline std::atomic<Clock::time_point> last_busy_{};
+  static inline std::atomic<Clock::time_point> last_busy{};
 
   Driver& driver_;
   const Environment environment_;

@@ -87,7 +87,7 @@ Plan Model::direct(const Task& task) const {
   return completed(task, plan, plan.predicted_seconds);
 }
 
-Plan Model::plan(const Task& task) const {
+[[gnu::flatten]] Plan Model::plan(const Task& task) const {
   const Estimate direct = kDirectRoute.propose(basis_, task).value_or(Estimate{});
   std::optional<Plan> best;
   for (const RouteInfo* route : rivals_for(task)) {

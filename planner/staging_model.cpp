@@ -19,15 +19,13 @@ const Curve& chunk_curve(const LinkCosts& link, unsigned streams) {
 
 /// By the link alone. Even where the host is the slower stage, a link with time to spare absorbs its jitter.
 unsigned best_streams(const LinkCosts& link, std::size_t chunk_bytes) {
-  unsigned best = 1;
-  for (unsigned streams = 2; streams <= kMaxStreams; ++streams) {
-    const double seconds = chunk_curve(link, streams).seconds(chunk_bytes);
-    // A second stream costs next to nothing, so it wins a near-tie.
-    const double rival = chunk_curve(link, best).seconds(chunk_bytes);
-    if (link.chunk[streams] != nullptr &&
-        (streams == 2 ? !clearly_faster(rival, seconds) : clearly_faster(seconds, rival))) {
-      best = streams;
-    }
+  // Chunks that share the link all arrive late, which the host feels. So streams past two must gain this
+  // much.
+  constexpr double kHurdle = 0.1;
+  const auto seconds = [&](unsigned streams) { return chunk_curve(link, streams).seconds(chunk_bytes); };
+  unsigned best = link.chunk[2] == nullptr || clearly_faster(seconds(1), seconds(2)) ? 1 : 2;
+  for (unsigned streams = 3; streams <= kMaxStreams; ++streams) {
+    best = seconds(streams) * (1 + kHurdle) < seconds(best) ? streams : best;
   }
   return best;
 }

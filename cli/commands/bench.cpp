@@ -70,9 +70,11 @@ std::vector<std::size_t> sizes_of(const BenchArguments& arguments, const std::op
                 "--chunks splits only one block; drop it, or --width or --piece");
   }
   if (arguments.size_words.empty()) {
-    return tiling             ? default_sizes(*tiling)
-           : arguments.chunks ? std::vector{kDefaultChunkedBytes}
-                              : std::vector(kDefaultSizes.begin(), kDefaultSizes.end());
+    if (tiling) {
+      return default_sizes(*tiling);
+    }
+    return arguments.chunks ? std::vector{kDefaultChunkedBytes}
+                            : std::vector(kDefaultSizes.begin(), kDefaultSizes.end());
   }
   // A pageable and a pinned buffer are touched, and the kernel kills what outgrows the memory.
   const std::size_t limit = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * detail::page_bytes() / 3;

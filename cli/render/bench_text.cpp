@@ -76,16 +76,20 @@ std::string shapes_table(const Tiling& tiling, const std::vector<RaceResult>& re
       tiling_words(tiling, Direction::up), format_table("<>>>>>>><", rows));
 }
 
+std::string table_of(const BenchResult& result) {
+  if (result.tiling) {
+    return shapes_table(*result.tiling, result.rows);
+  }
+  return result.chunks ? chunks_table(result.rows) : sizes_table(result.rows);
+}
+
 }  // namespace
 
 std::string to_text(const BenchResult& result) {
   return fmt::format(
       "GPU {} ({}), with {}\n\n{}\nxferplan copies pageable memory. Medians of alternating rounds; bytes "
       "checked.\n",
-      result.device, detail::one_line(result.gpu), file_words(result.source),
-      result.tiling   ? shapes_table(*result.tiling, result.rows)
-      : result.chunks ? chunks_table(result.rows)
-                      : sizes_table(result.rows));
+      result.device, detail::one_line(result.gpu), file_words(result.source), table_of(result));
 }
 
 }  // namespace xferplan::cli

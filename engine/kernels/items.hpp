@@ -84,8 +84,9 @@ XFERPLAN_ON_GPU void copy_item(const Access& memory, const StridedJob& job, Inde
   Index rest = run;
   for (unsigned axis = 0; axis < job.shape.rank; ++axis) {
     const Dimension dimension = job.shape.axes[axis];
-    const Index outer =
-        axis + 1 < job.shape.rank && rest >= dimension.count ? rest / static_cast<Index>(dimension.count) : 0;
+    const bool carries = axis + 1 < job.shape.rank && rest >= dimension.count;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no dimension of a canonical shape is empty.
+    const Index outer = carries ? rest / static_cast<Index>(dimension.count) : 0;
     const std::size_t index = rest - outer * dimension.count;
     dst = stepped(dst, dimension.dst_stride, index);
     src = stepped(src, dimension.src_stride, index);

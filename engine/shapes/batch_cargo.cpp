@@ -153,6 +153,17 @@ Task BatchCargo::task() const {
   return task;
 }
 
+void BatchCargo::queue_directly(StreamHandle stream) const {
+  const bool unpinned = ends().dst.space == Space::unregistered || ends().src.space == Space::unregistered;
+  if (!unpinned || pieces_.size() <= kMostUnpinnedInCall) {
+    driver().queue_batch(pieces_, stream);
+    return;
+  }
+  for (const Copy& piece : pieces_) {
+    driver().queue_copy(piece.dst, piece.src, piece.bytes, stream);
+  }
+}
+
 void BatchCargo::copy_directly(StreamHandle default_stream) const {
   driver().await_turn(default_stream);
   // CUDA's batch call refuses the legacy stream.

@@ -13,6 +13,8 @@ class BatchCargo final : public Cargo {
   static constexpr std::size_t kStretchBytes = 16 * kKiB;
   /// Their table fits in one slot, and their stream within 32-bit offsets.
   static constexpr std::size_t kMostStretches = 128 * kKiB;
+  /// Driver 580's batch call faults the GPU, for good, on a few thousand unpinned pieces of mixed sizes.
+  static constexpr std::size_t kMostUnpinnedInCall = 256;
 
   using Cargo::Cargo;
 
@@ -29,7 +31,7 @@ class BatchCargo final : public Cargo {
   [[nodiscard]] std::size_t table_bytes() const override { return stretches_ * sizeof(Stretch); }
 
   void copy_directly(StreamHandle default_stream) const override;
-  void queue_directly(StreamHandle stream) const override { driver().queue_batch(pieces_, stream); }
+  void queue_directly(StreamHandle stream) const override;
   void queue_kernel(const Gear& gear, StreamHandle stream) const override;
   [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
 

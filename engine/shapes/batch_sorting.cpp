@@ -42,7 +42,11 @@ class Sorter {
   }
 
   /// Pieces of one stretch each, no more than room(), and of the kind of the last, which was no lone one.
-  void add_like_last(std::span<const Copy> pieces) { (*current_)->add_all(pieces, true); }
+  void add_like_last(std::span<const Copy> pieces) {
+    if (!pieces.empty()) {
+      (*current_)->add_all(pieces, true);
+    }
+  }
   [[nodiscard]] std::size_t room() const {
     return most_stretches_ - std::min(most_stretches_, (*current_)->stretches());
   }
@@ -88,6 +92,26 @@ const Allocation& checked(Locator& locator, const void* memory, std::size_t byte
   return allocation;
 }
 
+struct Known {
+  const Locator* locator;
+  const Allocation* allocation;
+};
+
+/// How many leading pieces are short, merge with none, and lie where the last did. Most batches are all
+/// alike, and a loop that asks only that takes a third of the time.
+std::size_t count_alike(std::span<const Copy> pieces, std::size_t most, Known dst, Known src) {
+  std::size_t count = 0;
+  for (; count < most && count + 1 < pieces.size(); ++count) {
+    const Copy& piece = pieces[count];
+    if (piece.bytes - 1 >= BatchCargo::kStretchBytes || follows(pieces[count + 1], piece) ||
+        !dst.locator->is_known_in(*dst.allocation, piece.dst, piece.bytes) ||
+        !src.locator->is_known_in(*src.allocation, piece.src, piece.bytes)) {
+      break;
+    }
+  }
+  return count;
+}
+
 }  // namespace
 
 std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<const Copy> copies,
@@ -109,22 +133,12 @@ std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<co
     const Allocation& src = checked(sources, piece.src, piece.bytes, may_merge, "source", index);
     if (!may_merge) {
       sorter.add(piece, true, dst, src);
-      // Most batches are all alike, and a loop that asks only that takes a third of the time.
-      const std::size_t first = index + 1;
-      const std::size_t end =
-          piece.bytes < kLonePieceBytes ? std::min(copies.size() - 1, first + sorter.room()) : first;
-      std::size_t next = first;
-      for (; next < end; ++next) {
-        const Copy& it = copies[next];
-        if (it.bytes - 1 >= BatchCargo::kStretchBytes || follows(copies[next + 1], it) ||
-            !destinations.is_known_in(dst, it.dst, it.bytes) || !sources.is_known_in(src, it.src, it.bytes)) {
-          break;
-        }
+      if (piece.bytes < kLonePieceBytes) {
+        const std::span<const Copy> rest = copies.subspan(index + 1);
+        const std::size_t alike = count_alike(rest, sorter.room(), {&destinations, &dst}, {&sources, &src});
+        sorter.add_like_last(rest.first(alike));
+        index += alike;
       }
-      if (next > first) {
-        sorter.add_like_last(copies.subspan(first, next - first));
-      }
-      index = next - 1;
       continue;
     }
     Copy merged = piece;

@@ -18,6 +18,16 @@ constexpr std::size_t kLargestPieceBytes = 64 * kKiB;
 /// Far shorter than any disk takes to fill the slots.
 constexpr std::chrono::microseconds kDiskNap{100};
 
+/// For a caller that has had nothing to do for a while.
+void look_for_errors(Driver& driver, std::span<const StreamHandle> streams, bool then_nap) {
+  for (StreamHandle stream : streams) {
+    static_cast<void>(driver.is_idle(stream));
+  }
+  if (then_nap) {
+    std::this_thread::sleep_for(kDiskNap);
+  }
+}
+
 }  // namespace
 
 HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block> slots) {
@@ -78,12 +88,7 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
       } else if ((!only_submits && pieces.move_piece()) || advanced) {
         stall.end();
       } else if (stall.wait()) {
-        for (StreamHandle stream : streams) {
-          static_cast<void>(driver.is_idle(stream));
-        }
-        if (only_submits) {
-          std::this_thread::sleep_for(kDiskNap);
-        }
+        look_for_errors(driver, streams, only_submits);
       }
     }
   } catch (...) {

@@ -4,7 +4,21 @@ namespace {
 
 constexpr unsigned kLanes = 32;
 constexpr unsigned kAllLanes = ~0U;
-constexpr unsigned kLoadsAtOnce = 16;
+constexpr std::size_t kLoadsAtOnce = 16;
+
+/// The lanes for which the condition holds, as bits.
+__device__ unsigned lanes_where(bool condition) { return __ballot_sync(kAllLanes, condition ? 1 : 0); }
+
+/// Makes the line the set's newest. True if it was there.
+__device__ bool touch(Address line, Address& held, unsigned lane) {
+  const unsigned found = lanes_where(held == line);
+  // The ways up to the line's own, or all of them, move back by one.
+  const Address newer = __shfl_up_sync(kAllLanes, held, 1);
+  if (lane < kWays && (found == 0 || found >> lane != 0)) {
+    held = lane == 0 ? line : newer;
+  }
+  return found != 0;
+}
 
 /// One warp for each set, with a way in each of its first lanes. It picks its own accesses out of all.
 __global__ void simulate(Address* lines, const Address* addresses, std::size_t count, std::uint32_t* hits) {
@@ -15,22 +29,15 @@ __global__ void simulate(Address* lines, const Address* addresses, std::size_t c
   for (std::size_t first = 0; first < count; first += kLoadsAtOnce * kLanes) {
     Address loaded[kLoadsAtOnce];
 #pragma unroll
-    for (unsigned load = 0; load < kLoadsAtOnce; ++load) {
+    for (std::size_t load = 0; load < kLoadsAtOnce; ++load) {
       const std::size_t index = first + load * kLanes + lane;
       loaded[load] = index < count ? addresses[index] / kLineBytes : kNoLine;
     }
 #pragma unroll
     for (const Address seen : loaded) {
-      for (unsigned ours = __ballot_sync(kAllLanes, seen != kNoLine && seen % kSets == set); ours != 0;
-           ours &= ours - 1) {
+      for (unsigned ours = lanes_where(seen != kNoLine && seen % kSets == set); ours != 0; ours &= ours - 1) {
         const Address line = __shfl_sync(kAllLanes, seen, __ffs(static_cast<int>(ours)) - 1);
-        const unsigned found = __ballot_sync(kAllLanes, held == line);
-        set_hits += found != 0 ? 1 : 0;
-        // The ways up to the line's own, or all of them, move back by one.
-        const Address newer = __shfl_up_sync(kAllLanes, held, 1);
-        if (lane < kWays && (found == 0 || found >> lane != 0)) {
-          held = lane == 0 ? line : newer;
-        }
+        set_hits += touch(line, held, lane) ? 1 : 0;
       }
     }
   }

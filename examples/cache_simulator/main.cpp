@@ -34,7 +34,7 @@ void check_file(bool is_fine, const std::string& failure) {
 }
 
 std::size_t read(std::FILE* trace, void* into, std::size_t room) {
-  const std::size_t bytes = std::fread(into, 1, room, trace);
+  const std::size_t bytes = std::feof(trace) == 0 ? std::fread(into, 1, room, trace) : 0;
   check_file(std::ferror(trace) == 0, "cannot read the trace");
   return bytes;
 }

@@ -134,7 +134,8 @@ std::size_t PipelineModel::most_records(std::size_t slot_limit) const {
 unsigned PipelineModel::depth_for(std::size_t chunk_bytes, unsigned streams) const {
   const PipelinePlan deepest = predict({chunk_bytes, kMaxSlots, streams});
   const double under_way = std::ceil((latency_seconds(deepest) + kHandOverSeconds) / deepest.period_seconds);
-  const auto wanted = std::max<std::size_t>({kUsualDepth, streams + 1, static_cast<std::size_t>(under_way)});
+  const std::size_t least = std::max<std::size_t>(kUsualDepth, streams + 1);
+  const std::size_t wanted = std::max(least, static_cast<std::size_t>(under_way));
   // The producer needs a slot to say that the data has ended.
   return static_cast<unsigned>(
       std::min(wanted, 1 + divide_up(request_.total_bytes.value_or(kLongRunBytes), chunk_bytes)));

@@ -51,7 +51,7 @@ Estimate estimate_with(const Costs& costs, const StagedLoad& load, Plan plan, co
   return {plan, std::max(crew.staging->error, load.error()) + wake / plan.predicted_seconds};
 }
 
-/// The best plan with one scatter. It starts from the settings for a contiguous copy of the stream.
+/// A shape's best plan with one scatter. It starts from the settings for a contiguous copy of the stream.
 std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route route, Scatter scatter) {
   const Costs& costs = basis.costs;
   const std::optional<StagedLoad> load = StagedLoad::of(costs, task, route, scatter);
@@ -61,9 +61,7 @@ std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route ro
   }
   Plan plan = plan_for(task, route);
   plan.scatter = scatter;
-  if (task.form == Form::contiguous) {
-    return estimate_with(costs, *load, plan, *settings);
-  }
+
   // A second stream hides a kernel's launch, and its run after the chunk has arrived.
   settings->chunks.streams = std::max(settings->chunks.streams, 2U);
   // Where packing makes the host slower than it is for that copy, more threads may pay.
@@ -87,8 +85,7 @@ std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route ro
 template <typename Visit>
 void for_each_scatter(const Basis& basis, const Task& task, Route route, Visit visit) {
   for (const Scatter scatter : {Scatter::copy_engine, Scatter::in_place, Scatter::scratch}) {
-    const bool allowed =
-        scatter == Scatter::copy_engine || (!task.copy_engines_only && task.form != Form::contiguous);
+    const bool allowed = scatter == Scatter::copy_engine || !task.copy_engines_only;
     const std::optional<Estimate> estimate = allowed ? best_with(basis, task, route, scatter) : std::nullopt;
     const auto fits = [&](const Plan& plan) {
       return task.may_use_scratch && !task.asynchronous &&
@@ -162,12 +159,18 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
 
 const RouteInfo kStagedRoute{Route::staged, refuses, propose, predict, bottleneck};
 
-std::optional<Estimate> propose_through_ring(const Basis& basis, const Task& task, Route route) {
+[[gnu::flatten]] std::optional<Estimate> propose_through_ring(const Basis& basis, const Task& task,
+                                                              Route route) {
   if (!task.may_use_ring || !is_worth_planning(basis.costs, task, route)) {
     return std::nullopt;
   }
   if (task.form == Form::contiguous) {
-    return best_with(basis, task, route, Scatter::copy_engine);
+    const StagedLoad load(task);
+    const std::optional<Settings> settings = basis.memo.best(basis.costs, load.stream());
+    if (!settings) {
+      return std::nullopt;
+    }
+    return estimate_with(basis.costs, load, plan_for(task, route), *settings);
   }
   std::optional<Estimate> best;
   for_each_scatter(basis, task, route, [&](const Estimate& rival) {

@@ -25,8 +25,7 @@ Burden StagedLoad::burden(const Crew& crew) const {
 
 std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, Route route, Scatter scatter) {
   StagedLoad load(task);
-  // To the host's threads, pinned memory is like any other.
-  load.stream_.memory = task.memory == Memory::pinned ? Memory::pageable : task.memory;
+
   if (task.form == Form::contiguous) {
     return load;
   }

@@ -10,6 +10,10 @@ namespace xferplan::detail {
 /// What a task asks of the staging pipeline, with one route and one scatter. It points into the task.
 class StagedLoad {
  public:
+  /// Of a contiguous task. To the host's threads, pinned memory is like any other.
+  explicit StagedLoad(const Task& task) : stream_(task), asynchronous_(task.asynchronous) {
+    stream_.memory = task.memory == Memory::pinned ? Memory::pageable : task.memory;
+  }
   /// Empty if the profile does not cover it.
   [[nodiscard]] static std::optional<StagedLoad> of(const Costs& costs, const Task& task, Route route,
                                                     Scatter scatter);
@@ -23,8 +27,6 @@ class StagedLoad {
   [[nodiscard]] Burden burden(const Crew& crew) const;
 
  private:
-  explicit StagedLoad(const Task& task) : stream_(task), asynchronous_(task.asynchronous) {}
-
   Request stream_;
   bool asynchronous_;
   std::size_t grain_ = 1;

@@ -127,6 +127,7 @@ TEST_P(Async, ShapesAndBatchesKeepTheOrder) {
       },
       [&](std::byte* dst, const std::byte* src) {
         std::vector<Copy> pieces;
+        pieces.reserve(kRows);
         for (std::size_t row = 0; row < kRows; ++row) {
           pieces.push_back({dst + row * kPitch, src + row * kPitch, kWidth});
         }

@@ -209,7 +209,7 @@ TEST_P(Contract, ARefusedFileCopyCreatesNothing) {
 TEST_P(Contract, AFileThatCannotBeReadIsNamed) {
   const TestFile file(100);
   const Buffer dst(backend(), Kind::device, 100);
-  const auto reading = [&](auto source, std::uint64_t offset = 0) {
+  const auto reading = [&](const auto& source, std::uint64_t offset = 0) {
     return [&, source, offset] { copy_from_file(dst.data(), source, offset, 100, {}, planned()); };
   };
   const Descriptor write_only(file.path(), O_WRONLY);

@@ -191,9 +191,9 @@ TEST_P(Contract, PipelineStopsAtAnExceptionInAnyStageAndGivesEverythingBack) {
       const auto stop = [at](std::size_t call) {
         if (call == at) throw Stop{};  // NOLINT(hicpp-exception-baseclass): any type must get through.
       };
-      stage == 0   ? precede(stages.produce, stop)
-      : stage == 1 ? precede(stages.launch, stop)
-                   : precede(stages.consume, stop);
+      if (stage == 0) precede(stages.produce, stop);
+      if (stage == 1) precede(stages.launch, stop);
+      if (stage == 2) precede(stages.consume, stop);
       EXPECT_THROW(run_pipeline(stages, Echo::request(kSmall), {}, &context()), Stop);
       EXPECT_LE(echo.consumed, at);
       EXPECT_LE(echo.produced, (at + kSmall.depth) * kChunk);

@@ -54,7 +54,8 @@ Array random_array(Api api, Dice& dice) {
   const std::size_t grain = dice.one_in(2) ? 1 : std::size_t{1} << dice.between(1, 4);
   const std::size_t widest = api == Api::rectangle && dice.one_in(4) ? 20 * kKiB : 600;
   Array array{api, grain * dice.size_up_to(widest / grain), {}};
-  array.dimensions.resize(api == Api::strided ? dice.between(0, kMaxDimensions) : api == Api::volume ? 2 : 1);
+  const std::size_t fixed_rank = api == Api::volume ? 2 : 1;
+  array.dimensions.resize(api == Api::strided ? dice.between(0, kMaxDimensions) : fixed_rank);
   std::size_t runs_left =
       std::min<std::size_t>(api == Api::strided ? 400 : 3000, kMostExtentBytes / array.element_bytes);
   std::size_t dimensions_left = array.dimensions.size();

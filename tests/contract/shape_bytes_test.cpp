@@ -196,6 +196,7 @@ TEST_P(Contract, ShapesAndBatchesReachPast4GiB) {
       }
       // Back as a batch, so that a fault in the strides cannot undo itself.
       std::vector<Copy> pieces;
+      pieces.reserve(rows);
       for (std::size_t row = 0; row < rows; ++row) {
         pieces.push_back({dst.data() + row * kWidth, device.get() + row * pitch, kWidth});
       }

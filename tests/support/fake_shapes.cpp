@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "engine/host/row_loops.hpp"
@@ -110,6 +111,14 @@ void FakeDriver::queue_box(const Box& box, StreamHandle stream) {
 
 void FakeDriver::queue_batch(std::span<const Copy> copies, StreamHandle stream) {
   admit(Call::queue_copy);
+  const auto is_unpinned = [&](const Copy& piece) {
+    return memory_.locate(piece.dst).space == Space::unregistered ||
+           memory_.locate(piece.src).space == Space::unregistered;
+  };
+  // The most that a real driver is known to survive.
+  constexpr std::ptrdiff_t kMostUnpinned = 1000;
+  EXPECT_LE(std::count_if(copies.begin(), copies.end(), is_unpinned), kMostUnpinned)
+      << "such a batch call can fault the GPU";
   // Last first, since CUDA promises no order.
   start_copies({copies.rbegin(), copies.rend()}, stream_of(stream));
   throw_if_crashed();
