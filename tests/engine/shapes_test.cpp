@@ -60,11 +60,11 @@ TEST_F(EngineShapes, PiecesAreNotMergedOutOfARegistration) {
   // All in one granule, which the first piece shows to hold unpinned memory.
   const Trial trial(fake, Direction::up, 2048);
   std::byte* const src = trial.src().data();
-  for (const std::size_t offset : {0, 512}) {
+  for (const std::size_t offset : {0U, 512U}) {
     fake->memory().pin(src + offset, 512, false, 0);
   }
   std::vector<Copy> pieces;
-  for (const std::size_t offset : {1536, 0, 512, 1024}) {
+  for (const std::size_t offset : {1536U, 0U, 512U, 1024U}) {
     pieces.push_back({trial.dst().data() + offset, src + offset, 512});
   }
   EXPECT_NO_THROW(plan_and_copy_batch(pieces, {}, options));

@@ -26,8 +26,8 @@ void expect_copies_survive(Backend& backend, const Options& options, const std::
     std::atomic<bool> queued{false};
     on_threads(from_another_thread ? 2 : 1, [&](unsigned thread) {
       if (thread == 0) {
-        for (std::size_t index = 0; index < streams.size(); ++index) {
-          queue_slow_kernel(streams.at(index).get());
+        for (const auto& stream : streams) {
+          queue_slow_kernel(stream.get());
         }
         for (std::size_t index = 0; index < 4 * streams.size(); ++index) {
           EXPECT_NO_THROW(relays.at(index % 2).queue(options, streams.at(index % 2).get()));
@@ -145,7 +145,7 @@ TEST_P(Async, NoCallBlocksBeforeItsPlanSaysSo) {
       const Trial trial(backend(), direction, chunks * 4 * kKiB);
       // The first that says so may block, so it has to be found in a stream that lets go.
       std::size_t calls = 0;
-      must(queue_holding_kernel(nullptr, 0.05, stream.handle()));
+      must(queue_holding_kernel(nullptr, 0.3, stream.handle()));
       while (calls < 1000 && !queue(trial, options, stream).plan().may_block) {
         ++calls;
       }

@@ -133,7 +133,7 @@ class FakeDriver final : public detail::Driver {
   [[nodiscard]] FakeStreams::Stream uncaptured(detail::StreamHandle stream);
   /// Queues them as one operation. True if one has a side on the host that it has not yet finished with.
   bool start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream);
-  void copy_now(std::vector<Copy> copies, detail::StreamHandle default_stream);
+  void copy_now(const std::vector<Copy>& copies, detail::StreamHandle default_stream);
   template <typename Job>
   void launch(const Job& job, detail::StreamHandle stream);
 

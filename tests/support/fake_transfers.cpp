@@ -50,13 +50,13 @@ bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Strea
   return uses_host;
 }
 
-void FakeDriver::copy_now(std::vector<Copy> copies, StreamHandle default_stream) {
+void FakeDriver::copy_now(const std::vector<Copy>& copies, StreamHandle default_stream) {
   EXPECT_TRUE(detail::is_default_stream(default_stream));
   const FakeStreams::Stream stream = uncaptured(default_stream);
   if (memory_.locate(copies.front().src).space == Space::unregistered) {
     streams_.wait_for(streams_.mark(stream));
   }
-  if (start_copies(std::move(copies), stream)) {
+  if (start_copies(copies, stream)) {
     streams_.synchronize(stream);
   }
   throw_if_crashed();
