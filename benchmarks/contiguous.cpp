@@ -4,6 +4,7 @@
 
 #include "benchmarks/buffers.hpp"
 #include "benchmarks/fixed_ring.hpp"
+#include "engine/host/cpus.hpp"
 
 namespace xferplan::bench {
 namespace {
@@ -31,7 +32,10 @@ void add_copy(std::string_view group, Direction direction, Memory memory, std::s
         cuda_copier("cuda", direction, memory, bytes)};
     if (memory == Memory::pageable && bytes >= 256 * kKiB && rules.pause.count() == 0) {
       contenders.push_back(cuda_copier("pinned", direction, Memory::pinned, bytes));
-      contenders.push_back(ring_copier(direction, bytes));
+      // On fewer CPUs its threads would go on spinning into the next contender's turn.
+      if (detail::usable_cpus().budget >= FixedRing::kThreads) {
+        contenders.push_back(ring_copier(direction, bytes));
+      }
     }
     const double seconds = race(state, contenders, rules).front();
     state.counters["GB/s"] = static_cast<double>(bytes) / seconds / 1e9;

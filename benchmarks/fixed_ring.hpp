@@ -16,6 +16,8 @@ namespace xferplan::bench {
 /// it. Its threads spin between copies for as long as xferplan's do.
 class FixedRing : detail::Immovable {
  public:
+  static constexpr unsigned kThreads = 8;
+
   FixedRing();
   ~FixedRing();
 
@@ -25,7 +27,6 @@ class FixedRing : detail::Immovable {
  private:
   static constexpr std::size_t kSlots = 4;
   static constexpr std::size_t kSlotBytes = 16 * detail::kMiB;
-  static constexpr unsigned kThreads = 8;
 
   [[nodiscard]] std::byte* slot(std::size_t offset) const { return ring_ + offset % (kSlots * kSlotBytes); }
   [[nodiscard]] cudaEvent_t event(std::size_t offset) const { return events_[offset / kSlotBytes % kSlots]; }

@@ -1,5 +1,7 @@
 #include "engine/cuda/cuda_event.hpp"
 
+#include <algorithm>
+#include <thread>
 #include <xferplan/error.hpp>
 
 #include "engine/clock.hpp"
@@ -9,8 +11,11 @@
 namespace xferplan::detail {
 namespace {
 
-/// Waking from a blocking wait takes about this long, so a shorter wait spins.
+// A wait polls, since a stream blocks its caller once it holds 56 events that can wake a thread. It spins for
+// about as long as a sleep takes, and then sleeps a small part of what it has waited.
 constexpr std::chrono::microseconds kSpin{100};
+constexpr std::chrono::microseconds kLongestNap{250};
+constexpr int kNapsInWait = 32;
 
 /// Keeps a context current, and asking about events legal beside another thread's capture.
 class ContextScope : Immovable {
@@ -34,8 +39,7 @@ class CudaEvent final : public Event {
  public:
   CudaEvent(const EntryPoints& api, CUcontext context, bool timed) : api_(api), context_(context) {
     check(api.context_id(context, &context_id_), "find the stream's context");
-    check(cudaEventCreateWithFlags(
-              &event_, timed ? cudaEventBlockingSync : cudaEventBlockingSync | cudaEventDisableTiming),
+    check(cudaEventCreateWithFlags(&event_, timed ? cudaEventDefault : cudaEventDisableTiming),
           "create an event");
   }
   CudaEvent(const CudaEvent&) = delete;
@@ -62,7 +66,10 @@ class CudaEvent final : public Event {
   void wait() const override {
     const ContextScope scope(api_, live_context());
     const Clock::time_point start = Clock::now();
-    while (cudaEventQuery(event_) == cudaErrorNotReady && Clock::now() - start < kSpin) {
+    while (cudaEventQuery(event_) == cudaErrorNotReady) {
+      if (const Clock::duration waited = Clock::now() - start; waited > kSpin) {
+        std::this_thread::sleep_for(std::min<Clock::duration>(waited / kNapsInWait, kLongestNap));
+      }
     }
     check(cudaEventSynchronize(event_), "finish the copy");
   }

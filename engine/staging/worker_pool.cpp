@@ -1,6 +1,7 @@
 #include "engine/staging/worker_pool.hpp"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <bit>
@@ -20,6 +21,27 @@ constexpr unsigned kSpinsBetweenYields = 64;
 constexpr std::chrono::microseconds kNap{200};
 
 constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
+
+/// Where the latest caller runs, of any pool.
+std::atomic<int> callers_cpu{-1};
+
+/// The kernel likes to wake a thread on its waker's CPU, and is slow to part two that spin. On few CPUs a
+/// worker then only takes turns with the caller. So it moves itself, and at once gives the choice back.
+void leave_callers_cpu(const std::vector<int>& cpus, Clock::time_point& not_before) {
+  // Where every CPU is taken, moving does not help.
+  constexpr std::chrono::milliseconds kBetweenMoves{1};
+  const int cpu = sched_getcpu();
+  if (cpu != callers_cpu.load(std::memory_order_relaxed) || cpus.size() < 2 || Clock::now() < not_before) {
+    return;
+  }
+  not_before = Clock::now() + kBetweenMoves;
+  cpu_set_t others;
+  if (sched_getaffinity(0, sizeof others, &others) == 0 && cpu >= 0) {
+    CPU_CLR(static_cast<std::size_t>(cpu), &others);
+    sched_setaffinity(0, sizeof others, &others);
+    confine_this_thread(cpus);
+  }
+}
 
 /// Blocks the application's signals in this thread and the threads that it starts. Returns the old mask.
 sigset_t block_signals() {
@@ -67,6 +89,9 @@ WorkerPool::Shift::Shift(WorkerPool& pool, std::size_t lane, unsigned helpers, b
   pool.open_lanes_ |= 1U << lane;
   pool.helpers_asked_ += helpers;
   pool.callers_ += callers_;
+  if (caller_copies) {
+    callers_cpu.store(sched_getcpu(), std::memory_order_relaxed);
+  }
 }
 
 WorkerPool::Shift::~Shift() {
@@ -116,6 +141,7 @@ bool WorkerPool::are_awake(unsigned count) const {
 
 void WorkerPool::muster(unsigned count) {
   const std::uint64_t workers = bit(start(count)) - 1;
+  callers_cpu.store(sched_getcpu(), std::memory_order_relaxed);
   mustered_ = workers;
   wake_one(workers);
 }
@@ -156,8 +182,10 @@ void WorkerPool::run(unsigned worker) {
   pthread_setname_np(pthread_self(), "xferplan");
   confine_this_thread(cpus_);
   Clock::time_point idle_since = Clock::now();
+  Clock::time_point next_move;
   bool worked = false;
   for (unsigned spins = 1; !stopping_; ++spins) {
+    leave_callers_cpu(cpus_, next_move);
     if ((wanted() & bit(worker)) != 0 && serve()) {
       worked = true;
       spins = 0;

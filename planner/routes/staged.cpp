@@ -51,6 +51,24 @@ Estimate estimate_with(const Costs& costs, const StagedLoad& load, Plan plan, co
   return {plan, std::max(crew.staging->error, load.error()) + wake / plan.predicted_seconds};
 }
 
+/// An asynchronous copy has fewer slots than were measured, and makes up for that slack with threads.
+const Crew& widest_crew(const Costs& costs, const StagedLoad& load, const Settings& settings) {
+  const Chunking chunking =
+      cut(load.stream().bytes, settings.chunks.chunk_limit, 1, costs.budget.share_bytes());
+  const Crew* best = settings.crew;
+  for (const Crew& crew : crews_for(costs, load.stream())) {
+    const bool better = crew.threads > best->threads ||
+                        (crew.threads == best->threads && seconds_with(costs, load, crew, chunking) <
+                                                              seconds_with(costs, load, *best, chunking));
+    // Cached stores need the larger ring.
+    if (crew.staging != nullptr && crew.store != Store::cached &&
+        (better || (best->store == Store::cached && crew.threads == best->threads))) {
+      best = &crew;
+    }
+  }
+  return *best;
+}
+
 /// A shape's best plan with one scatter. It starts from the settings for a contiguous copy of the stream.
 std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route route, Scatter scatter) {
   const Costs& costs = basis.costs;
@@ -166,9 +184,12 @@ const RouteInfo kStagedRoute{Route::staged, refuses, propose, predict, bottlenec
   }
   if (task.form == Form::contiguous) {
     const StagedLoad load(task);
-    const std::optional<Settings> settings = basis.memo.best(basis.costs, load.stream());
+    std::optional<Settings> settings = basis.memo.best(basis.costs, load.stream());
     if (!settings) {
       return std::nullopt;
+    }
+    if (task.asynchronous && task.bytes > basis.costs.budget.share_bytes()) {
+      settings->crew = &widest_crew(basis.costs, load, *settings);
     }
     return estimate_with(basis.costs, load, plan_for(task, route), *settings);
   }

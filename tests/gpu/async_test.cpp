@@ -150,9 +150,7 @@ TEST_P(Async, NoCallBlocksBeforeItsPlanSaysSo) {
         ++calls;
       }
       backend().synchronize(stream);
-      if (calls == 1000) {
-        GTEST_SKIP() << "the host is too slow to fill the queue";
-      }
+      ASSERT_LT(calls, 1000U) << "a call waited for the stream before any plan said that it might";
 
       const Stream held = new_stream();
       const auto release = backend().hold(held);
