@@ -210,7 +210,10 @@ class CudaDriver final : public Driver {
   }
 
   void await_turn(StreamHandle stream) override {
-    const std::unique_ptr<Event> marker = may_follow_legacy_work(stream) ? record(stream, false) : nullptr;
+    if (may_follow_legacy_work(stream)) {
+      // The event follows the legacy stream, but may leave its own stream empty, so it is what to wait for.
+      record(stream, true)->wait();
+    }
     synchronize(stream);
   }
 
