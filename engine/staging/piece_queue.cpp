@@ -44,7 +44,7 @@ bool PieceQueue::move_piece() noexcept {
     } catch (...) {
       fail(std::current_exception());
     }
-    
+
     fence_streaming_stores();
   }
   // The work may be gone as soon as this count falls.

@@ -21,7 +21,6 @@ struct HostWork {
   std::size_t bytes = 0;
   std::size_t chunk_bytes = 0;
   std::size_t piece_bytes = 0;  ///< What one thread takes at a time.
-  
 
   [[nodiscard]] std::size_t chunks() const { return divide_up(bytes, chunk_bytes); }
   [[nodiscard]] std::size_t bytes_in(std::size_t chunk) const {
