@@ -95,4 +95,9 @@ unsigned cpu_budget(unsigned cpus, const fs::path& root) {
   return std::max(cpus, 1U);
 }
 
+bool can_see_cpu_quota(const fs::path& root) {
+  const std::optional<Membership> membership = find_membership(root);
+  return membership && find_mount(root, membership->version1);
+}
+
 }  // namespace xferplan::detail

@@ -19,12 +19,12 @@
 
 namespace xferplan::detail {
 
-std::vector<int> cpus_near(int numa_node, const std::vector<int>& allowed,
-                           const std::filesystem::path& root) {
-  if (numa_node < 0) return allowed;
+std::optional<std::vector<int>> cpus_on_node(int numa_node, const std::vector<int>& allowed,
+                                             const std::filesystem::path& root) {
   std::vector<int> near;
   // The list is like "0-15,32,34-47".
   std::ifstream list(root / ("sys/devices/system/node/node" + std::to_string(numa_node)) / "cpulist");
+  if (!list) return std::nullopt;
   for (std::string range; std::getline(list, range, ',');) {
     std::istringstream numbers(range);
     int first = 0;
@@ -34,7 +34,13 @@ std::vector<int> cpus_near(int numa_node, const std::vector<int>& allowed,
     std::copy_if(allowed.begin(), allowed.end(), std::back_inserter(near),
                  [&](int cpu) { return cpu >= first && cpu <= last; });
   }
-  return near.empty() ? allowed : near;
+  return near;
+}
+
+std::vector<int> cpus_near(int numa_node, const std::vector<int>& allowed,
+                           const std::filesystem::path& root) {
+  const auto near = numa_node < 0 ? std::nullopt : cpus_on_node(numa_node, allowed, root);
+  return near && !near->empty() ? *near : allowed;
 }
 
 std::vector<int> cpus_near(int numa_node, const std::vector<int>& allowed) {

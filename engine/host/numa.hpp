@@ -1,9 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 namespace xferplan::detail {
+
+/// Those of `allowed` on the node, by the /sys under `root`. Nothing if that does not list the node.
+[[nodiscard]] std::optional<std::vector<int>> cpus_on_node(int numa_node, const std::vector<int>& allowed,
+                                                           const std::filesystem::path& root);
 
 /// cpus_near(), by the /sys under `root`.
 [[nodiscard]] std::vector<int> cpus_near(int numa_node, const std::vector<int>& allowed,
