@@ -9,6 +9,7 @@
 
 #include "cli/commands/bench.hpp"
 #include "cli/commands/calibrate.hpp"
+#include "cli/commands/doctor.hpp"
 #include "cli/commands/overlap.hpp"
 #include "cli/commands/plan.hpp"
 #include "cli/commands/show.hpp"
@@ -17,7 +18,8 @@ namespace xferplan::cli {
 namespace {
 
 std::vector<Command> all_commands() {
-  return {calibrate_command(), show_command(), with_overlap(plan_command()), bench_command()};
+  return {calibrate_command(), show_command(), with_overlap(plan_command()), bench_command(),
+          doctor_command()};
 }
 
 std::string examples_text(const std::vector<std::string>& examples) {

@@ -4,6 +4,7 @@
 
 #include "cli/commands/bench.hpp"
 #include "cli/commands/calibrate.hpp"
+#include "cli/commands/doctor.hpp"
 #include "cli/commands/overlap.hpp"
 #include "cli/commands/plan.hpp"
 #include "cli/commands/show.hpp"
@@ -138,6 +139,20 @@ std::string to_json(const OverlapResult& result) {
                {"predicted_seconds", plan.predicted_seconds},
                {"serial_seconds", plan.serial_seconds},
                {"profile", json_of(result.source)}});
+}
+
+std::string to_json(const DoctorResult& result) {
+  Json findings = Json::array();
+  for (const Finding& finding : result.findings) {
+    findings.push_back({{"check", finding.check},
+                        {"status", to_string(finding.verdict.status)},
+                        {"evidence", finding.verdict.evidence},
+                        {"remedy", finding.verdict.remedy.empty() ? Json() : Json(finding.verdict.remedy)}});
+  }
+  Json system;
+  for_each_fact(result.system,
+                [&](const char* name, const auto& fact) { system[name] = fact ? Json(*fact) : Json(); });
+  return dump({{"findings", findings}, {"system", system}});
 }
 
 std::string to_json(const CalibrateResult& result) {
