@@ -1,27 +1,29 @@
 #include <xferplan/async.hpp>
 #include <xferplan/copy.hpp>
 #include <xferplan/error.hpp>
+#include <xferplan/examine.hpp>
 
 #include "engine/errand.hpp"
+#include "engine/host/page_probe.hpp"
 
 namespace xferplan {
 namespace {
 
 using namespace detail;  // NOLINT(google-build-using-namespace)
 
-void check_ranges(void* dst, const void* src, std::size_t bytes) {
+void check_ranges(const void* dst, const void* src, std::size_t bytes) {
   check_range(dst, bytes, "the destination");
   check_range(src, bytes, "the source");
 }
 
-Endpoints examine(void* dst, const void* src, std::size_t bytes) {
+Endpoints endpoints_of(const void* dst, const void* src, std::size_t bytes) {
   Driver& driver = system_driver();
   return Endpoints::between(locate_range(driver, dst, bytes, "the destination"),
                             locate_range(driver, src, bytes, "the source"));
 }
 
 Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& order) {
-  const ContiguousCargo cargo(system_driver(), examine(dst, src, bytes), dst, src, bytes);
+  const ContiguousCargo cargo(system_driver(), endpoints_of(dst, src, bytes), dst, src, bytes);
   return Errand(cargo, order).run();
 }
 
@@ -42,7 +44,7 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& o
     const RangeScope range(driver, "xferplan copy");
     run_directly(ContiguousCargo(driver, {}, dst, src, bytes), stream.handle());
   } catch (const Error&) {
-    static_cast<void>(examine(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
+    static_cast<void>(endpoints_of(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
     throw;
   }
   Engine::note_busy(bytes);
@@ -58,6 +60,19 @@ Transfer plan_and_copy_async(void* dst, const void* src, std::size_t bytes, Stre
   return fly(stream.handle(), options, [&](Flight* flight) {
     return copy_examined(dst, src, bytes, {stream.handle(), &options, flight});
   });
+}
+
+Request examine(const void* dst, const void* src, std::size_t bytes) {
+  if (bytes == 0) {
+    return {};
+  }
+  check_ranges(dst, src, bytes);
+  const Endpoints ends = endpoints_of(dst, src, bytes);
+  Request request{.bytes = bytes, .direction = ends.direction, .memory = ends.memory};
+  if (ends.memory == Memory::pageable && crosses_link(ends.direction)) {
+    request.memory = probe_pages(ends.direction == Direction::up ? src : dst, bytes, ends.direction);
+  }
+  return request;
 }
 
 }  // namespace xferplan

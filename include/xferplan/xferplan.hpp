@@ -6,6 +6,7 @@
 #include <xferplan/copy.hpp>
 #include <xferplan/copy_shapes.hpp>
 #include <xferplan/error.hpp>
+#include <xferplan/examine.hpp>
 #include <xferplan/files.hpp>
 #include <xferplan/limits.hpp>
 #include <xferplan/pin.hpp>
