@@ -18,11 +18,13 @@ include(cmake/targets.cmake)
 add_subdirectory(planner)
 add_subdirectory(engine)
 add_subdirectory(calibrate)
+add_subdirectory(bindings/c)
 
 add_library(xferplan SHARED
   $<TARGET_OBJECTS:xferplan_planner>
   $<TARGET_OBJECTS:xferplan_engine>
-  $<TARGET_OBJECTS:xferplan_calibrate>)
+  $<TARGET_OBJECTS:xferplan_calibrate>
+  $<TARGET_OBJECTS:xferplan_c>)
 add_library(xferplan::xferplan ALIAS xferplan)
 target_include_directories(xferplan PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

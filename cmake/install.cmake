@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/xferplan)
 
 install(TARGETS xferplan EXPORT xferplan)
-install(DIRECTORY include/xferplan TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/xferplan)
 
 install(EXPORT xferplan NAMESPACE xferplan:: FILE xferplanTargets.cmake DESTINATION ${package_folder})

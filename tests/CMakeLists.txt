@@ -18,7 +18,7 @@ if(fake_sources)
   target_compile_definitions(xferplan_tests PRIVATE XFERPLAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(xferplan_tests PRIVATE
     $<TARGET_NAME_IF_EXISTS:xferplan_contract> $<TARGET_NAME_IF_EXISTS:xferplan_commands>
-    xferplan_calibrate GTest::gmock_main)
+    xferplan_c xferplan_calibrate GTest::gmock_main)
   gtest_discover_tests(xferplan_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endif()
 

@@ -22,6 +22,7 @@ xferplan_add_install_test(cli_runs_without_a_gpu)
 xferplan_add_install_test(needs_only_runtimes_and_numa)
 xferplan_add_install_test(exports_only_the_api)
 xferplan_add_install_test(headers_compile_alone)
+xferplan_add_install_test(c99_program_links_and_runs)
 xferplan_add_install_test(dependencies_are_named_or_optional)
 
 # Only so that compile_commands.json, which clang-tidy reads, has the outside program.

@@ -39,7 +39,7 @@ fetch_content_serves_a_program() {
   # A repository of its own, since the source may be a tarball, or have changes that are not committed.
   local git=(git -C "$SOURCE_DIR" --git-dir="$work/xferplan.git" --work-tree=.)
   git init --quiet --bare --initial-branch=main "$work/xferplan.git"
-  "${git[@]}" add CMakeLists.txt LICENSE calibrate cli cmake engine include planner profiles tests
+  "${git[@]}" add CMakeLists.txt LICENSE bindings calibrate cli cmake engine include planner profiles tests
   "${git[@]}" -c user.name=test -c user.email=test@example.invalid commit --quiet --message=Snapshot
 
   "$CMAKE" -S "$consumer" -B "$work/build" -DGIT_URL="file://$work/xferplan.git" -DXFERPLAN_CUDA_ARCHITECTURES=90
@@ -80,7 +80,7 @@ exports_only_the_api() {
   local symbols
   symbols=$(nm --dynamic --defined-only --demangle "$prefix/$LIBDIR/libxferplan.so" | cut -d' ' -f3-)
   expect_text "xferplan::plan_and_copy(" "$symbols"
-  ! grep -Ev '^((typeinfo|typeinfo name|vtable) for )?xferplan::' <<<"$symbols" || fail "foreign symbols leak"
+  ! grep -Ev '^((typeinfo|typeinfo name|vtable) for )?xferplan(::|_)' <<<"$symbols" || fail "foreign symbols leak"
   ! grep -F xferplan::detail <<<"$symbols" || fail "internal symbols leak"
 }
 
@@ -90,6 +90,13 @@ headers_compile_alone() {
     "$CXX" -std=c++20 -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I"$prefix/$INCLUDEDIR" -xc++ - \
       <<<"#include <xferplan/${header##*/}>"
   done
+}
+
+c99_program_links_and_runs() {
+  install_and_move
+  "$CXX" -xc -std=c99 -pedantic -Wall -Wextra -Wpadded -Wstrict-prototypes -Werror -I"$prefix/$INCLUDEDIR" \
+    "$consumer/main.c" -L"$prefix/$LIBDIR" -lxferplan -o consumer
+  LD_LIBRARY_PATH=$prefix/$LIBDIR ./consumer
 }
 
 # Configures with one package hidden, in a folder that all calls share to find the compilers only once.
