@@ -12,6 +12,7 @@
 #include <xferplan/error.hpp>
 #include <xferplan/profile.hpp>
 
+#include "engine/replace_file.hpp"
 #include "planner/one_line.hpp"
 #include "planner/profile/profile_toml.hpp"
 #include "planner/size_text.hpp"
@@ -97,6 +98,18 @@ void replace_atomically(const fs::path& file, std::string_view text) {
 }
 
 }  // namespace
+
+bool is_replaceable(const fs::path& file) {
+  const fs::file_status status = fs::status(file);
+  return file.has_filename() && (!fs::exists(status) || fs::is_regular_file(status));
+}
+
+void replace_file(const fs::path& file, std::string_view text) {
+  const fs::path target = fs::weakly_canonical(fs::absolute(file));
+  fs::create_directories(target.parent_path());
+  replace_atomically(target, text);
+}
+
 }  // namespace detail
 
 Profile Profile::load(const std::filesystem::path& file) {
@@ -110,16 +123,11 @@ Profile Profile::load(const std::filesystem::path& file) {
 }
 
 void Profile::save(const std::filesystem::path& file) const {
-  namespace fs = std::filesystem;
   try {
-    // Renaming would put a file in the place of a device, or of a link instead of the link's target.
-    if (const fs::file_status status = fs::status(file);
-        !file.has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
+    if (!detail::is_replaceable(file)) {
       detail::fail("write", file, "it is not a regular file", "name a file, such as profile.toml");
     }
-    const fs::path target = fs::weakly_canonical(fs::absolute(file));
-    fs::create_directories(target.parent_path());
-    detail::replace_atomically(target, detail::format_profile(*data_));
+    detail::replace_file(file, detail::format_profile(*data_));
   } catch (const std::system_error& error) {
     detail::fail("write", file, error.code().message(), "choose a writable folder with free space");
   }
