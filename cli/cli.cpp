@@ -12,14 +12,15 @@
 #include "cli/commands/doctor.hpp"
 #include "cli/commands/overlap.hpp"
 #include "cli/commands/plan.hpp"
+#include "cli/commands/report.hpp"
 #include "cli/commands/show.hpp"
 
 namespace xferplan::cli {
 namespace {
 
 std::vector<Command> all_commands() {
-  return {calibrate_command(), show_command(), with_overlap(plan_command()), bench_command(),
-          doctor_command()};
+  return {calibrate_command(), show_command(),   with_overlap(plan_command()),
+          bench_command(),     doctor_command(), report_command()};
 }
 
 std::string examples_text(const std::vector<std::string>& examples) {

@@ -1,13 +1,18 @@
 // Every result as JSON, in one file because nlohmann-json is slow to compile. docs/cli.md lists the keys.
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 #include "cli/commands/bench.hpp"
 #include "cli/commands/calibrate.hpp"
 #include "cli/commands/doctor.hpp"
 #include "cli/commands/overlap.hpp"
 #include "cli/commands/plan.hpp"
+#include "cli/commands/report.hpp"
 #include "cli/commands/show.hpp"
+#include "cli/report/verification.hpp"
 #include "planner/profile/profile_data.hpp"
 
 namespace xferplan::cli {
@@ -91,7 +96,60 @@ Json json_of(const Timing& timing) {
   return {{"seconds", timing.seconds}, {"predicted_seconds", timing.predicted_seconds}};
 }
 
+double amount_at(const nlohmann::json& object, const char* key, double least, double most) {
+  const auto found = object.find(key);
+  if (found == object.end() || !found->is_number() || *found < least || *found > most) {
+    throw std::runtime_error(
+        fmt::format("'{}' is missing, or not a number from {:g} to {:g}", key, least, most));
+  }
+  return *found;
+}
+
+std::string text_at(const nlohmann::json& object, const char* key) {
+  const auto found = object.find(key);
+  if (found == object.end() || !found->is_string()) {
+    throw std::runtime_error(fmt::format("'{}' is missing, or not text", key));
+  }
+  return *found;
+}
+
 }  // namespace
+
+report::Verification report::parse_verification(std::istream& input) {
+  // The unordered kind never copies a value, which for a deeply nested one would overflow the stack.
+  const auto json = nlohmann::json::parse(input, nullptr, false);
+  if (json.is_discarded()) throw std::runtime_error("it is not JSON, or is cut short");
+  const auto fraction = [](const nlohmann::json& object, const char* key) {
+    return amount_at(object, key, -1, 1e9);
+  };
+  Verification found{.median_error = fraction(json, "median_error"),
+                     .p95_error = fraction(json, "p95_error"),
+                     .mean_regret = fraction(json, "mean_regret"),
+                     .max_regret = fraction(json, "max_regret"),
+                     .noise_floor = fraction(json, "noise_floor")};
+  const auto seed = json.find("seed");
+  found.seed = seed != json.end() && seed->is_number() ? seed->dump() : text_at(json, "seed");
+  const auto cases = json.find("cases");
+  if (cases == json.end() || !cases->is_array() || cases->empty()) {
+    throw std::runtime_error("'cases' is missing, or lists nothing");
+  }
+  for (const nlohmann::json& entry : *cases) {
+    found.cases.push_back({.request = text_at(entry, "request"),
+                           .shape = text_at(entry, "shape"),
+                           .route = text_at(entry, "route"),
+                           .bytes = amount_at(entry, "bytes", 0, detail::kMaxRequestBytes),
+                           .predicted_seconds = amount_at(entry, "predicted_seconds", 0, 1e9),
+                           .measured_seconds = amount_at(entry, "measured_seconds", 0, 1e9),
+                           .best_seconds = amount_at(entry, "best_seconds", 0, 1e9),
+                           .error = fraction(entry, "error"),
+                           .regret = fraction(entry, "regret")});
+  }
+  return found;
+}
+
+std::string to_json(const ReportResult& result) {
+  return dump({{"file", result.file.native()}, {"profile", json_of(result.source)}});
+}
 
 std::string to_json(const PlanResult& result) {
   const Plan& plan = result.explanation.plan;
