@@ -77,9 +77,9 @@ class Traffic : detail::Immovable {
     });
     const auto start = driver_.record(streams_[0].handle(), true);
     start->wait();
-    std::vector<std::unique_ptr<detail::Event>> ends;
-    for (std::size_t copy = 0; copy < kCopies * directions.size(); ++copy) {
-      ends.push_back(queue(directions[copy % directions.size()]));
+    std::vector<std::unique_ptr<detail::Event>> ends(kCopies * directions.size());
+    for (std::size_t copy = 0; copy < ends.size(); ++copy) {
+      ends[copy] = queue(directions[copy % directions.size()]);
     }
     meanwhile();
     Arrivals arrivals(directions.size());

@@ -83,8 +83,9 @@ class CliReport : public CliTest {
 
 TEST_F(CliReport, HoldsEveryChartAndNeedsNothingElse) {
   folder.write("verify.json", verification);
-  const std::string page = written({"--profile", "known", "--verify", path("verify.json"), "--compare",
-                                    XFERPLAN_SOURCE_DIR "/profiles/h200.toml"});
+  const std::string h200 = XFERPLAN_SOURCE_DIR "/profiles/h200.toml";
+  const std::string page =
+      written({"--profile", "known", "--verify", path("verify.json"), "--compare", h200});
   for (const char* text : {"A: Fake GPU", "B: NVIDIA H200", "B: Downloads, untouched memory", "Gain over",
                            "Which route wins", "Chunk size against threads", "Predicted against measured",
                            "seed 18446744073709551615", "12.5% at the 95th", "<td>150 us</td>"}) {
