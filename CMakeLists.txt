@@ -9,6 +9,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
 option(XFERPLAN_INSTALL "Add xferplan to what cmake --install installs" ${PROJECT_IS_TOP_LEVEL})
+option(XFERPLAN_PYTHON "Build the Python package's module, which needs nanobind" OFF)
 set(XFERPLAN_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 include(GNUInstallDirs)
@@ -46,6 +47,10 @@ endif()
 # A parent project gets the library alone.
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(cli)
+endif()
+
+if(XFERPLAN_PYTHON)
+  add_subdirectory(bindings/python)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

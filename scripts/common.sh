@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build libcli11-dev libeigen3-dev libfmt-dev libnuma-dev libtomlplusplus-dev
                 nlohmann-json3-dev)
-test_packages=(git libbenchmark-dev libgmock-dev libgtest-dev)
+test_packages=(git libbenchmark-dev libgmock-dev libgtest-dev python3-dev python3-venv)
 lint_packages=(clang-format-19 clang-tidy-19)
 
 # NVIDIA's packages leave nvcc off the PATH.
@@ -30,4 +30,11 @@ install_packages() {
 # configure FOLDER [CMAKE OPTION...]
 configure() {
   cmake -S . -B "$1" -G Ninja "${@:2}"
+}
+
+# Configures build/ with the tests and the Python module. The Python tools go into .venv.
+configure_everything() {
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  .venv/bin/pip install --quiet --disable-pip-version-check --requirement scripts/python-tools.txt
+  configure build -DBUILD_TESTING=ON -DXFERPLAN_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python"
 }

@@ -3,7 +3,7 @@ include(GoogleTest)
 
 # The contract suite knows only the public API and a Backend, so both programs below run the same objects.
 file(GLOB contract_sources CONFIGURE_DEPENDS contract/*.cpp)
-file(GLOB fake_sources CONFIGURE_DEPENDS support/*.cpp planner/*.cpp engine/*.cpp calibrate/*.cpp cli/*.cpp)
+file(GLOB fake_sources CONFIGURE_DEPENDS planner/*.cpp engine/*.cpp calibrate/*.cpp cli/*.cpp)
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp gpu/*.cu)
 
 if(contract_sources)
@@ -12,11 +12,17 @@ if(contract_sources)
   target_link_libraries(xferplan_contract PUBLIC GTest::gmock)
 endif()
 
+# The fake device, which the Python tests link too.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(xferplan_support OBJECT ${support_sources})
+xferplan_configure(xferplan_support)
+target_compile_definitions(xferplan_support PUBLIC XFERPLAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(xferplan_support PUBLIC GTest::gmock)
+
 if(fake_sources)
   add_executable(xferplan_tests ${fake_sources})
   xferplan_configure(xferplan_tests)
-  target_compile_definitions(xferplan_tests PRIVATE XFERPLAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(xferplan_tests PRIVATE
+  target_link_libraries(xferplan_tests PRIVATE xferplan_support
     $<TARGET_NAME_IF_EXISTS:xferplan_contract> $<TARGET_NAME_IF_EXISTS:xferplan_commands>
     xferplan_c xferplan_calibrate GTest::gmock_main)
   gtest_discover_tests(xferplan_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
@@ -33,3 +39,7 @@ endif()
 set(test_bodies ${contract_sources} ${fake_sources} ${gpu_sources})
 list(FILTER test_bodies INCLUDE REGEX "_test\\.cpp$")
 set_source_files_properties(${test_bodies} PROPERTIES COMPILE_OPTIONS -O0)
+
+if(XFERPLAN_PYTHON)
+  add_subdirectory(python)
+endif()

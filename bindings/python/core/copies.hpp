@@ -1,0 +1,50 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+#include <xferplan/async.hpp>
+
+#include "bindings/python/core/view.hpp"
+
+namespace xferplan::python {
+
+/// Destinations and their sources, each two of one shape and dtype.
+using Pairs = std::vector<std::pair<const View*, const View*>>;
+
+/// Queued copies, and a hold on their arrays that ends only after they have.
+class Flight {
+ public:
+  /// Queues the pairs that have a side on a GPU.
+  [[nodiscard]] static std::unique_ptr<Flight> start(const Pairs& pairs);
+
+  Flight() = default;
+  ~Flight();
+  Flight(const Flight&) = delete;
+  Flight& operator=(const Flight&) = delete;
+  Flight(Flight&&) = delete;
+  Flight& operator=(Flight&&) = delete;
+
+  [[nodiscard]] bool done();
+  /// Throws the first Error, after all the copies have ended.
+  void wait();
+
+ private:
+  /// None in a forked child, which has neither the GPU nor the workers to end them.
+  [[nodiscard]] std::span<const Transfer> transfers() const;
+  void let_go();
+
+  std::vector<Transfer> transfers_;
+  std::vector<nb::object> owners_;
+  pid_t process_ = getpid();
+};
+
+/// Copies the pairs that have a side on a GPU, and returns when they are complete.
+void copy_now(const Pairs& pairs);
+
+/// The indices of the pairs whose source some destination may overwrite.
+[[nodiscard]] std::vector<std::size_t> endangered_sources(const Pairs& pairs);
+
+}  // namespace xferplan::python

@@ -1,0 +1,39 @@
+// The structures of DLPack 1.x that nanobind does not declare.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include <cstdint>
+
+namespace xferplan::python::dlpack {
+
+using Tensor = nanobind::dlpack::dltensor;
+
+inline constexpr std::uint64_t kReadOnlyFlag = 1;
+
+struct Version {
+  std::uint32_t major;
+  std::uint32_t minor;
+};
+
+/// DLManagedTensorVersioned.
+struct ManagedTensor {
+  Version version;
+  void* manager;
+  void (*deleter)(ManagedTensor* self);
+  std::uint64_t flags;
+  Tensor tensor;
+};
+
+/// DLPackExchangeAPI. Its functions return 0, or set a Python exception.
+struct ExchangeApi {
+  Version version;
+  const ExchangeApi* previous;
+  void* allocate;
+  int (*managed_tensor_from_object)(void* object, ManagedTensor** tensor);
+  void* managed_tensor_to_object;
+  void* tensor_from_object;
+  int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
+};
+
+}  // namespace xferplan::python::dlpack

@@ -1,0 +1,34 @@
+// The few CUDA calls that the library's API lacks. The tests link their own, on the fake device.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <xferplan/stream.hpp>
+
+namespace xferplan::python {
+
+/// A default stream is known only together with its GPU.
+struct GpuStream {
+  int device = 0;
+  Stream stream = {};
+
+  bool operator==(const GpuStream& other) const {
+    return device == other.device && stream.handle() == other.stream.handle();
+  }
+};
+
+namespace gpu {
+
+/// Runs `work` with that GPU as the thread's current one.
+void use(int device, const std::function<void()>& work);
+
+[[nodiscard]] void* allocate(int device, std::size_t bytes);
+/// First waits for all work on the GPU, since any stream of any framework may still use the memory.
+void free(int device, void* memory) noexcept;
+
+/// Makes the further work of `later` wait for what `earlier` holds now.
+void order(const GpuStream& later, const GpuStream& earlier);
+void synchronize(const GpuStream& stream);
+
+}  // namespace gpu
+}  // namespace xferplan::python

@@ -1,0 +1,123 @@
+#include "bindings/python/core/layout.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <numeric>
+
+namespace xferplan::python {
+namespace {
+
+std::ptrdiff_t times(std::size_t count, std::ptrdiff_t stride) {
+  return static_cast<std::ptrdiff_t>(count * static_cast<std::size_t>(stride));
+}
+
+/// Those of more than one element, the destination's smallest stride first.
+std::vector<Dimension> inner_first(const Layout& dst, const Layout& src) {
+  std::vector<Dimension> dimensions;
+  for (std::size_t axis = 0; axis < dst.shape.size(); ++axis) {
+    if (dst.shape[axis] > 1) {
+      dimensions.push_back({dst.shape[axis], dst.strides[axis], src.strides[axis]});
+    }
+  }
+  std::ranges::sort(dimensions, {}, [](const Dimension& it) { return std::abs(it.dst_stride); });
+  return dimensions;
+}
+
+/// Takes off the outer dimensions that are past the library's limit, one copy for each of their indices.
+void add_in_parts(std::vector<StridedCopy>& parts, StridedCopy whole) {
+  if (whole.dimensions.size() <= kMaxDimensions) {
+    parts.push_back(std::move(whole));
+    return;
+  }
+  const Dimension outer = whole.dimensions.back();
+  whole.dimensions.pop_back();
+  for (std::size_t index = 0; index < outer.count; ++index) {
+    add_in_parts(parts, {static_cast<std::byte*>(whole.dst) + times(index, outer.dst_stride),
+                         static_cast<const std::byte*>(whole.src) + times(index, outer.src_stride),
+                         whole.element_bytes, whole.dimensions});
+  }
+}
+
+}  // namespace
+
+Layout Layout::packed_at(std::uintptr_t start) const {
+  Layout packed{start, itemsize, shape, std::vector<std::ptrdiff_t>(shape.size())};
+  auto stride = static_cast<std::ptrdiff_t>(itemsize);
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    packed.strides[axis] = stride;
+    stride = times(shape[axis], stride);
+  }
+  return packed;
+}
+
+bool Layout::is_packed() const {
+  return bytes() == 0 || std::ranges::all_of(inner_first(*this, packed_at(0)),
+                                             [](const auto& it) { return it.dst_stride == it.src_stride; });
+}
+
+std::size_t Layout::bytes() const {
+  return std::accumulate(shape.begin(), shape.end(), itemsize, std::multiplies<>());
+}
+
+Extent Layout::extent() const {
+  if (bytes() == 0) {
+    return {};
+  }
+  Extent extent{address, address + itemsize};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    (strides[axis] < 0 ? extent.begin : extent.end) +=
+        static_cast<std::uintptr_t>(times(shape[axis] - 1, strides[axis]));
+  }
+  return extent;
+}
+
+bool Layout::may_overlap_itself() const {
+  auto reach = static_cast<std::ptrdiff_t>(itemsize);
+  for (const Dimension& dimension : inner_first(*this, *this)) {
+    const std::ptrdiff_t stride = std::abs(dimension.dst_stride);
+    if (stride < reach) {
+      return bytes() > 0;
+    }
+    reach += times(dimension.count - 1, stride);
+  }
+  return false;
+}
+
+void Moves::add(const Layout& dst, const Layout& src) {
+  // The first is the bytes of an element. Each further one joins the last, if it continues it on both sides.
+  std::vector<Dimension> merged{{dst.itemsize, 1, 1}};
+  for (const Dimension& next : inner_first(dst, src)) {
+    Dimension& last = merged.back();
+    if (next.dst_stride == times(last.count, last.dst_stride) &&
+        next.src_stride == times(last.count, last.src_stride)) {
+      last.count *= next.count;
+    } else {
+      merged.push_back(next);
+    }
+  }
+  const Copy run{reinterpret_cast<void*>(dst.address), reinterpret_cast<void*>(src.address), merged[0].count};
+  if (merged.size() == 1) {
+    blocks.push_back(run);
+  } else {
+    add_in_parts(strided, {run.dst, run.src, run.bytes, {merged.begin() + 1, merged.end()}});
+  }
+}
+
+std::vector<std::size_t> endangered(std::vector<Extent> destinations, std::span<const Extent> sources) {
+  std::ranges::sort(destinations, {}, &Extent::begin);
+  // Each then ends where the furthest so far does, so the last to begin below a source speaks for them all.
+  for (std::size_t index = 1; index < destinations.size(); ++index) {
+    destinations[index].end = std::max(destinations[index].end, destinations[index - 1].end);
+  }
+  std::vector<std::size_t> indices;
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    const auto above = std::ranges::lower_bound(destinations, sources[index].end, {}, &Extent::begin);
+    if (above != destinations.begin() && std::prev(above)->end > sources[index].begin) {
+      indices.push_back(index);
+    }
+  }
+  return indices;
+}
+
+}  // namespace xferplan::python

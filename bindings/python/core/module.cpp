@@ -1,0 +1,176 @@
+// xferplan._core, which only the package's Python files use. _core.pyi describes it.
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdlib>
+#include <xferplan/calibrate.hpp>
+#include <xferplan/files.hpp>
+#include <xferplan/pin.hpp>
+
+#include "bindings/python/core/copies.hpp"
+#include "bindings/python/core/without_gil.hpp"
+
+namespace xferplan::python {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace nb::literals;
+using Unlocked = nb::call_guard<WithoutGil>;
+
+/// A message may hold a file's name, which need not be UTF-8.
+nb::object text_of(const Error& error) { return nb::steal(PyUnicode_DecodeFSDefault(error.what())); }
+
+PyObject* exception_for(ErrorCode code, PyObject* own) {
+  switch (code) {
+    case ErrorCode::invalid_argument:
+    case ErrorCode::out_of_range:
+      return PyExc_ValueError;
+    case ErrorCode::io:
+      return PyExc_OSError;
+    case ErrorCode::out_of_memory:
+      return PyExc_MemoryError;
+    default:
+      return own;
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* own_exception) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const FileError& error) {
+    if (error.cause()) {
+      PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.cause().value(), text_of(error)).ptr());
+    } else {
+      PyErr_SetObject(PyExc_EOFError, text_of(error).ptr());
+    }
+  } catch (const Error& error) {
+    PyErr_SetObject(exception_for(error.code(), static_cast<PyObject*>(own_exception)), text_of(error).ptr());
+  }
+}
+
+void bind_errors(nb::module_& module) {
+  // Never freed, like the translator that points to it.
+  PyObject* const own = PyErr_NewExceptionWithDoc(
+      "xferplan.Error", "There is no GPU or driver, CUDA refused a call, or a profile is damaged.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(own);
+  nb::register_exception_translator(translate, own);
+}
+
+void bind_views(nb::module_& module) {
+  nb::class_<View>(module, "View")
+      .def_ro("dtype", &View::dtype)
+      .def_rw("read_only", &View::read_only)
+      .def_prop_ro("device",
+                   [](const View& it) { return it.home ? std::optional(it.home->device) : std::nullopt; })
+      .def_prop_ro("address", [](const View& it) { return it.layout.address; })
+      .def_prop_ro("itemsize", [](const View& it) { return it.layout.itemsize; })
+      .def_prop_ro("shape", [](const View& it) { return it.layout.shape; })
+      .def_prop_ro("strides", [](const View& it) { return it.layout.strides; })
+      .def_prop_ro("is_packed", [](const View& it) { return it.layout.is_packed(); })
+      .def_prop_ro("may_overlap_itself", [](const View& it) { return it.layout.may_overlap_itself(); });
+  module.def("view_of_numpy", view_of_numpy)
+      .def("view_of_capsule", view_of_capsule)
+      .def("view_by_exchange", view_by_exchange)
+      .def("allocate_like", allocate_like, "like"_a, "device"_a.none())
+      .def("lend", lend)
+      .def(
+          "make_follow",
+          [](std::uintptr_t stream, const View& view) {
+            gpu::order({view.home->device, stream_from(stream)}, *view.home);
+          },
+          Unlocked());
+}
+
+void bind_copies(nb::module_& module) {
+  nb::class_<Flight>(module, "Flight").def("done", &Flight::done).def("wait", &Flight::wait);
+  module.def("copy_now", copy_now).def("start", Flight::start).def("endangered_sources", endangered_sources);
+
+  const auto pin_extent = [](const View& view) {
+    const Extent extent = view.layout.extent();
+    return pin(reinterpret_cast<void*>(extent.begin), extent.end - extent.begin);
+  };
+  nb::class_<Pin>(module, "Pin").def("release", [](Pin& it) { it = Pin(); }, Unlocked());
+  module.def("pin", pin_extent, Unlocked());
+}
+
+/// For a descriptor or a path, and a packed array on a GPU.
+template <typename File>
+void bind_files(nb::module_& module) {
+  const auto read = [](const View& dst, const File& file, std::uint64_t offset) {
+    void* const memory = reinterpret_cast<void*>(dst.layout.address);
+    gpu::use(dst.home->device,
+             [&] { copy_from_file(memory, file, offset, dst.layout.bytes(), dst.home->stream); });
+  };
+  const auto write = [](const File& file, const View& src, std::uint64_t offset) {
+    const void* const memory = reinterpret_cast<void*>(src.layout.address);
+    gpu::use(src.home->device,
+             [&] { copy_to_file(file, offset, memory, src.layout.bytes(), src.home->stream); });
+  };
+  module.def("read_file", read, Unlocked()).def("write_file", write, Unlocked());
+}
+
+/// That of this process's copies, or without a GPU, of the profile that they would fall back on.
+Planner planner_here() {
+  try {
+    return Context::shared().planner();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::no_driver && error.code() != ErrorCode::no_device) {
+      throw;
+    }
+  }
+  const char* const named = secure_getenv("XFERPLAN_PROFILE");
+  return Planner(named != nullptr && *named != '\0' ? Profile::load(named) : Profile::embedded());
+}
+
+nb::tuple plan_fields(std::size_t bytes, std::uint8_t direction, std::uint8_t memory, std::uint64_t reuse,
+                      const std::optional<fs::path>& profile) {
+  const Plan plan = [&] {
+    const WithoutGil unlocked;
+    return (profile ? Planner(Profile::load(*profile)) : planner_here())
+        .plan({bytes, Direction{direction}, Memory{memory}, reuse});
+  }();
+  return nb::make_tuple(to_string(plan.route), plan.chunk_bytes, plan.slots, plan.streams, plan.threads,
+                        plan.predicted_seconds, plan.baseline_seconds, plan.pin_pays);
+}
+
+fs::path calibrate_into(const std::optional<fs::path>& output, std::optional<int> device, bool quick) {
+  // A signal's handler, such as that of Ctrl-C, can only run here.
+  const auto handle_signals = [](double /*fraction*/, std::string_view /*step*/) {
+    const nb::gil_scoped_acquire locked;
+    if (locked && PyErr_CheckSignals() != 0) {
+      throw nb::python_error();
+    }
+    return true;
+  };
+  const Profile profile = calibrate({.device = device, .quick = quick, .progress = handle_signals});
+  if (!output) {
+    return profile.install();
+  }
+  profile.save(*output);
+  return *output;
+}
+
+void bind(nb::module_& module) {
+  // Frameworks may hold arrays until after the interpreter has ended.
+  nb::set_leak_warnings(false);
+  module.attr("version") = XFERPLAN_VERSION;
+  bind_errors(module);
+  bind_views(module);
+  bind_copies(module);
+  bind_files<int>(module);
+  bind_files<fs::path>(module);
+  module.def("plan", plan_fields, "bytes"_a, "direction"_a, "memory"_a, "reuse"_a, "profile"_a.none())
+      .def("calibrate", calibrate_into, "output"_a.none(), "device"_a.none(), "quick"_a, Unlocked());
+}
+
+}  // namespace
+}  // namespace xferplan::python
+
+NB_MODULE(_core, module) { xferplan::python::bind(module); }

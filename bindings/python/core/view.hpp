@@ -1,0 +1,45 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "bindings/python/core/gpu.hpp"
+#include "bindings/python/core/layout.hpp"
+
+namespace xferplan::python {
+
+namespace nb = nanobind;
+
+/// DLPack's description of a dtype: code, bits and lanes.
+using DtypeTriple = std::array<std::uint16_t, 3>;
+
+/// Some library's array, and a hold on its memory.
+struct View {
+  Layout layout;
+  nb::object dtype;
+  bool read_only = false;
+  /// For an array on a GPU: where its owner's pending work is, and where further work will go.
+  std::optional<GpuStream> home = std::nullopt;
+  nb::object owner;
+};
+
+[[nodiscard]] Stream stream_from(std::uintptr_t handle);
+
+[[nodiscard]] View view_of_numpy(nb::handle array);
+
+// `name_dtype` takes a DtypeTriple's three numbers, and returns the View's dtype or raises.
+
+/// Takes what __dlpack__() returned, and the stream that it was given.
+[[nodiscard]] View view_of_capsule(const nb::capsule& capsule, std::uintptr_t stream, nb::handle name_dtype);
+/// Takes the __dlpack_c_exchange_api__ of the array's type, which knows the framework's current stream.
+[[nodiscard]] View view_by_exchange(nb::handle array, const nb::capsule& api, nb::handle name_dtype);
+
+/// New device memory for the elements of `like`, in C order. By default, on the current GPU.
+[[nodiscard]] View allocate_like(const View& like, std::optional<int> device);
+/// An object whose __dlpack__() lends out what allocate_like() returned. It orders no stream.
+[[nodiscard]] nb::object lend(const View& view, const DtypeTriple& dtype);
+
+}  // namespace xferplan::python

@@ -1,0 +1,31 @@
+"""Copies arrays between host memory and NVIDIA GPUs at the speed of the link.
+
+An array is anything with DLPack or the buffer protocol: NumPy's, PyTorch's, CuPy's, JAX's and others.
+"""
+
+from xferplan import _core
+from xferplan._copies import copy, copy_async
+from xferplan._core import Error
+from xferplan._files import copy_from_file, copy_to_file
+from xferplan._new_arrays import DeviceArray, to_device, to_host
+from xferplan._pinning import pin
+from xferplan._planning import Plan, calibrate, plan
+from xferplan._transfers import Transfer
+
+__version__ = _core.version
+
+__all__ = [
+    "DeviceArray",
+    "Error",
+    "Plan",
+    "Transfer",
+    "calibrate",
+    "copy",
+    "copy_async",
+    "copy_from_file",
+    "copy_to_file",
+    "pin",
+    "plan",
+    "to_device",
+    "to_host",
+]

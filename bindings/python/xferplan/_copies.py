@@ -1,0 +1,100 @@
+"""Copies into arrays that exist."""
+
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from xferplan import _core
+from xferplan._core import View
+from xferplan._transfers import Transfer, let_go_of_finished
+from xferplan._views import Array, check_writable, view_of
+
+Pairs: TypeAlias = list[tuple[View, View]]
+
+LISTS = (list, tuple)
+
+
+def copy(dst: Array, src: Array) -> None:
+    """Copies `src` into `dst`, of the same shape and dtype. Each may be on the host or on a GPU.
+
+    Two lists of arrays are copied as one batch. The copy follows the pending work of the framework's
+    current stream, and is complete on return.
+
+    Raises ValueError for a mismatch of shape or a read-only destination, and TypeError for one of dtype.
+    Nothing is written then.
+    """
+    move(_checked_pairs(dst, src))
+
+
+def copy_async(dst: Array, src: Array) -> Transfer:
+    """Queues what copy() does in the framework's current stream, whose later work sees the result.
+
+    Until the transfer is done, the host must not write `src` or touch `dst`. The arrays are kept alive
+    meanwhile, even if the transfer is dropped. Two host arrays are copied before the call returns.
+    """
+    pairs = _checked_pairs(dst, src)
+    let_go_of_finished()
+    transfer = Transfer(_core.start(pairs))
+    _move_on_host(pairs)
+    return transfer
+
+
+def move(pairs: Pairs) -> None:
+    let_go_of_finished()
+    _core.copy_now(pairs)
+    _move_on_host(pairs)
+
+
+def _checked_pairs(dst: Array, src: Array) -> Pairs:
+    if isinstance(dst, LISTS) and isinstance(src, LISTS):
+        if len(dst) != len(src):
+            raise ValueError(f"dst has {len(dst)} arrays and src has {len(src)}; give one source for each")
+        pairs = [_checked_pair(dst[index], src[index], f"[{index}]") for index in range(len(dst))]
+    else:
+        pairs = [_checked_pair(dst, src, "")]
+    for index in _core.endangered_sources(pairs):
+        pairs[index] = (pairs[index][0], _snapshot(pairs[index][1]))
+    return pairs
+
+
+def _checked_pair(dst_array: Array, src_array: Array, place: str) -> tuple[View, View]:
+    dst, src = view_of(dst_array), view_of(src_array)
+    if dst.shape != src.shape:
+        raise ValueError(
+            f"dst{place} has shape {tuple(dst.shape)} and src{place} has {tuple(src.shape)}; "
+            "reshape or broadcast one of them"
+        )
+    if dst.dtype != src.dtype:
+        raise TypeError(
+            f"dst{place} has dtype {dst.dtype} and src{place} has {src.dtype}; convert one of them first"
+        )
+    check_writable(dst, "dst" + place)
+    return dst, src
+
+
+def _snapshot(view: View) -> View:
+    if view.device is None:
+        return _core.view_of_numpy(_raw_elements(view).copy())
+    snapshot = _core.allocate_like(view, view.device)
+    _core.copy_now([(snapshot, view)])
+    return snapshot
+
+
+def _move_on_host(pairs: Pairs) -> None:
+    """NumPy needs no GPU for it, and is faster with strides than CUDA."""
+    for dst, src in pairs:
+        if dst.device is None and src.device is None and dst.itemsize > 0 and all(dst.shape):
+            np.copyto(_raw_elements(dst), _raw_elements(src))
+
+
+def _raw_elements(view: View) -> np.ndarray[Any, Any]:
+    """A host array of any dtype, as NumPy can copy it."""
+    interface = {
+        "version": 3,
+        "data": (view.address, view.read_only),
+        "typestr": f"|V{view.itemsize}",
+        "shape": tuple(view.shape),
+        "strides": tuple(view.strides),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,0 +1,46 @@
+"""DLPack's dtypes, by the names that NumPy and ml_dtypes give them."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+_FLOAT8_KINDS = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+
+# Each name's code, bits and lanes.
+_TRIPLES = {
+    **{f"int{bits}": (0, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (1, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (2, bits, 1) for bits in (16, 32, 64)},
+    "bfloat16": (4, 16, 1),
+    **{f"complex{bits}": (5, bits, 1) for bits in (32, 64, 128)},
+    "bool": (6, 8, 1),
+    **{f"float8_{kind}": (code, 8, 1) for code, kind in enumerate(_FLOAT8_KINDS, start=7)},
+    "float4_e2m1fn_x2": (17, 4, 2),
+}
+
+
+@cache
+def name_of(code: int, bits: int, lanes: int) -> str:
+    if bits * lanes % 8:
+        raise TypeError(f"the array's elements have {bits * lanes} bits; view it as whole bytes")
+    names = (name for name, triple in _TRIPLES.items() if triple == (code, bits, lanes))
+    return next(names, f"DLPack's type {code} of {lanes} x {bits} bits")
+
+
+@cache
+def triple_of(dtype: np.dtype[Any] | str) -> tuple[int, int, int]:
+    if isinstance(dtype, np.dtype) and not dtype.isnative:
+        raise TypeError(f"dtype {dtype} is not in the GPU's byte order; convert the array with astype()")
+    if str(dtype) not in _TRIPLES:
+        raise TypeError(f"frameworks have no dtype {dtype}; view the array as integers")
+    return _TRIPLES[str(dtype)]
+
+
+def numpy_dtype(dtype: np.dtype[Any] | str) -> np.dtype[Any]:
+    try:
+        return np.dtype(dtype)
+    except TypeError:
+        raise TypeError(
+            f"NumPy has no dtype {dtype}; import ml_dtypes, or copy() into a host tensor"
+        ) from None

@@ -1,0 +1,42 @@
+"""Copies between files and GPUs."""
+
+from os import PathLike
+
+from xferplan import _core
+from xferplan._core import View
+from xferplan._numbers import checked_count
+from xferplan._views import Array, check_writable, view_of
+
+
+def copy_from_file(dst: Array, file: str | PathLike[str] | int, *, offset: int = 0) -> None:
+    """Fills `dst`, an array on a GPU, in C order with the bytes of a path or a descriptor from `offset` on.
+
+    Raises OSError, or EOFError if the file ends early.
+    """
+    view = _checked_view(dst, "dst", file)
+    check_writable(view, "dst")
+    packed = view if view.is_packed else _core.allocate_like(view, view.device)
+    _core.read_file(packed, file, checked_count(offset, "offset"))
+    if packed is not view:
+        _core.copy_now([(view, packed)])
+
+
+def copy_to_file(file: str | PathLike[str] | int, src: Array, *, offset: int = 0) -> None:
+    """Writes the bytes of `src`, an array on a GPU, in C order to a path or a descriptor from `offset` on.
+
+    It creates a missing file, and keeps the other bytes of one that exists. Raises OSError.
+    """
+    view = _checked_view(src, "src", file)
+    packed = view if view.is_packed else _core.allocate_like(view, view.device)
+    if packed is not view:
+        _core.copy_now([(packed, view)])
+    _core.write_file(file, packed, checked_count(offset, "offset"))
+
+
+def _checked_view(array: Array, name: str, file: object) -> View:
+    if not isinstance(file, str | PathLike | int):
+        raise TypeError(f"file is a {type(file).__name__}; pass a path, or the fileno() of a flushed file")
+    view = view_of(array)
+    if view.device is None:
+        raise ValueError(f"{name} is on the host; pass an array on a GPU, or use Python's own files")
+    return view

@@ -1,0 +1,103 @@
+"""Copies into arrays that are made for them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xferplan import _core
+from xferplan._copies import LISTS, move
+from xferplan._core import View
+from xferplan._dtypes import name_of, numpy_dtype, triple_of
+from xferplan._views import CUDA, LEGACY_STREAM, Array, view_of
+
+_New = TypeVar("_New")
+
+
+class DeviceArray:
+    """An array on a GPU, in C order, from to_device(). A framework's from_dlpack() takes it without a copy.
+
+    Its memory is freed when it and all that was made from it are gone, and that waits for the GPU.
+    """
+
+    __slots__ = ("__weakref__", "_dtype", "_view")
+
+    def __init__(self, like: View, device: int | None) -> None:
+        self._dtype = triple_of(like.dtype)
+        self._view = _core.allocate_like(like, device)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each dimension."""
+        return tuple(self._view.shape)
+
+    @property
+    def dtype(self) -> str:
+        """The dtype's name, such as "float32" or "bfloat16"."""
+        return name_of(*self._dtype)
+
+    @property
+    def device(self) -> int:
+        """The GPU, as CUDA counts them."""
+        assert self._view.device is not None
+        return self._view.device
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype!r}, device={self.device})"
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CUDA, self.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        view = to_device(self, device=self.device)._view if copy else self._view
+        if stream is not None and stream > LEGACY_STREAM:
+            _core.make_follow(stream, view)
+        return _core.lend(view, self._dtype).__dlpack__(max_version=max_version, dl_device=dl_device)
+
+
+@overload
+def to_host(src: list[Any] | tuple[Any, ...]) -> list[NDArray[Any]]: ...  # type: ignore[overload-overlap]
+@overload
+def to_host(src: Array) -> NDArray[Any]: ...
+def to_host(src: Array) -> NDArray[Any] | list[NDArray[Any]]:
+    """Returns a new NumPy array in C order with the values of `src`, or a list of them for a list."""
+
+    def make(like: View) -> tuple[NDArray[Any], View]:
+        array = np.empty(like.shape, numpy_dtype(like.dtype))
+        return array, view_of(array)
+
+    return _copy_into_new(src, make)
+
+
+@overload
+def to_device(  # type: ignore[overload-overlap]
+    src: list[Any] | tuple[Any, ...], *, device: int | None = None
+) -> list[DeviceArray]: ...
+@overload
+def to_device(src: Array, *, device: int | None = None) -> DeviceArray: ...
+def to_device(src: Array, *, device: int | None = None) -> DeviceArray | list[DeviceArray]:
+    """Returns a new DeviceArray with the values of `src`, or a list of them for a list.
+
+    `device` is the GPU, as CUDA counts them. By default, it is the current one.
+    """
+
+    def make(like: View) -> tuple[DeviceArray, View]:
+        array = DeviceArray(like, device)
+        return array, array._view
+
+    return _copy_into_new(src, make)
+
+
+def _copy_into_new(src: Array, make: Callable[[View], tuple[_New, View]]) -> _New | list[_New]:
+    sources = [view_of(array) for array in (src if isinstance(src, LISTS) else [src])]
+    made = [make(source) for source in sources]
+    move([(view, source) for (_, view), source in zip(made, sources, strict=True)])
+    return [array for array, _ in made] if isinstance(src, LISTS) else made[0][0]

@@ -1,0 +1,44 @@
+"""The same tests run on the real module and on one that is linked to the fake device."""
+
+import ctypes
+import os
+
+import numpy as np
+import pytest
+
+import xferplan
+
+# JAX would take most of the GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+MODULE = ctypes.CDLL(xferplan._core.__file__)
+IS_FAKE = hasattr(MODULE, "fake_complaints")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """A real GPU or the fake one."""
+    try:
+        xferplan.to_device(np.zeros(1))
+    except xferplan.Error as error:
+        pytest.skip(f"needs a GPU: {error}")
+
+
+@pytest.fixture(scope="session")
+def real_gpu(gpu):
+    if IS_FAKE:
+        pytest.skip("needs a real GPU")
+
+
+@pytest.fixture
+def fake():
+    if not IS_FAKE:
+        pytest.skip("needs the fake device")
+    return MODULE
+
+
+@pytest.fixture(autouse=True)
+def fake_is_used_well():
+    before = MODULE.fake_complaints() if IS_FAKE else 0
+    yield
+    assert not IS_FAKE or MODULE.fake_complaints() == before

@@ -1,0 +1,55 @@
+// The module's CUDA calls on the fake device, and what tests ask of that device through ctypes.
+
+#include <gtest/gtest.h>
+
+#include <xferplan/export.hpp>
+
+#include "bindings/python/core/gpu.hpp"
+#include "tests/support/fake_driver.hpp"
+
+namespace xferplan::python::gpu {
+namespace {
+
+using test::FakeDriver;
+
+FakeDriver& fake() { return dynamic_cast<FakeDriver&>(detail::system_driver()); }
+
+test::FakeStreams::Stream find(const GpuStream& stream) {
+  return fake().streams().find(stream.stream.handle(), stream.device);
+}
+
+}  // namespace
+
+void use(int device, const std::function<void()>& work) {
+  const detail::Finally go_back([before = FakeDriver::device_now()] { FakeDriver::set_device(before); });
+  FakeDriver::set_device(device);
+  work();
+}
+
+void* allocate(int device, std::size_t bytes) {
+  void* memory = nullptr;
+  use(device, [&] { memory = fake().allocate(bytes); });
+  return memory;
+}
+
+void free(int /*device*/, void* memory) noexcept { fake().free(memory); }
+
+void order(const GpuStream& later, const GpuStream& earlier) {
+  fake().streams().queue(find(later), {[] {}}, {fake().streams().mark(find(earlier))});
+}
+
+void synchronize(const GpuStream& stream) { fake().streams().synchronize(find(stream)); }
+
+extern "C" {
+XFERPLAN_API void* fake_create_stream() { return fake().create_stream(); }
+XFERPLAN_API std::size_t fake_queued_operations() { return fake().streams().queued_operations(); }
+XFERPLAN_API std::size_t fake_device_bytes() { return fake().memory().device_bytes(); }
+XFERPLAN_API std::size_t fake_pinned_bytes() { return fake().memory().pinned_bytes(); }
+XFERPLAN_API void fake_crash() { fake().streams().crash_after(0); }
+/// How often the fake has been misused.
+XFERPLAN_API std::size_t fake_complaints() {
+  return static_cast<std::size_t>(testing::UnitTest::GetInstance()->ad_hoc_test_result().total_part_count());
+}
+}
+
+}  // namespace xferplan::python::gpu

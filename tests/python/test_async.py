@@ -1,0 +1,197 @@
+"""Order and lifetimes. The fake device runs work as late as it may, so a missing wait shows."""
+
+import ctypes
+import gc
+import os
+import sys
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import support
+import xferplan
+from support import LARGE, CupyLike, GpuView, TorchLike, assert_same, noise, run_python
+
+
+@pytest.fixture(params=[TorchLike, CupyLike])
+def framework(request, fake, monkeypatch):
+    """Wraps a DeviceArray in an array whose owner's current stream is a new one."""
+    fake.fake_create_stream.restype = ctypes.c_void_p
+    monkeypatch.setattr(support.current, "ptr", fake.fake_create_stream())
+    monkeypatch.setitem(sys.modules, "cupy", support.CUPY)
+    return request.param
+
+
+def zeros_on_gpu():
+    return xferplan.to_device(np.zeros(LARGE, np.uint8))
+
+
+def test_a_copy_runs_in_the_frameworks_current_stream(framework):
+    values, memory = noise(LARGE), zeros_on_gpu()
+    xferplan.copy_async(framework(memory), values)
+    assert not xferplan.to_host(memory).any(), "the default stream waited for it"
+    assert_same(xferplan.to_host(framework(memory)), values)
+
+
+def test_a_copy_follows_the_sources_stream_too(framework):
+    values, first, second = noise(LARGE), zeros_on_gpu(), zeros_on_gpu()
+    xferplan.copy_async(framework(first), values)
+    xferplan.copy(second, framework(first))
+    assert_same(xferplan.to_host(second), values)
+
+
+def test_the_sources_stream_follows_the_copy(framework):
+    values = noise(LARGE)
+    first, second = xferplan.to_device(values), zeros_on_gpu()
+    xferplan.copy_async(first, values)
+    xferplan.copy_async(second, framework(first))
+    xferplan.copy(framework(first), np.zeros_like(values))
+    assert_same(xferplan.to_host(second), values)
+
+
+def test_a_consumers_stream_follows_a_device_arrays_copies(framework):
+    values, memory = noise(LARGE), zeros_on_gpu()
+    taken = framework(memory)
+    xferplan.copy_async(memory, values)
+    memory.__dlpack__(stream=support.current.ptr)
+    assert_same(xferplan.to_host(taken), values)
+
+
+def test_other_owners_are_asked_to_order_the_legacy_stream(gpu):
+    streams = []
+
+    class Watched(GpuView):
+        def __dlpack__(self, *, stream, max_version):
+            streams.append(stream)
+            return super().__dlpack__()
+
+    xferplan.to_host(Watched(xferplan.to_device(np.zeros(1))))
+    assert streams == [1]
+
+
+def test_a_small_copy_is_complete_on_return(fake):
+    memory = xferplan.to_device(np.zeros(8))
+    xferplan.copy(memory, np.ones(8))
+    assert fake.fake_queued_operations() == 0
+
+
+@pytest.mark.parametrize("ending", ["wait", "done", "dropped"])
+def test_arrays_live_until_the_copy_has_ended(gpu, ending):
+    src, memory = noise(LARGE).copy(), zeros_on_gpu()
+    alive = weakref.ref(src)
+    transfer = xferplan.copy_async(memory, src)
+    del src
+    if ending == "dropped":
+        del transfer
+    gc.collect()
+    assert alive() is not None
+
+    if ending == "wait":
+        transfer.wait()
+    elif ending == "done":
+        while not transfer.done():
+            pass
+    else:
+        xferplan.to_host(memory)
+        xferplan.copy([], [])
+    assert alive() is None
+    assert_same(xferplan.to_host(memory), noise(LARGE))
+
+
+def test_a_buffer_cannot_be_resized_in_flight(gpu):
+    dst = bytearray(LARGE)
+    transfer = xferplan.copy_async(dst, zeros_on_gpu())
+    with pytest.raises(BufferError):
+        dst.clear()
+    transfer.wait()
+    dst.clear()
+
+
+def test_exit_waits_for_copies(gpu, tmp_path):
+    result = run_python(
+        f"""
+        dst = np.memmap("result", mode="w+", shape={LARGE})
+        xferplan.copy_async(dst, xferplan.to_device(np.ones({LARGE}, np.uint8)))
+        """,
+        cwd=tmp_path,
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert np.fromfile(tmp_path / "result", np.uint8).all()
+
+
+def test_exit_beside_a_daemon_thread_that_copies(gpu):
+    result = run_python(f"""
+        import threading
+        host = np.ones({LARGE}, np.uint8)
+        started = threading.Event()
+        def prefetch(size):
+            memory = xferplan.to_device(host[:size])
+            while True:
+                xferplan.copy(memory, host[:size])
+                started.set()
+        for size in (8, {LARGE}):
+            threading.Thread(target=prefetch, args=[size], daemon=True).start()
+        started.wait()
+        """)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_copies(gpu):
+    result = run_python(f"""
+        import os, sys
+        host = np.ones({LARGE}, np.uint8)
+        transfer = xferplan.copy_async(xferplan.to_device(host), host)
+        if os.fork() == 0:
+            transfer.wait()
+            xferplan.copy(np.zeros(3), np.ones(3))
+            sys.exit()
+        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+        """)
+    assert result.returncode == 0, result.stderr
+
+
+def test_wait_reports_a_fault(fake):
+    result = run_python(f"""
+        import ctypes
+        host = np.ones({LARGE}, np.uint8)
+        transfer = xferplan.copy_async(xferplan.to_device(host), host)
+        ctypes.CDLL(xferplan._core.__file__).fake_crash()
+        transfer.wait()
+        """)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("xferplan.Error")
+
+
+def test_other_threads_run_during_a_copy(gpu):
+    """The copy cannot end before a Python thread has emptied the pipe."""
+    values = noise(1 << 20)
+    reading, writing = os.pipe()
+    received = []
+    with open(reading, "rb") as pipe:
+        reader = threading.Thread(target=lambda: received.extend(iter(pipe.read1, b"")))
+        reader.start()
+        xferplan.copy_to_file(writing, xferplan.to_device(values))
+        os.close(writing)
+        reader.join()
+    assert b"".join(received) == values.tobytes()
+
+
+def test_pin_lasts_for_its_block_and_its_copies(fake):
+    values = noise(LARGE)
+    memory, host = xferplan.to_device(values), np.zeros_like(values)
+    before = fake.fake_pinned_bytes()
+    with xferplan.pin(host[::-1]):
+        assert fake.fake_pinned_bytes() == before + LARGE
+        xferplan.copy_async(host, memory)
+    assert fake.fake_pinned_bytes() == before
+    assert_same(host, values)
+
+
+def test_pinned_copies(gpu):
+    with xferplan.pin(noise(LARGE)) as host, xferplan.pin(host), xferplan.pin(host[:0]):
+        memory = xferplan.to_device(host)
+    assert_same(xferplan.to_host(memory), host)
+    with pytest.raises(ValueError, match="pin the host's side"), xferplan.pin(memory):
+        pass

@@ -1,0 +1,236 @@
+"""The real PyTorch, CuPy and JAX."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import xferplan
+from support import LARGE, address_of, assert_same, noise
+
+# A kernel that spins so long is still running when the next Python lines have run.
+CYCLES = 100_000_000
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cupy(real_gpu):
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax")
+
+
+class Torch:
+    def __init__(self, torch):
+        self.take = torch.from_dlpack
+        self.up = lambda host: torch.from_numpy(host).cuda()
+        self.down = lambda tensor: tensor.cpu().numpy()
+        self.side_stream = lambda: torch.cuda.stream(torch.cuda.Stream())
+        self.stall = lambda: torch.cuda._sleep(CYCLES)
+        self.clone = torch.clone
+
+
+class Cupy:
+    def __init__(self, cupy):
+        self.take, self.up, self.down, self.clone = cupy.from_dlpack, cupy.array, cupy.asnumpy, cupy.copy
+        self.side_stream = lambda: cupy.cuda.Stream(non_blocking=True)
+        body = f"for (long end = clock64() + {CYCLES}; clock64() < end;);"
+        spin = cupy.RawKernel(f'extern "C" __global__ void spin() {{ {body} }}', "spin")
+        self.stall = lambda: spin((1,), (1,), ())
+
+
+class Jax:
+    def __init__(self, jax):
+        self.take, self.up, self.down = jax.dlpack.from_dlpack, jax.device_put, np.asarray
+
+
+def adapter(request):
+    request.getfixturevalue("real_gpu")
+    return request.param(request.getfixturevalue(request.param.__name__.lower()))
+
+
+@pytest.fixture(params=[Torch, Cupy, Jax])
+def any_framework(request):
+    return adapter(request)
+
+
+@pytest.fixture(params=[Torch, Cupy])
+def framework(request):
+    return adapter(request)
+
+
+@pytest.fixture(params=["default stream", "side stream"])
+def stream(request, framework):
+    with framework.side_stream() if request.param == "side stream" else contextlib.nullcontext():
+        # The first launch of a kernel may wait for the GPU, and so hide a missing wait.
+        warm = framework.clone(framework.up(np.zeros(LARGE, np.uint8)))
+        warm += 1
+        framework.stall()
+        framework.down(warm)
+        yield
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3), (5, 7), (LARGE // 4,)])
+def test_both_ways(any_framework, shape):
+    values = noise(shape, "i4")
+    assert_same(any_framework.down(any_framework.take(xferplan.to_device(values))), values)
+    assert_same(xferplan.to_host(any_framework.up(values)), values)
+
+
+def test_from_dlpack_does_not_copy(any_framework):
+    memory = xferplan.to_device(noise(1000))
+    taken = any_framework.take(memory)
+    jax_address = getattr(taken, "unsafe_buffer_pointer", None)
+    assert (jax_address() if jax_address else address_of(taken)) == address_of(memory)
+
+
+def test_from_dlpack_follows_a_queued_copy(any_framework, torch):
+    values = noise(LARGE)
+    memory = xferplan.to_device(np.zeros_like(values))
+    torch.cuda._sleep(CYCLES)
+    xferplan.copy_async(memory, values)
+    with getattr(any_framework, "side_stream", contextlib.nullcontext)():
+        assert_same(any_framework.down(any_framework.take(memory)), values)
+
+
+def test_strided_views(framework):
+    values, expected = noise((60, 40), "f4"), np.zeros((40, 120), "f4")
+    on_gpu = framework.up(expected)
+    xferplan.copy(on_gpu[:, ::2].T, values[::-1])
+    expected[:, ::2] = values[::-1].T
+    assert_same(framework.down(on_gpu), expected)
+    assert_same(xferplan.to_host(on_gpu.T[10:]), expected.T[10:])
+
+
+@pytest.mark.parametrize("size", [8, LARGE])
+def test_copies_follow_pending_work(framework, stream, size):
+    on_gpu, values = framework.up(np.zeros(size, np.uint8)), noise(size)
+    framework.stall()
+    on_gpu += 1
+    assert (xferplan.to_host(on_gpu) == 1).all()
+    framework.stall()
+    on_gpu += 1
+    xferplan.copy(on_gpu, values)
+    assert_same(framework.down(on_gpu), values)
+
+
+@pytest.mark.parametrize("size", [8, LARGE])
+def test_async_copies_take_their_place_in_the_stream(framework, stream, size):
+    on_gpu, values, back = framework.up(np.zeros(size, np.uint8)), noise(size), np.zeros(size, np.uint8)
+    xferplan.copy_async(on_gpu, back).wait()
+    framework.stall()
+    up = xferplan.copy_async(on_gpu, values)
+    assert not up.done()
+    on_gpu += 1
+    xferplan.copy_async(back, on_gpu).wait()
+    assert_same(back, values + 1)
+
+
+def test_freeing_waits_for_the_frameworks_stream(framework, stream):
+    values = noise(LARGE)
+    taken = framework.take(xferplan.to_device(values))
+    framework.stall()
+    kept = framework.clone(taken)
+    del taken
+    _reusing_the_memory = xferplan.to_device(np.zeros_like(values))
+    assert_same(framework.down(kept), values)
+
+
+def test_between_frameworks_in_their_own_streams(torch, cupy):
+    first, second = Torch(torch), Cupy(cupy)
+    with first.side_stream(), second.side_stream():
+        tensor, array = first.up(np.zeros(LARGE, np.uint8)), second.up(np.zeros(LARGE, np.uint8))
+        first.stall()
+        tensor += 1
+        xferplan.copy_async(array, tensor)
+        second.stall()
+        transfer = xferplan.copy_async(array, tensor)
+        tensor += 1
+        transfer.wait()
+        assert (second.down(array) == 1).all()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def torch_device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("real_gpu")
+    return request.param
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float4_e2m1fn_x2", "bool", "complex64"])
+def test_torch_dtypes(torch, torch_device, dtype):
+    raw = torch.from_numpy(noise(64) % 2)
+    src = raw.view(getattr(torch, dtype))
+    middle, back = torch.empty_like(src, device=torch_device), torch.empty_like(src)
+    xferplan.copy(middle, src)
+    xferplan.copy(back, middle)
+    assert torch.equal(back.view(torch.uint8), raw)
+    with pytest.raises(TypeError, match=f"float16 and src has {dtype}"):
+        xferplan.copy(torch.empty(src.shape, dtype=torch.float16), middle)
+
+
+def test_torch_dtypes_that_numpy_lacks(torch):
+    with pytest.raises(TypeError, match="NumPy has no dtype float4_e2m1fn_x2"):
+        xferplan.to_host(torch.empty(4, dtype=torch.float4_e2m1fn_x2))
+
+
+def test_torch_parameters(torch, torch_device):
+    parameter = torch.nn.Parameter(torch.zeros(5, device=torch_device))
+    xferplan.copy(parameter, np.ones(5, "f4"))
+    assert parameter.tolist() == [1] * 5
+
+
+def test_torch_tensors_whose_memory_is_not_their_values(torch, torch_device):
+    numbers = torch.ones(3, dtype=torch.complex64, device=torch_device)
+    for lazy in (numbers.conj(), numbers.conj().imag):
+        with pytest.raises(ValueError, match="resolve_conj"):
+            xferplan.to_host(lazy)
+    with pytest.raises(ValueError, match="overlaps itself"):
+        xferplan.copy(numbers[:1].expand(3), numbers)
+    for other in (numbers.to_sparse(), numbers.to("meta")):
+        with pytest.raises((BufferError, RuntimeError)):
+            xferplan.to_host(other)
+
+
+def test_torch_pinned_tensors(torch, real_gpu):
+    values = noise(LARGE)
+    assert_same(xferplan.to_host(xferplan.to_device(torch.from_numpy(values).pin_memory())), values)
+
+
+def test_torch_without_the_exchange_api(torch, torch_device):
+    class Older(torch.Tensor):
+        __dlpack_c_exchange_api__ = None
+
+    tensor = torch.zeros(5, device=torch_device)
+    xferplan.copy(tensor.as_subclass(Older), np.ones(5, "f4"))
+    assert tensor.tolist() == [1] * 5
+
+
+def test_cupy_reversed_and_managed(cupy):
+    values = noise((50, 30), "f4")
+    assert_same(xferplan.to_host(cupy.array(values)[::-1, ::-2]), values[::-1, ::-2])
+    managed = cupy.ndarray(values.shape, values.dtype, cupy.cuda.malloc_managed(values.nbytes))
+    xferplan.copy(managed, values)
+    assert_same(managed.get(), values)
+
+
+def test_jax_arrays_are_read_only(jax):
+    array = jax.numpy.arange(3, dtype="bfloat16")
+    assert_same(xferplan.to_host(array), np.asarray(array))
+    with pytest.raises(ValueError, match="dst is read-only"):
+        xferplan.copy(array, array)
+
+
+def test_copies_follow_jaxs_pending_work(jax, real_gpu):
+    count = jax.jit(lambda start: jax.lax.fori_loop(0, 2000, lambda _, total: total + 1, start))
+    for start in range(2):
+        assert (
+            xferplan.to_host(count(jax.device_put(np.full(LARGE // 4, start, "i4")))) == start + 2000
+        ).all()
