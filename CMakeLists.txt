@@ -47,6 +47,7 @@ endif()
 # A parent project gets the library alone.
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(cli)
+  add_subdirectory(bindings/preload)
 endif()
 
 if(XFERPLAN_PYTHON)
@@ -59,4 +60,5 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   add_subdirectory(benchmarks)
   add_subdirectory(examples)
   add_subdirectory(tests/install)
+  add_subdirectory(tests/run)
 endif()

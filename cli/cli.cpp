@@ -13,6 +13,7 @@
 #include "cli/commands/overlap.hpp"
 #include "cli/commands/plan.hpp"
 #include "cli/commands/report.hpp"
+#include "cli/commands/run.hpp"
 #include "cli/commands/show.hpp"
 
 namespace xferplan::cli {
@@ -20,7 +21,8 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {calibrate_command(), show_command(),   with_overlap(plan_command()),
-          bench_command(),     doctor_command(), report_command()};
+          bench_command(),     doctor_command(), report_command(),
+          run_command()};
 }
 
 std::string examples_text(const std::vector<std::string>& examples) {
@@ -47,7 +49,18 @@ void add_flag(CLI::App& app, const Flag& flag) {
   }
 }
 
-void parse_and_run(const std::vector<std::string>& arguments, const Console& console) {
+/// The program starts after "--", or at the first word that is no flag. CLI11 would rewrite some of its
+/// words.
+std::vector<std::string> split_off_program(std::vector<std::string>& arguments) {
+  const auto end = std::find_if(arguments.begin() + 1, arguments.end(), [](const std::string& word) {
+    return word == "--" || !word.starts_with('-');
+  });
+  std::vector<std::string> program(end != arguments.end() && *end == "--" ? end + 1 : end, arguments.end());
+  arguments.erase(end, arguments.end());
+  return program;
+}
+
+void parse_and_run(std::vector<std::string> arguments, const Console& console) {
   const std::vector<Command> commands = all_commands();
   Session session{console};
   CLI::App app("Plans and measures copies between host memory and NVIDIA GPUs.", "xferplan");
@@ -59,7 +72,11 @@ void parse_and_run(const std::vector<std::string>& arguments, const Console& con
     for (const Flag& flag : command.flags) {
       add_flag(parser, flag);
     }
-    parser.add_flag("--json", session.json, "Print the result as JSON, alone on standard output");
+    if (!command.runs_a_program) {
+      parser.add_flag("--json", session.json, "Print the result as JSON, alone on standard output");
+    } else if (!arguments.empty() && arguments.front() == command.name) {
+      session.program = split_off_program(arguments);
+    }
     parser.footer(examples_text(command.examples));
     first_examples.push_back(command.examples.front());
   }

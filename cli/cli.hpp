@@ -15,6 +15,7 @@ struct Console {
   bool err_is_terminal = false;
   std::filesystem::path shipped_profiles;
   std::size_t cold_bytes = 0;  ///< How much memory outgrows the caches.
+  std::filesystem::path preload_library = {};
 };
 
 inline constexpr int kExitFailure = 1;

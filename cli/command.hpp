@@ -25,6 +25,7 @@ struct Session {
 
   const Console& console;
   bool json = false;
+  std::vector<std::string> program = {};  ///< With its arguments, for a command that runs one.
 };
 
 /// A flag or an operand, described without CLI11, which is slow to compile.
@@ -42,6 +43,8 @@ struct Command {
   std::vector<std::string> examples;
   std::vector<Flag> flags;                  ///< All but --json and --help.
   std::function<void(const Session&)> run;  ///< Owns what the flags write to. Throws Error.
+  /// A program's command line follows its flags, which are all switches. It has no --json.
+  bool runs_a_program = false;
 };
 
 }  // namespace xferplan::cli

@@ -15,5 +15,6 @@ int main(int argc, char** argv) {
                              .err = std::cerr,
                              .err_is_terminal = isatty(STDERR_FILENO) == 1,
                              .shipped_profiles = (folder / XFERPLAN_PROFILES_FROM_PROGRAM).lexically_normal(),
-                             .cold_bytes = xferplan::detail::ColdPool::kColdBytes});
+                             .cold_bytes = xferplan::detail::ColdPool::kColdBytes,
+                             .preload_library = (folder / XFERPLAN_PRELOAD_FROM_PROGRAM).lexically_normal()});
 }

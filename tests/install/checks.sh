@@ -60,6 +60,9 @@ cli_runs_without_a_gpu() {
     expect_text "Profile: $(realpath "$prefix")/" "$(./linked show --profile "$(basename "$profile" .toml)")"
   done
   expect_text "Profile: $(realpath "$BUILD_DIR")/" "$("$BUILD_DIR/bin/xferplan" show --profile h200)"
+  local preload=$prefix/$LIBDIR/libxferplan_preload.so
+  expect_text "$(realpath "$preload")" "$(./linked run -- cat /proc/self/maps)"
+  expect_text 'path: [$ORIGIN]' "$(readelf --dynamic "$preload")"
   for command in calibrate bench; do
     local status=0
     ./linked "$command" --json >out 2>err || status=$?

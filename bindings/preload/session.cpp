@@ -1,0 +1,81 @@
+#include "bindings/preload/session.hpp"
+
+#include <link.h>
+#include <sys/shm.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace xferplan::preload {
+namespace {
+
+std::atomic<Mode> known_mode{Mode::unread};
+std::atomic<int> segment{-1};
+std::atomic<Tally*> attached{nullptr};
+Tally unread_tally;
+
+/// At the start, before the program can change its environment. Another library's start may come earlier.
+[[gnu::constructor]] void read_variable() {
+  Mode found = Mode::off;
+  if (char* text = std::getenv(kRunVariable)) {  // NOLINT(concurrency-mt-unsafe)
+    const auto given = static_cast<Mode>(std::strtol(text, &text, 10));
+    if (given > Mode::off && given <= Mode::observe) {
+      found = given;
+      segment = static_cast<int>(std::strtol(text, nullptr, 10));
+    }
+  }
+  known_mode = found;
+}
+
+Tally* attach() {
+  // Once the run has ended, its number may come to name another segment.
+  shmid_ds status{};
+  if (mode() == Mode::off || shmctl(segment, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(Tally)) {
+    return &unread_tally;
+  }
+  void* memory = shmat(segment, nullptr, 0);
+  auto* shared = static_cast<Tally*>(memory);
+  return reinterpret_cast<std::intptr_t>(memory) != -1 && shared->sealed == Tally::seal() ? shared
+                                                                                          : &unread_tally;
+}
+
+bool is_loaded(const char* name) {
+  const auto matches = [](dl_phdr_info* file, std::size_t, void* wanted) {
+    return std::strstr(file->dlpi_name, static_cast<const char*>(wanted)) != nullptr ? 1 : 0;
+  };
+  return dl_iterate_phdr(matches, const_cast<char*>(name)) != 0;
+}
+
+/// Lets the run say why it caught no call.
+[[gnu::destructor]] void note_what_was_loaded() {
+  if (is_loaded("libcudart")) {
+    tally().saw_shared_runtime = true;
+  } else if (is_loaded("libcuda.so")) {
+    tally().saw_driver_alone = true;
+  }
+}
+
+}  // namespace
+
+Mode mode() {
+  if (known_mode == Mode::unread) {
+    read_variable();
+  }
+  return known_mode;
+}
+
+Tally& tally() {
+  if (attached == nullptr) {
+    attached = attach();
+  }
+  return *attached;
+}
+
+void note_failure_to_start(const char* why) {
+  if (Tally& shared = tally(); !shared.could_not_start.exchange(true)) {
+    std::snprintf(shared.why_not.data(), shared.why_not.size(), "%s", why);
+  }
+}
+
+}  // namespace xferplan::preload
