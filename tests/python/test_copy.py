@@ -216,6 +216,15 @@ def test_lists_must_pair_up():
         xferplan.copy(np.zeros((1, 1)), [np.ones(1)])
 
 
+def test_an_owner_that_hands_out_a_copy_is_read_only():
+    class Copying(BeforeVersion1):
+        def __dlpack__(self, **options):
+            return self.values.__dlpack__(copy=True, **options)
+
+    with pytest.raises(ValueError, match="dst is read-only"):
+        xferplan.copy(Copying(np.zeros(3)), np.ones(3))
+
+
 def test_bytes_are_read_only():
     with pytest.raises(ValueError, match="dst is read-only"):
         xferplan.copy(b"abc", b"def")

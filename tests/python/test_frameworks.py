@@ -18,6 +18,12 @@ def torch():
 
 
 @pytest.fixture
+def older_torch(torch, monkeypatch):
+    monkeypatch.delattr(torch.Tensor, "__dlpack_c_exchange_api__", raising=False)
+    return torch
+
+
+@pytest.fixture
 def cupy(real_gpu):
     return pytest.importorskip("cupy")
 
@@ -53,15 +59,16 @@ class Jax:
 
 def adapter(request):
     request.getfixturevalue("real_gpu")
-    return request.param(request.getfixturevalue(request.param.__name__.lower()))
+    kind = {"torch": Torch, "older_torch": Torch, "cupy": Cupy, "jax": Jax}[request.param]
+    return kind(request.getfixturevalue(request.param))
 
 
-@pytest.fixture(params=[Torch, Cupy, Jax])
+@pytest.fixture(params=["torch", "cupy", "jax"])
 def any_framework(request):
     return adapter(request)
 
 
-@pytest.fixture(params=[Torch, Cupy])
+@pytest.fixture(params=["torch", "older_torch", "cupy"])
 def framework(request):
     return adapter(request)
 
@@ -181,7 +188,9 @@ def test_torch_dtypes_that_numpy_lacks(torch):
         xferplan.to_host(torch.empty(4, dtype=torch.float4_e2m1fn_x2))
 
 
-def test_torch_parameters(torch, torch_device):
+@pytest.mark.parametrize("version", ["torch", "older_torch"])
+def test_torch_parameters(request, version, torch_device):
+    torch = request.getfixturevalue(version)
     parameter = torch.nn.Parameter(torch.zeros(5, device=torch_device))
     xferplan.copy(parameter, np.ones(5, "f4"))
     assert parameter.tolist() == [1] * 5
@@ -204,21 +213,30 @@ def test_torch_pinned_tensors(torch, real_gpu):
     assert_same(xferplan.to_host(xferplan.to_device(torch.from_numpy(values).pin_memory())), values)
 
 
-def test_torch_without_the_exchange_api(torch, torch_device):
-    class Older(torch.Tensor):
-        __dlpack_c_exchange_api__ = None
-
-    tensor = torch.zeros(5, device=torch_device)
-    xferplan.copy(tensor.as_subclass(Older), np.ones(5, "f4"))
-    assert tensor.tolist() == [1] * 5
-
-
 def test_cupy_reversed_and_managed(cupy):
     values = noise((50, 30), "f4")
     assert_same(xferplan.to_host(cupy.array(values)[::-1, ::-2]), values[::-1, ::-2])
     managed = cupy.ndarray(values.shape, values.dtype, cupy.cuda.malloc_managed(values.nbytes))
     xferplan.copy(managed, values)
     assert_same(managed.get(), values)
+
+
+def test_a_graph_holds_only_async_copies(cupy):
+    on_gpu, host = cupy.arange(1000, dtype="i4"), np.zeros(1000, "i4")
+    with xferplan.pin(host), cupy.cuda.Stream() as stream:
+        stream.begin_capture()
+        xferplan.copy_async(host, on_gpu)
+        graph = stream.end_capture()
+        on_gpu += 1
+        graph.launch()
+        stream.synchronize()
+        assert_same(host, np.arange(1, 1001, dtype="i4"))
+
+        stream.begin_capture()
+        with pytest.raises(xferplan.Error, match="only copy_async"):
+            xferplan.to_host(on_gpu)
+        with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
+            stream.end_capture()
 
 
 def test_jax_arrays_are_read_only(jax):

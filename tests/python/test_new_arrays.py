@@ -52,6 +52,12 @@ def test_a_gpu_that_is_not_there(gpu):
         xferplan.to_device(np.zeros(1), device=99)
 
 
+@pytest.mark.parametrize("device", [-1, "cuda:0", 1 << 40])
+def test_a_device_is_a_number(device):
+    with pytest.raises(ValueError, match="give the GPU's number"):
+        xferplan.to_device(np.zeros(1), device=device)
+
+
 def test_an_array_too_large_for_the_gpu(real_gpu):
     with pytest.raises(MemoryError, match="GPU 0 has no room"):
         xferplan.to_device(np.broadcast_to(np.uint8(0), 1 << 42))

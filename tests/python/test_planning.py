@@ -75,6 +75,11 @@ def test_calibrate_installs_a_profile_that_plans(real_gpu, monkeypatch, tmp_path
     assert xferplan.plan(GIB, profile=file).predicted_seconds > 0
 
 
+def test_calibrate_refuses_a_missing_folder_before_it_measures(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        xferplan.calibrate(output=tmp_path / "missing/profile.toml")
+
+
 def test_a_signal_ends_calibration(gpu, tmp_path):
     result = run_python(
         """

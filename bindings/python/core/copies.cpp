@@ -15,7 +15,6 @@ struct Leg {
   Moves moves = {};
   /// The streams of sources that live in another.
   std::vector<GpuStream> guests = {};
-  bool writes_to_gpu = false;
 };
 
 /// A copy runs in its destination's stream, or else in its source's.
@@ -31,7 +30,6 @@ std::vector<Leg> legs_of(const Pairs& pairs) {
       leg = legs.insert(leg, {*home});
     }
     leg->moves.add(dst->layout, src->layout);
-    leg->writes_to_gpu = leg->writes_to_gpu || dst->home;
     if (src->home && src->home != home && std::ranges::count(leg->guests, *src->home) == 0) {
       leg->guests.push_back(*src->home);
     }
@@ -86,10 +84,8 @@ void copy_now(const Pairs& pairs) {
   const WithoutGil unlocked;
   for (const Leg& leg : legs) {
     run(leg, move_now);
-    // CUDA's own call may return before a copy to the GPU has ended.
-    if (leg.writes_to_gpu) {
-      gpu::synchronize(leg.home);
-    }
+    // CUDA's own call may return before the copy has ended, and in a capture it has not even begun.
+    gpu::synchronize(leg.home);
   }
 }
 

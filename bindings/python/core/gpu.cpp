@@ -11,11 +11,11 @@ namespace {
 
 void check(cudaError_t status, const char* action) {
   if (status != cudaSuccess) {
-    throw Error(
-        ErrorCode::cuda,
-        fmt::format("cannot {}: {}; if earlier GPU work caused this, fix that and restart the process",
-                    action, cudaGetErrorString(status)),
-        status);
+    const char* const remedy = status == cudaErrorStreamCaptureUnsupported
+                                   ? "a graph can hold only copy_async()"
+                                   : "if earlier GPU work caused this, fix that and restart the process";
+    throw Error(ErrorCode::cuda, fmt::format("cannot {}: {}; {}", action, cudaGetErrorString(status), remedy),
+                status);
   }
 }
 
@@ -58,13 +58,12 @@ void free(int device, void* memory) noexcept {
 }
 
 void order(const GpuStream& later, const GpuStream& earlier) {
-  constexpr const char* kAction = "order two streams";
   use(earlier.device, [&] {
     cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), kAction);
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
     const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
-    check(cudaEventRecord(event, earlier.stream.handle()), kAction);
-    use(later.device, [&] { check(cudaStreamWaitEvent(later.stream.handle(), event), kAction); });
+    check(cudaEventRecord(event, earlier.stream.handle()), "record an event");
+    use(later.device, [&] { check(cudaStreamWaitEvent(later.stream.handle(), event), "order two streams"); });
   });
 }
 

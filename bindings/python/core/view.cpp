@@ -58,7 +58,7 @@ View view_of(const dlpack::Tensor& tensor, std::uint64_t flags, Stream stream, n
              nb::handle name_dtype) {
   return {.layout = layout_of(tensor),
           .dtype = name_dtype(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes),
-          .read_only = (flags & dlpack::kReadOnlyFlag) != 0,
+          .read_only = (flags & (dlpack::kReadOnlyFlag | dlpack::kCopiedFlag)) != 0,
           .home = is_on_gpu(tensor.device) ? std::optional(GpuStream{tensor.device.device_id, stream})
                                            : std::nullopt,
           .owner = std::move(owner)};

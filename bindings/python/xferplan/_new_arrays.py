@@ -10,6 +10,7 @@ from xferplan import _core
 from xferplan._copies import LISTS, move
 from xferplan._core import View
 from xferplan._dtypes import name_of, numpy_dtype, triple_of
+from xferplan._numbers import checked_device
 from xferplan._views import CUDA, LEGACY_STREAM, Array, view_of
 
 _New = TypeVar("_New")
@@ -25,7 +26,7 @@ class DeviceArray:
 
     def __init__(self, like: View, device: int | None) -> None:
         self._dtype = triple_of(like.dtype)
-        self._view = _core.allocate_like(like, device)
+        self._view = _core.allocate_like(like, checked_device(device))
 
     @property
     def shape(self) -> tuple[int, ...]:

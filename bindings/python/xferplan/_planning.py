@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from xferplan import _core
-from xferplan._numbers import checked_count
+from xferplan._numbers import checked_count, checked_device
 
 # In the order of the C++ enumerations.
 Direction = Literal["up", "down", "device"]
@@ -71,7 +71,9 @@ def calibrate(
     Without `output`, the profile goes where copies look for it. A process reads it once, at its first copy
     or plan. `quick` takes fewer samples, in at most 5 seconds.
     """
-    return _core.calibrate(output, device, quick)
+    if output is not None and not Path(output).parent.is_dir():
+        raise FileNotFoundError(f"there is no folder for {str(output)!r}; create it first")
+    return _core.calibrate(output, checked_device(device), bool(quick))
 
 
 def _index_in(choices: object, value: str, name: str) -> int:

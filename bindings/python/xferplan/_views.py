@@ -95,4 +95,7 @@ def _read_torch(tensor: Any) -> View:
     # It names the current stream, and costs a small part of what __dlpack__() does.
     if api := getattr(type(tensor), "__dlpack_c_exchange_api__", None):
         return _core.view_by_exchange(tensor, api, name_of)
-    return _read_dlpack(tensor.detach())
+    stream = None
+    if tensor.is_cuda:
+        stream = sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream or LEGACY_STREAM
+    return _read_in_stream(tensor.detach(), stream)
