@@ -43,9 +43,9 @@ def test_a_copy_follows_the_sources_stream_too(framework):
 
 
 def test_the_sources_stream_follows_the_copy(framework):
-    values = noise(LARGE)
-    first, second = xferplan.to_device(values), zeros_on_gpu()
-    xferplan.copy_async(first, values)
+    values, keeping_the_default_stream_busy = noise(8), zeros_on_gpu()
+    first, second = xferplan.to_device([values, np.zeros_like(values)])
+    xferplan.copy_async(keeping_the_default_stream_busy, noise(LARGE))
     xferplan.copy_async(second, framework(first))
     xferplan.copy(framework(first), np.zeros_like(values))
     assert_same(xferplan.to_host(second), values)

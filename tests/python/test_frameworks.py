@@ -1,6 +1,8 @@
 """The real PyTorch, CuPy and JAX."""
 
 import contextlib
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -252,3 +254,10 @@ def test_copies_follow_jaxs_pending_work(jax, real_gpu):
         assert (
             xferplan.to_host(count(jax.device_put(np.full(LARGE // 4, start, "i4")))) == start + 2000
         ).all()
+
+
+def test_the_command_stages_the_copies_of_an_unchanged_script(torch, real_gpu, monkeypatch):
+    monkeypatch.setenv("XFERPLAN_LOG", "1")
+    script = "import torch; ones = torch.ones(1 << 26); assert torch.equal(ones.cuda().cpu(), ones)"
+    command = [sys.executable, "-m", "xferplan", "run", "--", sys.executable, "-c", script]
+    assert "staged" in subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -99,3 +99,11 @@ def test_the_wheel_brings_the_command():
     assert (script.name, script.load().__module__) == ("xferplan", "xferplan.__main__")
     assert importlib.metadata.version("xferplan") == xferplan.__version__
     assert command("--version") == f"xferplan {xferplan.__version__}\n"
+
+
+def test_the_command_runs_a_program_as_it_would_run_alone(monkeypatch):
+    for name in ("LANG", "LC_ALL", "LC_CTYPE"):
+        monkeypatch.delenv(name, raising=False)
+    program = ["sh", "-c", 'grep SigIgn /proc/self/status; echo "${LC_CTYPE-unset}"']
+    assert command("run", "--", *program) == subprocess.check_output(program, text=True)
+    assert "libxferplan_preload.so" in command("run", "--", "cat", "/proc/self/maps")

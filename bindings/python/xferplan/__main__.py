@@ -8,10 +8,12 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    # Python ignores these, and every program that the command starts would inherit that.
+    # `xferplan run` hands on its signals and environment, but Python has ignored these and may set LC_CTYPE.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(Path(__file__).parent / "bin/xferplan", ["xferplan", *sys.argv[1:]])
+    entries = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+    environment = {name: value for name, _, value in entries if name}
+    os.execve(Path(__file__).parent / "bin/xferplan", ["xferplan", *sys.argv[1:]], environment)
 
 
 if __name__ == "__main__":
