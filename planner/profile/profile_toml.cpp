@@ -13,7 +13,9 @@
 #include <cmath>
 #include <iterator>
 #include <limits>
+#include <optional>
 #include <sstream>
+#include <utility>
 
 #include <fmt/format.h>
 #include <toml++/toml.h>
@@ -41,7 +43,7 @@ constexpr unsigned kMaxKeyThreads = 1024;
 constexpr unsigned kMaxKeyStreams = 4;
 
 // toml++ bounds neither dotted keys, which it frees recursively, nor tables, which it searches linearly.
-// A real line has under 70 dots, and a real file about 5000 dots and brackets.
+// A real line has under 70 dots, and a real file about 6000 dots and brackets.
 constexpr std::size_t kMaxDotsInLine = 256;
 constexpr std::size_t kMaxDotsAndBrackets = 65536;
 
@@ -82,17 +84,26 @@ class Field {
     return {*child, key};
   }
 
+  [[nodiscard]] bool is_array() const { return node_->is_array(); }
+
   [[nodiscard]] std::size_t size() const {
-    if (!node_->is_array()) refuse("must be an array");
+    if (!is_array()) refuse("must be an array");
     return node_->as_array()->size();
   }
 
   /// For an index below size().
-  [[nodiscard]] Field element(std::size_t index) const { return {(*node_->as_array())[index], key_}; }
+  [[nodiscard]] Field element(std::size_t index, std::string_view name) const {
+    return {(*node_->as_array())[index], name};
+  }
 
   [[nodiscard]] const std::string& text() const {
     if (!node_->is_string()) refuse("must be text in quotes");
     return node_->as_string()->get();
+  }
+
+  [[nodiscard]] const std::string& name() const {
+    if (text().find_first_not_of(" \t") == std::string::npos) refuse("must not be empty");
+    return text();
   }
 
   [[nodiscard]] bool flag() const {
@@ -166,12 +177,14 @@ std::vector<Piece> read_pieces(const Field& list) {
   if (list.size() == 0) list.refuse("must hold at least one piece");
   std::vector<Piece> pieces(list.size());
   for (std::size_t index = 0; index < pieces.size(); ++index) {
-    const Field piece = list.element(index);
-    const Field from = piece["from_bytes"];
-    pieces[index] = {
-        .from_bytes = from.bytes(),
-        .latency_seconds = piece["latency_us"].seconds(),
-        .seconds_per_byte = 1 / (piece["gb_per_s"].number(kMinGBPerSecond, kInfinity) * kBytesPerGB)};
+    const Field piece = list.element(index, "pieces");
+    if (!piece.is_array() || piece.size() != 3)
+      piece.refuse("must hold [from_bytes, latency_us, gb_per_s] triples");
+    const Field from = piece.element(0, "from_bytes");
+    const double gb_per_s = piece.element(2, "gb_per_s").number(kMinGBPerSecond, kInfinity);
+    pieces[index] = {.from_bytes = from.bytes(),
+                     .latency_seconds = piece.element(1, "latency_us").seconds(),
+                     .seconds_per_byte = 1 / (gb_per_s * kBytesPerGB)};
     if (index == 0 && pieces[index].from_bytes != 0) from.refuse("must be 0 in the first piece");
     if (index > 0 && pieces[index].from_bytes <= pieces[index - 1].from_bytes) {
       from.refuse("must rise from each piece to the next");
@@ -180,13 +193,49 @@ std::vector<Piece> read_pieces(const Field& list) {
   return pieces;
 }
 
-std::vector<Point> read_points(const Field& list) {
-  std::vector<Point> points(list.size());
-  for (std::size_t index = 0; index < points.size(); ++index) {
-    const Field pair = list.element(index);
-    if (pair.size() != 2) pair.refuse("must hold pairs of bytes and microseconds");
-    points[index] = {.bytes = pair.element(0).bytes(), .seconds = pair.element(1).seconds()};
-    if (index > 0 && points[index].bytes < points[index - 1].bytes) pair.refuse("must be in order of size");
+/// Reads 96, 4K or 32M.
+std::optional<std::size_t> read_short_size(std::string_view word) {
+  std::size_t unit = 1;
+  if (word.ends_with('K') || word.ends_with('M')) {
+    unit = word.back() == 'K' ? kKiB : kMiB;
+    word.remove_suffix(1);
+  }
+  std::size_t count = SIZE_MAX;  // Kept on an error.
+  const bool is_read = std::from_chars(word.begin(), word.end(), count).ptr == word.end();
+  return is_read && count <= kMaxRequestBytes / unit ? std::optional(count * unit) : std::nullopt;
+}
+
+/// Reads 4K:8.375, or a time alone, which is for twice the size of the last of the earlier points.
+std::optional<Point> read_point(std::string_view word, const std::vector<Point>& earlier) {
+  std::optional<std::size_t> bytes;
+  if (const std::size_t colon = word.find(':'); colon != std::string_view::npos) {
+    bytes = read_short_size(word.substr(0, colon));
+    word.remove_prefix(colon + 1);
+  } else if (!earlier.empty() && earlier.back().bytes <= kMaxRequestBytes / 2) {
+    bytes = 2 * earlier.back().bytes;
+  }
+  double time = -1;  // Kept on an error.
+  const bool is_read = std::from_chars(word.begin(), word.end(), time).ptr == word.end();
+  if (!bytes || !is_read || std::isnan(time) || time < 0 || time > kMaxMicroseconds) return std::nullopt;
+  return Point{.bytes = *bytes, .seconds = time / kMicrosecondsPerSecond};
+}
+
+/// The points are most of a file's numbers, and toml++ reads one text far faster than arrays of pairs.
+std::vector<Point> read_points(const Field& field) {
+  const auto is_space = [](char c) { return c == ' ' || c == '\t' || c == '\n'; };
+  const std::string& text = field.text();
+  std::vector<Point> points;
+  points.reserve(static_cast<std::size_t>(std::count(text.begin(), text.end(), ' ')) + 1);
+  for (auto at = text.begin(); (at = std::find_if_not(at, text.end(), is_space)) != text.end();) {
+    const auto start = std::exchange(at, std::find_if(at, text.end(), is_space));
+    const std::string_view word(start, at);
+    const std::optional<Point> point = read_point(word, points);
+    if (!point) {
+      field.refuse(
+          fmt::format("holds '{}', but must hold sizes and microseconds, such as 4K:8.375", one_line(word)));
+    }
+    if (!points.empty() && point->bytes < points.back().bytes) field.refuse("must be in order of size");
+    points.push_back(*point);
   }
   return points;
 }
@@ -200,7 +249,7 @@ std::map<CurveKey, Curve> read_curves(const Field& root) {
   }
   std::map<CurveKey, Curve> curves;
   for (std::size_t index = 0; index < tables.size(); ++index) {
-    const Field table = tables.element(index);
+    const Field table = tables.element(index, "curve");
     const auto [entry, is_new] = curves.try_emplace(read_key(table));
     if (!is_new) table.refuse("repeats an earlier one with the same path and settings");
     entry->second.error = table["error"].number(0, kMaxError);
@@ -231,8 +280,8 @@ ProfileData read_profile(const toml::table& document) {
   profile.calibrated = root["calibrated"].text();
   profile.quick = root["quick"].flag();
   const Field machine = root["machine"];
-  profile.machine.gpu = machine["gpu"].text();
-  profile.machine.cpu = machine["cpu"].text();
+  profile.machine.gpu = machine["gpu"].name();
+  profile.machine.cpu = machine["cpu"].name();
   profile.machine.pci_bus_id = machine["pci_bus_id"].text();
   profile.machine.driver = machine["driver"].text();
   profile.machine.cpus = machine["cpus"].whole_number(1U, kMaxCpus);
@@ -241,25 +290,28 @@ ProfileData read_profile(const toml::table& document) {
   return profile;
 }
 
-void limit_structure(std::string_view text) {
-  std::size_t line = 1;
-  std::size_t dots_in_line = 0;
+void check_lines(std::string_view text) {
   std::size_t dots_and_brackets = 0;
-  for (const char c : text) {
-    if (c == '\n') {
-      ++line;
-      dots_in_line = 0;
-    } else if (c == '.' && ++dots_in_line > kMaxDotsInLine) {
-      throw Defect(line,
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.substr(0, line.size() - 1).find('\r') != std::string_view::npos) {
+      throw Defect(number, "it ends in CR alone, but TOML's lines end in LF or CRLF");
+    }
+    const auto dots = static_cast<std::size_t>(std::count(line.begin(), line.end(), '.'));
+    if (dots > kMaxDotsInLine) {
+      throw Defect(number,
                    fmt::format("over {} dots in a line: its keys are nested too deeply", kMaxDotsInLine));
-    } else if ((c == '.' || c == '[') && ++dots_and_brackets > kMaxDotsAndBrackets) {
-      throw Defect(line, "it holds far more tables and numbers than a profile can");
+    }
+    dots_and_brackets += dots + static_cast<std::size_t>(std::count(line.begin(), line.end(), '['));
+    if (dots_and_brackets > kMaxDotsAndBrackets) {
+      throw Defect(number, "it holds far more tables and numbers than a profile can");
     }
   }
 }
 
 toml::table parse_toml(std::string_view text) {
-  limit_structure(text);
+  check_lines(text);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
@@ -299,6 +351,11 @@ std::string toml_string(const std::string& text) {
   return out.str();
 }
 
+std::string short_size(std::size_t bytes) {
+  if (bytes == 0 || bytes % kKiB != 0) return fmt::to_string(bytes);
+  return bytes % kMiB == 0 ? fmt::format("{}M", bytes / kMiB) : fmt::format("{}K", bytes / kKiB);
+}
+
 struct KeyFieldWriter {
   std::back_insert_iterator<std::string> out;
 
@@ -315,20 +372,23 @@ void write_curve(std::string& text, const CurveKey& key, const Curve& curve) {
   const auto out = std::back_inserter(text);
   fmt::format_to(out, "\n[[curve]]\npath = \"{}\"\n", kPathNames[index_of(key.path)]);
   for_each_key_field(key, KeyFieldWriter{out});
-  fmt::format_to(out, "error = {}\npieces = [\n", rounded(curve.error));
+  fmt::format_to(out, "error = {}\npieces = [", rounded(curve.error));
   for (const Piece& piece : curve.pieces) {
     const double gb_per_s =
         piece.seconds_per_byte == 0 ? kInfinity : 1 / (piece.seconds_per_byte * kBytesPerGB);
-    fmt::format_to(out, "  {{from_bytes = {}, latency_us = {}, gb_per_s = {}}},\n", piece.from_bytes,
+    fmt::format_to(out, "{}[{}, {}, {}]", &piece == curve.pieces.data() ? "" : ", ", piece.from_bytes,
                    rounded(piece.latency_seconds * kMicrosecondsPerSecond), rounded(gb_per_s));
   }
-  // A required array comes last, so that no cut inside the last table leaves a valid file.
-  text += "]\nmeasured_us = [";
+  // A required text comes last, so that no cut inside the last table leaves a valid file.
+  text += "]\nmeasured_us = '";
+  const Point* previous = nullptr;
   for (const Point& point : curve.measured) {
-    fmt::format_to(out, "{}[{}, {}]", &point == curve.measured.data() ? "" : ", ", point.bytes,
-                   rounded(point.seconds * kMicrosecondsPerSecond));
+    if (previous != nullptr) text += ' ';
+    if (previous == nullptr || point.bytes != 2 * previous->bytes) text += short_size(point.bytes) + ':';
+    fmt::format_to(out, "{}", rounded(point.seconds * kMicrosecondsPerSecond));
+    previous = &point;
   }
-  text += "]\n";
+  text += "'\n";
 }
 
 }  // namespace
@@ -353,8 +413,8 @@ ProfileData parse_profile(std::string_view text, std::string_view file_name) {
 std::string format_profile(const ProfileData& profile) {
   const Machine& machine = profile.machine;
   std::string text = fmt::format(
-      "# An xferplan profile. From its from_bytes on, a piece costs latency_us + bytes / gb_per_s.\n"
-      "# A GB is 1e9 bytes. 'error' is a fit's relative error, and 'measured_us' its [bytes, microseconds].\n"
+      "# An xferplan profile. Each piece is [from_bytes, latency_us, gb_per_s]. A GB is 1e9 bytes.\n"
+      "# 'measured_us' holds bytes:microseconds. A time alone is for twice the bytes before it.\n"
       "format = {}\ncalibrated = {}\nquick = {}\ncurves = {}\n\n"
       "[machine]\ngpu = {}\ncpu = {}\npci_bus_id = {}\ndriver = {}\ncpus = {}\n",
       kProfileFormat, toml_string(profile.calibrated), profile.quick, profile.curves.size(),

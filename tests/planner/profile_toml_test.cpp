@@ -33,10 +33,10 @@ store = "streaming"
 threads = 4
 error = 0.25
 pieces = [
-  {from_bytes = 0, latency_us = 2.0, gb_per_s = inf},
-  {from_bytes = 4096, latency_us = 1.5, gb_per_s = 20.0},
+  [0, 2.0, inf],
+  [4096, 1.5, 20.0],
 ]
-measured_us = [[64, 2.0], [8192, 1.9]]
+measured_us = '64:2.0 8K:1.9 2.5'
 )";
 
 std::string baselines() {
@@ -45,7 +45,7 @@ std::string baselines() {
     for (const std::string memory : {"pageable", "pinned"}) {
       text += "[[curve]]\npath = 'cuda'\ndirection = '";
       text.append(direction).append("'\nmemory = '").append(memory);
-      text += "'\nerror = 0\npieces = [{from_bytes = 0, latency_us = 5, gb_per_s = 10}]\nmeasured_us = []\n";
+      text += "'\nerror = 0\npieces = [[0, 5, 10]]\nmeasured_us = ''\n";
     }
   }
   return text;
@@ -80,8 +80,9 @@ TEST(ProfileToml, ReadsEveryFieldInItsUnit) {
   EXPECT_EQ(curve->error, 0.25);
   EXPECT_DOUBLE_EQ(curve->seconds(4095), 2e-6);
   EXPECT_DOUBLE_EQ(curve->seconds(4096), 1.5e-6 + 4096 / 20e9);
-  ASSERT_EQ(curve->measured.size(), 2);
+  ASSERT_EQ(curve->measured.size(), 3);
   EXPECT_THAT(curve->measured[1], testing::FieldsAre(8192, testing::DoubleEq(1.9e-6)));
+  EXPECT_THAT(curve->measured[2], testing::FieldsAre(16384, testing::DoubleEq(2.5e-6)));
 }
 
 TEST(ProfileToml, KeepsEveryCurveToFiveDigits) {
@@ -109,8 +110,10 @@ TEST(ProfileToml, AcceptsWhatEditorsAndPeopleDoToAFile) {
   EXPECT_EQ(canonical(replaced(sample(), "\n", "\r\n")), expected);
   EXPECT_EQ(canonical(replaced(sample(), "\n", "  # format = 9, for now\n\n\t")), expected);
   EXPECT_EQ(canonical(kHead + baselines() + kMachine + kHostCurve), expected);
-  EXPECT_EQ(canonical(replaced(sample(), "gb_per_s = 20.0", "gb_per_s = 20")), expected);
-  EXPECT_EQ(canonical(replaced(sample(), "from_bytes = 4096", "from_bytes = 4.096e3")), expected);
+  EXPECT_EQ(canonical(replaced(sample(), "20.0", "20")), expected);
+  EXPECT_EQ(canonical(replaced(sample(), "4096", "4.096e3")), expected);
+  EXPECT_EQ(canonical(replaced(sample(), "'64:2.0 8K:1.9 2.5'", "'''\r\n 64:2\r\n\t8192:19e-1 16K:2.5'''")),
+            expected);
   EXPECT_EQ(canonical(replaced(sample(), "cpus = 16", "cpus = 16\nrack = 'B7'")), expected);
 }
 
@@ -143,15 +146,27 @@ TEST(ProfileToml, NamesTheDamagedValueAndItsLine) {
            {"threads = 4", "", "'threads' is missing"},
            {"error = 0.25", "error = nan", "line 17: 'error'"},
            {"error = 0.25", "error = 0,25", "line 17: "},
-           {"latency_us = 2.0", "latency_us = -2.0", "line 19: 'latency_us'"},
-           {"latency_us = 2.0", "latency_us = inf", "line 19: 'latency_us'"},
-           {"gb_per_s = 20.0", "gb_per_s = 0", "line 20: 'gb_per_s'"},
-           {"from_bytes = 0", "from_bytes = 1", "line 19: 'from_bytes' must be 0"},
-           {"from_bytes = 4096", "from_bytes = 0", "line 20: 'from_bytes' must rise"},
-           {"from_bytes = 4096", "from_bytes = 1e30", "line 20: 'from_bytes'"},
-           {"[64, 2.0]", "[64]", "line 22: 'measured_us' must hold pairs"},
-           {"[64, 2.0]", "[9000, 2.0]", "line 22: 'measured_us' must be in order"},
-           {"{from_bytes = 0, latency_us = 5, gb_per_s = 10}", "", "at least one piece"},
+           {"[0, 2.0,", "[0, -2.0,", "line 19: 'latency_us'"},
+           {"[0, 2.0,", "[0, inf,", "line 19: 'latency_us'"},
+           {"[0, 2.0,", "[0, nan,", "line 19: 'latency_us'"},
+           {"20.0", "0", "line 20: 'gb_per_s'"},
+           {"20.0", "20,5", "line 20: 'pieces' must hold [from_bytes, latency_us, gb_per_s]"},
+           {"[0, 2.0, inf]", "0", "line 19: 'pieces' must hold [from_bytes, latency_us, gb_per_s]"},
+           {"[0, 2.0,", "[1, 2.0,", "line 19: 'from_bytes' must be 0"},
+           {"4096", "0", "line 20: 'from_bytes' must rise"},
+           {"4096", "1e30", "line 20: 'from_bytes'"},
+           {"64:2.0", "64", "line 22: 'measured_us' holds '64', but"},
+           {"64:2.0", "64K", "line 22: 'measured_us' holds '64K', but"},
+           {"64:2.0", "64:", "line 22: 'measured_us' holds '64:', but"},
+           {"64:2.0", "64:2,0", "line 22: 'measured_us' holds '64:2,0', but"},
+           {"64:2.0", "64:nan", "line 22: 'measured_us' holds '64:nan', but"},
+           {"64:2.0", "64:-2", "line 22: 'measured_us' holds '64:-2', but"},
+           {"8K", "17592186044417M", "line 22: 'measured_us' holds '17592186044417M:1.9', but"},
+           {"64:2.0", "1M:2.0", "line 22: 'measured_us' must be in order"},
+           {"Test GPU", "", "line 6: 'gpu' must not be empty"},
+           {"Test CPU", " ", "line 7: 'cpu' must not be empty"},
+           {"\n", "\r", "line 1: it ends in CR alone"},
+           {"[0, 5, 10]", "", "at least one piece"},
            {"'pinned'", "'pageable'", "repeats an earlier one"},
            {"'pinned'", "'untouched'", R"(direction = "up" and memory = "pinned")"},
        }) {
