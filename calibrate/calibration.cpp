@@ -19,11 +19,11 @@ struct Step {
 };
 
 constexpr auto kSteps = std::to_array<Step>({
-    {"the link", link_experiments, 3},
-    {"host copies", host_experiments, 5},
-    {"staged copies", staging_experiments, 11},
+    {"the link", link_experiments, 2.5},
+    {"host copies", host_experiments, 4},
+    {"staged copies", staging_experiments, 12},
     {"waking workers", wake_experiments, 1},
-    {"shapes", shape_experiments, 7},
+    {"shapes", shape_experiments, 8},
 });
 
 }  // namespace

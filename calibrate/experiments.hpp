@@ -21,6 +21,9 @@ namespace xferplan::detail {
 /// What each row or piece of a shape costs: in CUDA's calls, in kernels and on the host.
 [[nodiscard]] std::vector<Experiment> shape_experiments(Rig& rig, const Costs& known);
 
+/// Powers of two, the counts half-way between them if `fine`, and all that there are.
+[[nodiscard]] std::vector<unsigned> thread_counts(unsigned threads, bool fine);
+
 inline constexpr std::array kLinkDirections{Direction::up, Direction::down};
 inline constexpr std::array kUnpinnedMemories{Memory::pageable, Memory::untouched, Memory::file_mapped};
 

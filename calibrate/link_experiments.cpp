@@ -18,17 +18,26 @@ class IdleHost final : public HostSide {
 Experiment cuda_call(Rig& rig, Direction direction, Memory memory) {
   std::vector<std::size_t> sizes = rig.ladder(4 * kKiB);
   sizes.insert(sizes.begin(), {1, kKiB});
+  if (!rig.is_quick()) {
+    // The call changes its method somewhere among these.
+    sizes.insert(sizes.end(), {12 * kKiB, 24 * kKiB, 48 * kKiB, 96 * kKiB});
+    std::ranges::sort(sizes);
+  }
   return {.key = {.path = Path::cuda, .direction = direction, .memory = memory},
           .sizes = sizes,
-          .run = [&rig, direction, memory](
-                     std::size_t bytes) { return rig.time_directly(rig.cargo(direction, memory, bytes)); },
+          .run =
+              [&rig, direction, memory, runs = std::size_t{0}](std::size_t bytes) mutable {
+                // Few real sizes are whole cache lines.
+                return rig.time_directly(
+                    rig.cargo(direction, memory, bytes - (bytes >= 4 * kKiB ? ++runs % kHostLineBytes : 0)));
+              },
           .required = memory == Memory::pageable || memory == Memory::pinned};
 }
 
 Experiment kernel_in_place(Rig& rig, Direction direction) {
   return {
       {.path = Path::mapped, .direction = direction}, rig.ladder(kKiB), [&rig, direction](std::size_t bytes) {
-        return rig.time_kernel(rig.cargo(direction, Memory::pinned, bytes));
+        return rig.time_plan({.route = Route::kernel}, rig.cargo(direction, Memory::pinned, bytes));
       }};
 }
 

@@ -5,10 +5,27 @@
 #include <xferplan/stream.hpp>
 
 #include "calibrate/sampler.hpp"
+#include "engine/errand.hpp"
 #include "engine/staging/blocking_run.hpp"
 #include "planner/staging_model.hpp"
 
 namespace xferplan::detail {
+
+namespace {
+
+/// A borrowed profile may forbid pinning.
+Profile as_own(const Profile& profile) {
+  const auto data = std::make_shared<ProfileData>(profile.data());
+  data->borrowed = false;
+  return Profile(data);
+}
+
+[[noreturn]] void refuse_for_lack() {
+  throw Error(ErrorCode::out_of_memory,
+              "cannot pin the ring, start the workers or load the kernels; raise the process's limits");
+}
+
+}  // namespace
 
 Effort Effort::of(bool quick) {
   // The rest of the promised time is for starting CUDA and for giving the buffers back.
@@ -18,12 +35,13 @@ Effort Effort::of(bool quick) {
 Rig::Rig(Driver& driver, const Site& site, const Effort& effort)
     : driver_(driver),
       effort_(effort),
-      placement_(site.placement({})),
+      // Given plans need no profile, and the environment is that of copies, not of the machine.
+      engine_(driver, {.device = site.device, .profile = as_own(Profile::embedded())}, {}),
       scope_(driver, site.device),
       device_(driver, 2 * largest_bytes()),
       device_rotation_(2 * largest_bytes()),
       streams_{OwnedStream(driver), OwnedStream(driver)},
-      stager_(driver, placement_) {
+      workshop_(engine_.workshop(scope_)) {
   pools_[index_of(Memory::pageable)].emplace(driver, Memory::pageable, effort.pool_bytes);
   pools_[index_of(Memory::pinned)].emplace(driver, Memory::pinned, largest_bytes());
   pools_[index_of(Memory::untouched)].emplace(driver, Memory::untouched, largest_bytes());
@@ -31,14 +49,16 @@ Rig::Rig(Driver& driver, const Site& site, const Effort& effort)
     pools_[index_of(Memory::file_mapped)].emplace(driver, Memory::file_mapped, largest_bytes());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the profile then lacks those curves.
   }
-  stager_.prepare();
+  workshop_->prepare();
+  // Once another blocking stream has had work, as in most programs, the legacy stream must look at it in each
+  // call.
+  cargo(Direction::up, Memory::pinned, 1).copy_directly(Stream(nullptr, DefaultStream::per_thread).handle());
 }
 
 Rig::~Rig() {
   for (const OwnedStream& stream : streams_) {
     drain(driver_, stream.handle());
   }
-  stager_.release();
 }
 
 std::vector<std::size_t> Rig::ladder(std::size_t first, std::size_t last) const {
@@ -57,23 +77,29 @@ std::byte* Rig::host(Memory memory, std::size_t bytes) {
   return pool->take(bytes);
 }
 
+Endpoints Rig::ends(Direction direction, Memory memory) const {
+  const Allocation device{.space = Space::device, .device = engine_.device()};
+  const Allocation host{.space = memory == Memory::pinned ? Space::pinned : Space::unregistered};
+  return {direction, memory, direction == Direction::down ? host : device,
+          direction == Direction::up ? host : device};
+}
+
 ContiguousCargo Rig::cargo(Direction direction, Memory memory, std::size_t bytes) {
   std::byte* const far = device(bytes);
-  std::byte* const near = direction == Direction::device ? device(bytes) : host(memory, bytes);
+  // A program's blocks start anywhere that malloc() can put them, which costs a small copy a page more.
+  constexpr std::size_t kStep = 16 * 97;
+  const std::size_t offset = std::min(++blocks_taken_ * kStep % kSmallestPageBytes, largest_bytes() - bytes);
+  std::byte* const near =
+      direction == Direction::device ? device(bytes) : host(memory, offset + bytes) + offset;
   const bool up = direction == Direction::up;
-  return {driver_,
-          {.direction = direction, .memory = memory, .dst = {}, .src = {}},
-          up ? far : near,
-          up ? near : far,
-          bytes};
+  return {driver_, ends(direction, memory), up ? far : near, up ? near : far, bytes};
 }
 
 std::unique_ptr<Stager::Seat> Rig::seat(Plan plan) {
   const Plan wanted = plan;
-  std::unique_ptr<Stager::Seat> seat = stager_.reserve(plan);
+  std::unique_ptr<Stager::Seat> seat = workshop_->stager().reserve(plan);
   if (seat == nullptr || plan.chunk_bytes != wanted.chunk_bytes || plan.threads != wanted.threads) {
-    throw Error(ErrorCode::out_of_memory,
-                "cannot pin the ring or start the workers; raise the process's limits");
+    refuse_for_lack();
   }
   return seat;
 }
@@ -84,38 +110,41 @@ void Rig::warm_up(const Plan& plan) {
     const std::size_t bytes = std::min(plan.threads * kMiB, largest_bytes());
     const Plan small = staged_plan(
         {.direction = plan.direction, .store = plan.store, .threads = plan.threads}, bytes, kMiB, 1);
-    static_cast<void>(time_staged(small, cargo(small.direction, small.memory, bytes), true));
+    static_cast<void>(time_plan(small, cargo(small.direction, small.memory, bytes)));
   }
 }
 
-double Rig::time_staged(const Plan& plan, const Cargo& cargo, bool with_link) {
+double Rig::time_plan(const Plan& plan, const Cargo& cargo) {
+  const Options options{.plan = plan};
+  Plan ran;
   const double seconds = time_of([&] {
-    driver_.synchronize(Stream().handle());
-    const Sides sides = cargo.sides(plan, {});
-    stage(driver_, *seat(plan), plan, *sides.host, with_link ? sides.device.get() : nullptr,
-          pages_to_populate(cargo, plan));
+    ran = Errand(cargo, {.stream = Stream().handle(), .options = &options, .engine = &engine_}).run();
     driver_.synchronize(Stream().handle());
   });
+  if (ran.fallback != Fallback::none) {
+    refuse_for_lack();
+  }
+  note_warm(plan);
+  return seconds;
+}
+
+double Rig::time_host_stage(const Plan& plan, const Cargo& cargo) {
+  const double seconds = time_of([&] {
+    stage(driver_, *seat(plan), plan, *cargo.sides(plan, {}).host, nullptr, pages_to_populate(cargo, plan));
+  });
+  note_warm(plan);
+  return seconds;
+}
+
+void Rig::note_warm(const Plan& plan) {
   warm_threads_ = plan.threads;
   warm_at_ = Clock::now();
-  return seconds;
 }
 
 double Rig::time_directly(const Cargo& cargo) {
   return time_of([&] {
     cargo.copy_directly(Stream().handle());
     driver_.synchronize(Stream().handle());
-  });
-}
-
-double Rig::time_kernel(const Cargo& cargo) {
-  driver_.load_kernels();
-  const Ring::Lease table = stager_.take_block(cargo.table_bytes());
-  if (table.slots().empty() && cargo.table_bytes() > 0) {
-    throw Error(ErrorCode::out_of_memory, "cannot pin the ring; raise the process's limits");
-  }
-  return time_of([&] {
-    queue_to_the_end(driver_, stream(), [&] { cargo.queue_kernel({.table = table.first()}, stream()); });
   });
 }
 

@@ -6,7 +6,7 @@
 
 #include "calibrate/cold_pool.hpp"
 #include "engine/cargo.hpp"
-#include "engine/site.hpp"
+#include "engine/engine.hpp"
 #include "planner/costs.hpp"
 
 namespace xferplan::detail {
@@ -21,14 +21,14 @@ struct Effort {
   [[nodiscard]] static Effort of(bool quick);
 };
 
-/// The buffers, ring and workers that a calibration measures with. For the thread that made it.
+/// The buffers and the engine that a calibration measures with. For the thread that made it.
 class Rig : Immovable {
  public:
   Rig(Driver& driver, const Site& site, const Effort& effort);
   ~Rig();
 
   [[nodiscard]] Driver& driver() const { return driver_; }
-  [[nodiscard]] const Budget& budget() const { return placement_.budget; }
+  [[nodiscard]] const Budget& budget() const { return engine_.planner().model().costs().budget; }
   [[nodiscard]] bool is_quick() const { return effort_.quick; }
   [[nodiscard]] StreamHandle stream(std::size_t index = 0) const { return streams_.at(index).handle(); }
 
@@ -40,6 +40,7 @@ class Rig : Immovable {
   /// A buffer that is not in cache. Throws Error if that kind cannot be had.
   [[nodiscard]] std::byte* host(Memory memory, std::size_t bytes);
   [[nodiscard]] std::byte* device(std::size_t bytes) { return device_.data() + device_rotation_.next(bytes); }
+  [[nodiscard]] Endpoints ends(Direction direction, Memory memory) const;
   [[nodiscard]] ContiguousCargo cargo(Direction direction, Memory memory, std::size_t bytes);
 
   /// Throws Error unless the plan can run as it is.
@@ -47,22 +48,29 @@ class Rig : Immovable {
 
   /// Brings the plan's workers to where they are between two copies that follow each other.
   void warm_up(const Plan& plan);
-  /// The seconds that a staged plan takes, as the engine runs it, or that its host stage takes alone.
-  [[nodiscard]] double time_staged(const Plan& plan, const Cargo& cargo, bool with_link);
-  /// Through a following synchronize.
+
+  /// The seconds that a staged plan's host stage takes alone.
+  [[nodiscard]] double time_host_stage(const Plan& plan, const Cargo& cargo);
+
+  // Each of these times a copy through a following synchronize.
+
+  /// By the engine, with all that it adds. Throws Error unless the plan can run as it is.
+  [[nodiscard]] double time_plan(const Plan& plan, const Cargo& cargo);
   [[nodiscard]] double time_directly(const Cargo& cargo);
-  [[nodiscard]] double time_kernel(const Cargo& cargo);
 
  private:
+  void note_warm(const Plan& plan);
+
   Driver& driver_;
   const Effort effort_;
-  const Placement placement_;
+  Engine engine_;
   const DeviceScope scope_;
   const DeviceBuffer device_;
   Rotation device_rotation_;
+  std::size_t blocks_taken_ = 0;
   const std::array<OwnedStream, 2> streams_;
   std::array<std::optional<ColdPool>, kMeasuredMemories> pools_;
-  Stager stager_;
+  const std::shared_ptr<Workshop> workshop_;
 
   unsigned warm_threads_ = 0;
   Clock::time_point warm_at_;

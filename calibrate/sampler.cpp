@@ -4,6 +4,8 @@
 #include <cmath>
 #include <xferplan/error.hpp>
 
+#include "planner/budget.hpp"
+
 namespace xferplan::detail {
 namespace {
 
@@ -16,6 +18,7 @@ constexpr double kRepeatSeconds = 150e-6;
 constexpr std::size_t kMostRepeats = 5;
 /// Fewer passes may all fall within one disturbance.
 constexpr unsigned kFewestPasses = 5;
+constexpr unsigned kTurnsInRound = 3;
 /// The fit cannot use less: medians drift by more between runs.
 constexpr double kLowNoise = 0.012;
 /// Assumed where there are too few timings to tell.
@@ -30,6 +33,9 @@ class Trial {
   [[nodiscard]] bool has_run() const { return failed_ || passes_ > 0; }
   [[nodiscard]] bool is_settled() const {
     return failed_ || (passes_ >= kFewestPasses && noise() < kLowNoise);
+  }
+  [[nodiscard]] bool is_due(unsigned turn) const {
+    return !is_settled() && turn % kTurnsInRound < experiment_->passes_in_round;
   }
 
   void run_pass() {
@@ -67,6 +73,9 @@ class Trial {
   /// Returns the shortest of the new timings.
   double sample(std::size_t index) {
     timings_.resize(std::max(timings_.size(), index + 1));
+    if (experiment_->settles && experiment_->sizes[index] <= kFullShareBytes) {
+      static_cast<void>(experiment_->run(experiment_->sizes[index]));
+    }
     const Clock::time_point start = Clock::now();
     double shortest = HUGE_VAL;
     std::size_t repeats = 0;
@@ -135,13 +144,13 @@ Sample summarize(std::size_t bytes, const std::vector<double>& seconds) {
 bool measure(std::span<const Experiment> experiments, Clock::time_point deadline,
              const std::function<void()>& between, ProfileData& profile) {
   std::vector<Trial> trials(experiments.begin(), experiments.end());
-  for (bool first = true, sampled = true; sampled; first = false) {
-    sampled = false;
+  const auto is_unsettled = [](const Trial& trial) { return !trial.is_settled(); };
+  for (unsigned turn = 0; turn == 0 || (Clock::now() < deadline && std::ranges::any_of(trials, is_unsettled));
+       ++turn) {
     for (Trial& trial : trials) {
-      if (!trial.is_settled() && (Clock::now() < deadline || (first && trial.is_required()))) {
+      if (trial.is_due(turn) && (Clock::now() < deadline || (turn == 0 && trial.is_required()))) {
         between();
         trial.run_pass();
-        sampled = true;
       }
     }
   }

@@ -35,6 +35,10 @@ struct Experiment {
   std::function<double(std::size_t bytes)> explained = nullptr;
   /// A profile is of no use without it. Any other is dropped if it fails or time runs out.
   bool required = false;
+  /// The first run of a size is not counted, since it finds the caches as another size has left them.
+  bool settles = false;
+  /// Up to 3, for a curve that deserves more of the time.
+  unsigned passes_in_round = 1;
 };
 
 /// Samples the experiments in turn, so that a disturbance spoils one sample of many and not many of one,

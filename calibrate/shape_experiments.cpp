@@ -3,6 +3,7 @@
 #include "calibrate/experiments.hpp"
 #include "engine/host/row_loops.hpp"
 #include "engine/shapes/batch_cargo.hpp"
+#include "engine/shapes/batch_sorting.hpp"
 #include "engine/shapes/strided_cargo.hpp"
 
 namespace xferplan::detail {
@@ -34,7 +35,10 @@ std::size_t pitch_of(Layout layout, std::size_t width) {
 Strided rectangle(Rig& rig, const CurveKey& key, Memory memory, std::size_t width, Amount amount,
                   bool packed = false) {
   const std::size_t device_pitch = pitch_of(key.layout == Layout::dense ? Layout::far : key.layout, width);
-  const std::size_t host_pitch = packed ? width : pitch_of(key.layout, width);
+  const std::size_t spread_pitch = pitch_of(key.layout, width);
+  // Odd too, where a byte less makes little other difference.
+  width -= is_unaligned(key.layout) && width >= 8 ? 1U : 0U;
+  const std::size_t host_pitch = packed ? width : spread_pitch;
   const std::size_t rows = std::min({std::max<std::size_t>(amount.bytes / width, 8), amount.most_runs,
                                      rig.largest_bytes() / 2 / device_pitch});
   const std::size_t skew = is_unaligned(key.layout) ? 1 : 0;
@@ -49,15 +53,15 @@ Strided rectangle(Rig& rig, const CurveKey& key, Memory memory, std::size_t widt
              : Strided{host, device, width, 1, {Dimension{rows, axis.src_stride, axis.dst_stride}}};
 }
 
-Endpoints ends_of(Direction direction, Memory memory) {
-  return {.direction = direction, .memory = memory, .dst = {}, .src = {}};
-}
-
 void add_rows(BatchCargo& batch, const Strided& shape) {
   for (std::size_t row = 0; row < shape.axes[0].count; ++row) {
     batch.add({at_address(stepped(shape.dst, shape.axes[0].dst_stride, row)),
                at_address(stepped(shape.src, shape.axes[0].src_stride, row)), shape.width});
   }
+}
+
+double time_sorting(Rig& rig, const BatchCargo& batch) {
+  return time_of([&] { static_cast<void>(sort_batch(rig.driver(), batch.pieces(), batch.table_bytes())); });
 }
 
 /// What each run adds to the latency.
@@ -74,12 +78,13 @@ const Curve* cuda_curve(const Costs& known, const CurveKey& key) {
 }
 
 Experiment cuda_rows(Rig& rig, const Costs& known, const CurveKey& key) {
-  const Amount over_link =
-      key.memory == Memory::pinned ? Amount{8 * kMiB, 32 * kKiB} : Amount{2 * kMiB, 16 * kKiB};
+  const Amount over_link = key.memory == Memory::pinned
+                               ? Amount{8 * kMiB, 32 * kKiB}
+                               : Amount{2 * kMiB, is_unaligned(key.layout) ? 2 * kKiB : 16 * kKiB};
   const Amount amount = key.direction == Direction::device ? Amount{64 * kMiB, 256 * kKiB} : over_link;
   return {key, widths(rig, 1, kWidestRow), [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(rig, key, key.memory, width, amount);
-            const StridedCargo cargo(rig.driver(), ends_of(key.direction, key.memory), shape);
+            const StridedCargo cargo(rig.driver(), rig.ends(key.direction, key.memory), shape);
             return for_each_run(rig.time_directly(cargo), cuda_curve(known, key), shape);
           }};
 }
@@ -96,7 +101,7 @@ Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
   return {key, sizes, [&, key](std::size_t width) {
             const Strided shape =
                 rectangle(rig, key, key.memory, width, {4 * kMiB, BatchCargo::kMostUnpinnedInCall});
-            BatchCargo batch(rig.driver(), ends_of(key.direction, key.memory));
+            BatchCargo batch(rig.driver(), rig.ends(key.direction, key.memory));
             add_rows(batch, shape);
             return for_each_run(rig.time_directly(batch), cuda_curve(known, key), shape);
           }};
@@ -110,8 +115,9 @@ Experiment kernel_rows(Rig& rig, const Costs& known, const CurveKey& key) {
   return {key, widths(rig, 1, kWidestRow), [&, key](std::size_t width) {
             const Strided shape = rectangle(rig, key, Memory::pinned, width, kernel_amount(key.direction),
                                             key.path == Path::scatter);
-            const StridedCargo cargo(rig.driver(), ends_of(key.direction, Memory::pinned), shape);
-            return for_each_run(rig.time_kernel(cargo), known.shapes(key.direction).mapped, shape);
+            const StridedCargo cargo(rig.driver(), rig.ends(key.direction, Memory::pinned), shape);
+            return for_each_run(rig.time_plan({.route = Route::kernel}, cargo),
+                                known.shapes(key.direction).mapped, shape);
           }};
 }
 
@@ -119,9 +125,10 @@ Experiment kernel_batch(Rig& rig, const Costs& known, const CurveKey& key) {
   return {key, widths(rig, 16, kLargestPiece / 8), [&, key](std::size_t width) {
             const Strided shape =
                 rectangle(rig, key, Memory::pinned, width, {kernel_amount(key.direction).bytes, 8 * kKiB});
-            BatchCargo batch(rig.driver(), ends_of(key.direction, Memory::pinned));
+            BatchCargo batch(rig.driver(), rig.ends(key.direction, Memory::pinned));
             add_rows(batch, shape);
-            return for_each_run(rig.time_kernel(batch), known.shapes(key.direction).mapped, shape);
+            return for_each_run(time_sorting(rig, batch) + rig.time_plan({.route = Route::kernel}, batch),
+                                known.shapes(key.direction).mapped, shape);
           }};
 }
 
@@ -133,8 +140,8 @@ Experiment packing(Rig& rig, const CurveKey& key) {
             crew.store = Store::streaming;
             const Plan plan = staged_plan(crew, shape.bytes(), kMiB, 1);
             rig.warm_up(plan);
-            const StridedCargo cargo(rig.driver(), ends_of(key.direction, Memory::pageable), shape);
-            return for_each_run(rig.time_staged(plan, cargo, false), nullptr, shape);
+            const StridedCargo cargo(rig.driver(), rig.ends(key.direction, Memory::pageable), shape);
+            return for_each_run(rig.time_host_stage(plan, cargo), nullptr, shape);
           }};
 }
 
@@ -146,7 +153,14 @@ void add_link_experiments(std::vector<Experiment>& experiments, Rig& rig, const 
       rig, known,
       {.path = Path::batch, .direction = direction, .memory = Memory::pinned, .layout = Layout::far}));
   const unsigned most = rig.budget().threads;
-  for (const Layout layout : {Layout::far, Layout::near}) {
+  for (const Layout layout : {Layout::far, Layout::near, Layout::far_unaligned, Layout::near_unaligned}) {
+    if (is_unaligned(layout) && rig.is_quick()) {
+      break;
+    }
+    if (is_unaligned(layout)) {
+      experiments.push_back(
+          cuda_rows(rig, known, {.path = Path::rows, .direction = direction, .layout = layout}));
+    }
     experiments.push_back(
         cuda_rows(rig, known,
                   {.path = Path::rows, .direction = direction, .memory = Memory::pinned, .layout = layout}));

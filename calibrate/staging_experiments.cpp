@@ -22,19 +22,6 @@ bool may_gain_by_demoting(Memory memory, unsigned threads) {
   return can_demote() && memory != Memory::untouched && threads >= kFewestThreads;
 }
 
-/// Powers of two, the counts half-way between them if `fine`, and all that there are.
-std::vector<unsigned> thread_counts(unsigned threads, bool fine) {
-  std::vector<unsigned> counts;
-  for (unsigned count = 1; count < threads; count *= 2) {
-    counts.push_back(count);
-    if (const unsigned between = count + count / 2; fine && between > count && between < threads) {
-      counts.push_back(between);
-    }
-  }
-  counts.push_back(threads);
-  return counts;
-}
-
 std::vector<CurveKey> crews_to_measure(const Rig& rig, Direction direction, Memory memory) {
   const bool rare = is_rare(direction, memory);
   std::vector<CurveKey> keys;
@@ -54,7 +41,17 @@ std::vector<CurveKey> crews_to_measure(const Rig& rig, Direction direction, Memo
 double time_warm(Rig& rig, const Plan& plan, bool with_link) {
   const ContiguousCargo cargo = rig.cargo(plan.direction, plan.memory, plan.bytes);
   rig.warm_up(plan);
-  return rig.time_staged(plan, cargo, with_link);
+  return with_link ? rig.time_plan(plan, cargo) : rig.time_host_stage(plan, cargo);
+}
+
+std::vector<std::size_t> staged_sizes(const Rig& rig, Memory memory) {
+  std::vector<std::size_t> sizes = rig.ladder(kSmallestStagedBytes);
+  // Near here the ring outgrows the cores' caches, and some crews become twice as fast.
+  if (constexpr std::size_t kCliff = kFullShareBytes * 3 / 4;
+      memory == Memory::pageable && !rig.is_quick() && kCliff < sizes.back()) {
+    sizes.insert(std::ranges::lower_bound(sizes, kCliff), kCliff);
+  }
+  return sizes;
 }
 
 CurveKey key_of(Path path, Direction direction, Memory memory, const Crew& crew) {
@@ -74,12 +71,24 @@ StagedCost cost_of(const LinkCosts& link, const Crew& crew, const Plan& plan) {
 
 }  // namespace
 
+std::vector<unsigned> thread_counts(unsigned threads, bool fine) {
+  std::vector<unsigned> counts;
+  for (unsigned count = 1; count < threads; count *= 2) {
+    counts.push_back(count);
+    if (const unsigned between = count + count / 2; fine && between > count && between < threads) {
+      counts.push_back(between);
+    }
+  }
+  counts.push_back(threads);
+  return counts;
+}
+
 std::vector<Experiment> host_experiments(Rig& rig, const Costs& /*known*/) {
   std::vector<Experiment> experiments;
   for (const Memory memory : kUnpinnedMemories) {
     for (const Direction direction : kLinkDirections) {
       for (const CurveKey& key : crews_to_measure(rig, direction, memory)) {
-        experiments.push_back({key, rig.ladder(kMinSlotBytes), [&rig, key](std::size_t bytes) {
+        experiments.push_back({key, rig.ladder(kSmallestStagedBytes), [&rig, key](std::size_t bytes) {
                                  const std::size_t chunk =
                                      std::clamp(bytes / 16, kMinSlotBytes, kMaxChunkBytes);
                                  return time_warm(rig, staged_plan(key, bytes, chunk, 1), false);
@@ -103,15 +112,20 @@ std::vector<Experiment> staging_experiments(Rig& rig, const Costs& known) {
         const CurveKey key = key_of(Path::staging, direction, memory, crew);
         experiments.push_back(
             {.key = key,
-             .sizes = rig.ladder(kMinSlotBytes),
+             .sizes = staged_sizes(rig, memory),
              .run =
                  [&, key](std::size_t bytes) {
                    return time_warm(rig, best_plan(link, key, crew, bytes), true);
                  },
              .explained =
                  [&, key](std::size_t bytes) {
-                   return cost_of(link, crew, best_plan(link, key, crew, bytes)).pipeline_seconds;
-                 }});
+                   return cost_of(link, crew, best_plan(link, key, crew, bytes)).pipeline_seconds -
+                          slower_stage_seconds(link, crew, bytes);
+                 },
+             .settles = memory == Memory::pageable,
+             // Most copies take one of these, and the choice among them turns on a few percent.
+             .passes_in_round =
+                 memory == Memory::pageable && 3 * crew.threads > rig.budget().threads ? 3U : 1U});
       }
     }
   }
@@ -138,7 +152,7 @@ std::vector<Experiment> wake_experiments(Rig& rig, const Costs& known) {
              [&rig, plan_of](std::size_t bytes) {
                const Plan plan = plan_of(bytes);
                std::this_thread::sleep_for(kPause);
-               return rig.time_staged(plan, rig.cargo(plan.direction, plan.memory, bytes), true);
+               return rig.time_plan(plan, rig.cargo(plan.direction, plan.memory, bytes));
              },
          .explained = [&link, &crew = *crew, plan_of](
                           std::size_t bytes) { return cost_of(link, crew, plan_of(bytes)).seconds(); }});

@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include "engine/clock.hpp"
+#include "engine/immovable.hpp"
 #include "engine/kernels/jobs.hpp"
 
 struct CUstream_st;
@@ -54,14 +56,9 @@ struct Box {
 
 /// A point in a stream. It outlives the stream, and is safe from many threads. Its calls throw Error once the
 /// context has failed or been reset.
-class Event {
+class Event : Immovable {
  public:
-  Event() = default;
   virtual ~Event() = default;
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
-  Event(Event&&) = delete;
-  Event& operator=(Event&&) = delete;
 
   [[nodiscard]] virtual bool is_reached() const = 0;
   /// It keeps no core busy for long.
@@ -74,14 +71,9 @@ class Event {
 
 /// All that the engine needs of CUDA. Calls act in the thread's current context, are safe from many
 /// threads, and throw Error unless noexcept. Workers never use it.
-class Driver {
+class Driver : Immovable {
  public:
-  Driver() = default;
   virtual ~Driver() = default;
-  Driver(const Driver&) = delete;
-  Driver& operator=(const Driver&) = delete;
-  Driver(Driver&&) = delete;
-  Driver& operator=(Driver&&) = delete;
 
   [[nodiscard]] virtual int device_count() = 0;
   [[nodiscard]] virtual int current_device() = 0;
@@ -150,6 +142,9 @@ class Driver {
   /// Writes `signal` after the stream's earlier work, then holds the stream until `gate` reaches its value.
   virtual void queue_flags(std::optional<FlagValue> signal, std::optional<FlagValue> gate,
                            StreamHandle stream) = 0;
+
+  /// The time by which copies are judged fast or slow.
+  [[nodiscard]] virtual Clock::time_point now() noexcept = 0;
 
   /// An NVTX range on this thread.
   virtual void begin_range(const char* name) noexcept = 0;

@@ -8,19 +8,6 @@
 
 namespace xferplan::detail {
 
-/// A base for objects that others point to, or whose destructor must run exactly once.
-class Immovable {
- public:
-  Immovable(const Immovable&) = delete;
-  Immovable& operator=(const Immovable&) = delete;
-  Immovable(Immovable&&) = delete;
-  Immovable& operator=(Immovable&&) = delete;
-
- protected:
-  Immovable() = default;
-  ~Immovable() = default;
-};
-
 /// Runs an action that cannot throw when the scope ends.
 template <typename Action>
 class Finally : Immovable {

@@ -13,9 +13,9 @@ Limits limits_of(const Budget& budget) { return {budget.threads, budget.pinned_b
 
 }  // namespace
 
-Engine::Engine(Driver& driver, const ContextOptions& options)
+Engine::Engine(Driver& driver, const ContextOptions& options, Environment environment)
     : driver_(driver),
-      environment_(Environment::read()),
+      environment_(std::move(environment)),
       site_(Site::survey(driver, options.device)),
       placement_(site_.placement(environment_.under(options.limits))),
       planner_([&] {

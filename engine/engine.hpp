@@ -6,6 +6,7 @@
 #include <xferplan/context.hpp>
 #include <xferplan/copy.hpp>
 
+#include "engine/back_off.hpp"
 #include "engine/site.hpp"
 #include "engine/workshop.hpp"
 #include "planner/model.hpp"
@@ -16,7 +17,7 @@ namespace xferplan::detail {
 /// Safe from many threads.
 class Engine : Immovable {
  public:
-  Engine(Driver& driver, const ContextOptions& options);
+  Engine(Driver& driver, const ContextOptions& options, Environment environment = Environment::read());
   ~Engine();
 
   [[nodiscard]] Driver& driver() const { return driver_; }
@@ -26,6 +27,11 @@ class Engine : Immovable {
   [[nodiscard]] bool is_disabled() const { return environment_.disable; }
   /// Why a copy must be CUDA's own call, whatever was planned.
   [[nodiscard]] Fallback obstacle(const Endpoints& ends) const;
+
+  /// Null once the engine keeps to its profile.
+  [[nodiscard]] BackOffs* back_offs() { return back_offs_.get(); }
+  /// Runs what the profile says from now on, however that turns out. Call it before any copy.
+  void keep_to_profile() { back_offs_.reset(); }
 
   /// That of the scope's CUDA context. A reset device gets a new one.
   [[nodiscard]] std::shared_ptr<Workshop> workshop(const DeviceScope& scope);
@@ -40,20 +46,31 @@ class Engine : Immovable {
            (bytes < kSmallestStagedBytes || (bytes < examine_after_idle_from_ && !is_in_a_run()));
   }
 
-  /// Whether a copy that was large enough to stage has just ended.
+  /// Whether copies that were large enough to stage have just followed each other, and moved enough to make
+  /// waking the workers a small cost.
   [[nodiscard]] static bool is_in_a_run() {
-    return Clock::now() - last_busy.load(std::memory_order_relaxed) < kLinger;
+    return run_bytes.load(std::memory_order_relaxed) >= kRunBytes && follows_closely(Clock::now());
   }
   static void note_busy(std::size_t bytes) {
     if (bytes >= kSmallestStagedBytes) {
-      last_busy.store(Clock::now(), std::memory_order_relaxed);
+      const Clock::time_point now = Clock::now();
+      const std::size_t before = follows_closely(now) ? run_bytes.load(std::memory_order_relaxed) : 0;
+      run_bytes.store(std::min(before + bytes, kRunBytes), std::memory_order_relaxed);
+      last_busy.store(now, std::memory_order_relaxed);
     }
   }
+
+  static constexpr std::size_t kRunBytes = 256 * kKiB;
 
  private:
   [[nodiscard]] Profile profile_for(const ContextOptions& options) const;
 
-  /// Of any engine, as any may be asked.
+  [[nodiscard]] static bool follows_closely(Clock::time_point now) {
+    return now - last_busy.load(std::memory_order_relaxed) < kLinger;
+  }
+
+  /// Of any engine, as any may be asked. Racing threads may lose a count, which only delays a run.
+  static inline std::atomic<std::size_t> run_bytes{0};
   static inline std::atomic<Clock::time_point> last_busy{};
 
   Driver& driver_;
@@ -62,6 +79,7 @@ class Engine : Immovable {
   const Placement placement_;
   const Planner planner_;
   const std::size_t examine_after_idle_from_ = planner_.model().examine_after_idle_from();
+  std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
 
   mutable std::mutex mutex_;
   std::shared_ptr<Workshop> workshop_;

@@ -2,6 +2,7 @@
 
 #include <xferplan/error.hpp>
 
+#include "engine/cache_probe.hpp"
 #include "engine/host/page_probe.hpp"
 #include "engine/host/row_loops.hpp"
 #include "engine/log.hpp"
@@ -12,8 +13,8 @@
 namespace xferplan::detail {
 namespace {
 
-/// From this size on, the system call that tells kinds of pages apart costs under 2% of the copy.
-constexpr std::size_t kProbeFromBytes = kMiB;
+/// Up to this size, CUDA's one thread is the faster if it finds the source in its own cache.
+constexpr std::size_t kLargestHotBytes = 384 * kKiB;
 
 Task task_for(const Cargo& cargo, const Order& order) {
   Task task = cargo.task();
@@ -26,6 +27,10 @@ Task task_for(const Cargo& cargo, const Order& order) {
       task.memory = probe_pages(host.data(), host.size(), task.direction);
     }
   }
+  if (task.bytes >= kSmallestStagedBytes && task.bytes <= kLargestHotBytes && task.form == Form::contiguous &&
+      task.direction == Direction::up && task.memory == Memory::pageable && !task.asynchronous) {
+    task.may_use_ring = !is_in_own_cache(cargo.driver(), cargo.host_range());
+  }
   return task;
 }
 
@@ -35,12 +40,15 @@ bool cuda_can_queue(const Endpoints& ends) {
          ends.src.space != Space::unregistered;
 }
 
+/// A kernel waits for a free multiprocessor, and unpinning for the whole GPU.
+bool waits_for_gpu(const Plan& plan) { return uses_kernels(plan) || plan.route == Route::registered; }
+
 }  // namespace
 
 Errand::Errand(const Cargo& cargo, const Order& order)
     : cargo_(&cargo),
       driver_(&cargo.driver()),
-      engine_(&engine_for(cargo.ends(), *order.options)),
+      engine_(order.engine != nullptr ? order.engine : &engine_for(cargo.ends(), *order.options)),
       order_(order),
       task_(task_for(cargo, order)),
       plan_(order.options->plan ? model().adopt(task_, *order.options->plan) : model().plan(task_)),
@@ -53,8 +61,7 @@ Plan Errand::run() {
   Clock::time_point begun;
   if ((timed || is_queued() || plan_.route != Route::direct) && driver_->is_capturing(order_.stream)) {
     const bool gave_way = is_queued() || plan_.route != Route::direct;
-    plan_ = model().direct(task_);
-    plan_.fallback = gave_way ? Fallback::capture : Fallback::none;
+    go_direct(gave_way ? Fallback::capture : Fallback::none);
     is_queued() ? cargo_->queue_directly(order_.stream) : run_directly(*cargo_, order_.stream);
   } else {
     if (is_queued()) {
@@ -66,6 +73,8 @@ Plan Errand::run() {
       timing.waiting_seconds = std::chrono::duration<double>(begun - asked).count();
       clock_.emplace();
     }
+    avoid_obstacles();
+    heed_back_offs();
     allow_for_sleep();
     while (!attempt()) {
     }
@@ -77,7 +86,7 @@ Plan Errand::run() {
     clock_->add_to(timing);
     plan_.timing = with_stages(timing, plan_);
   }
-  Engine::note_busy(task_.after_idle || plan_.threads > 1 ? kSmallestStagedBytes : plan_.bytes);
+  Engine::note_busy(task_.after_idle || plan_.threads > 1 ? Engine::kRunBytes : plan_.bytes);
   if (engine_->logs()) {
     write_log(to_string(plan_) + (is_queued() ? "; queued" : ""));
   }
@@ -91,13 +100,17 @@ bool Errand::replan(Fallback reason) {
   return false;
 }
 
+void Errand::go_direct(Fallback reason) {
+  plan_ = model().direct(task_);
+  plan_.fallback = reason;
+  given_ = true;
+}
+
 bool Errand::block_instead(Fallback reason) {
   task_.asynchronous = false;
-  if (!given_) {
-    return replan(reason);
-  }
-  plan_ = model().adopt(task_, plan_);
+  plan_ = given_ ? model().adopt(task_, plan_) : model().plan(task_);
   plan_.fallback = reason;
+  avoid_obstacles();
   return false;
 }
 
@@ -107,22 +120,58 @@ void Errand::await_turn() {
   }
 }
 
+void Errand::avoid_obstacles() {
+  const Fallback reason = plan_.route == Route::direct ? Fallback::none : engine_->obstacle(cargo_->ends());
+  if (reason != Fallback::none) {
+    go_direct(reason);
+  }
+}
+
+void Errand::heed_back_offs() {
+  BackOffs* const back_offs = engine_->back_offs();
+  if (given_ || plan_.route == Route::direct || back_offs == nullptr) {
+    return;
+  }
+  const Clock::time_point now = driver_->now();
+  if (waits_for_gpu(plan_) && back_offs->of_gpu().advise(now) != BackOff::Advice::go) {
+    task_.copy_engines_only = true;
+    task_.allow_register = false;
+    static_cast<void>(replan(Fallback::backed_off));
+  }
+  // CUDA's call is no choice for a queued copy of unpinned memory.
+  if (uses_ring(plan_.route) && !is_queued()) {
+    BackOff& host = back_offs->of_host(plan_);
+    if (const BackOff::Advice advice = host.advise(now); advice != BackOff::Advice::go) {
+      go_direct(Fallback::backed_off);
+      asks_for_direct_time_ = advice == BackOff::Advice::rest_and_time ? &host : nullptr;
+    }
+  }
+}
+
+double Errand::over_baseline_since(Clock::time_point start) const {
+  return std::chrono::duration<double>(driver_->now() - start).count() / plan_.baseline_seconds;
+}
+
+template <typename Action>
+void Errand::watched(Action action) {
+  const Clock::time_point start = driver_->now();
+  action();
+  if (BackOffs* const back_offs = engine_->back_offs(); back_offs != nullptr && !given_) {
+    BackOff& back_off = waits_for_gpu(plan_) ? back_offs->of_gpu() : back_offs->of_host(plan_);
+    back_off.note_plan(over_baseline_since(start), plan_.predicted_seconds / plan_.baseline_seconds, start);
+  }
+}
+
 bool Errand::attempt() {
   if (plan_.route == Route::direct) {
     return run_direct();
   }
-  if (const Fallback reason = engine_->obstacle(cargo_->ends()); reason != Fallback::none) {
-    plan_ = model().direct(task_);
-    plan_.fallback = reason;
-    given_ = true;
-    return false;
-  }
-  if (plan_.route == Route::registered) {
-    return is_queued() ? block_instead(plan_.fallback) : run_registered();
-  }
   if (!is_queued()) {
     // Before slots are taken, so that a copy behind a long kernel holds none.
     await_turn();
+  }
+  if (plan_.route == Route::registered) {
+    return is_queued() ? block_instead(plan_.fallback) : run_registered();
   }
   const DeviceScope scope(*driver_, engine_->device());
   // A default stream's handle has come to name another GPU's stream, if the context changed.
@@ -141,7 +190,13 @@ bool Errand::attempt() {
 }
 
 bool Errand::run_direct() {
-  if (!is_queued()) {
+  if (asks_for_direct_time_ != nullptr) {
+    await_turn();
+    const Clock::time_point start = driver_->now();
+    run_directly(*cargo_, order_.stream);
+    driver_->synchronize(order_.stream);
+    asks_for_direct_time_->note_direct(over_baseline_since(start));
+  } else if (!is_queued()) {
     run_directly(*cargo_, order_.stream);
   } else if (cuda_can_queue(cargo_->ends())) {
     cargo_->queue_directly(order_.stream);
@@ -163,19 +218,20 @@ bool Errand::run_registered() {
     task_.allow_register = false;
     return replan(Fallback::pinned_memory);
   }
-  const Finally unpin([&] { driver_->unpin(host.data()); });
-  queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_directly(order_.stream); });
+  watched([&] {
+    const Finally unpin([&] { driver_->unpin(host.data()); });
+    queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_directly(order_.stream); });
+  });
   return true;
 }
 
 void Errand::allow_for_sleep() {
   const unsigned helpers = plan_.threads - 1;
-  if (given_ || is_queued() || helpers == 0 || engine_->has_awake(helpers) ||
-      engine_->obstacle(cargo_->ends()) != Fallback::none) {
+  if (given_ || is_queued() || helpers == 0 || engine_->has_awake(helpers)) {
     return;
   }
   task_.after_idle = true;
-  plan_ = model().plan(task_);
+  static_cast<void>(replan(plan_.fallback));
   if (plan_.threads == 1 && Engine::is_in_a_run()) {
     // They wake while this copy runs, and so cost the next one nothing.
     const DeviceScope scope(*driver_, engine_->device());
@@ -212,7 +268,9 @@ bool Errand::run_in_workshop(Workshop& workshop) {
   } else if (is_queued()) {
     cargo_->queue_kernel(gear, order_.stream);
   } else if (plan_.route == Route::kernel) {
-    queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_kernel(gear, order_.stream); });
+    watched([&] {
+      queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_kernel(gear, order_.stream); });
+    });
   } else {
     return run_staged(workshop, gear);
   }
@@ -234,12 +292,16 @@ bool Errand::run_staged(Workshop& workshop, Gear gear) {
     task_.may_use_ring = false;
     return replan(Fallback::pinned_memory);
   }
-  if (plan_.fallback != Fallback::none) {
+  if (plan_.fallback != Fallback::none && plan_.fallback != Fallback::backed_off) {
     plan_ = model().repredicted(task_, given_ ? plan_ : with_best_crew(model().costs(), task_, plan_));
   }
   const Sides sides = cargo_->sides(plan_, gear);
-  stage(*driver_, *seat, plan_, *sides.host, sides.device.get(), pages_to_populate(*cargo_, plan_),
-        clock_ ? &*clock_ : nullptr);
+  const auto run = [&] {
+    stage(*driver_, *seat, plan_, *sides.host, sides.device.get(), pages_to_populate(*cargo_, plan_),
+          clock_ ? &*clock_ : nullptr);
+  };
+  // No prediction covers a disk.
+  sides.host->may_block() ? run() : watched(run);
   return true;
 }
 

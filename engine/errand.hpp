@@ -10,6 +10,7 @@ struct Order {
   StreamHandle stream = nullptr;
   const Options* options = nullptr;
   Flight* flight = nullptr;  ///< Null for a blocking copy.
+  Engine* engine = nullptr;  ///< By default, that of the options' context or of the cargo's GPU.
 };
 
 /// One cargo's way through an engine: planned, then run, by plainer routes if what a plan needs cannot be
@@ -36,9 +37,18 @@ class Errand {
   [[nodiscard]] bool run_in_workshop(Workshop& workshop);
   [[nodiscard]] bool run_staged(Workshop& workshop, Gear gear);
 
+  /// Each makes a plainer plan if the planned one does not suit this moment.
+  void avoid_obstacles();
+  void heed_back_offs();
   void allow_for_sleep();
+  /// Runs the part of a blocking copy that its prediction covers, and tells a BackOff how long it took.
+  template <typename Action>
+  void watched(Action action);
+  [[nodiscard]] double over_baseline_since(Clock::time_point start) const;
+
   /// Plans again, for a task that has just lost something.
   [[nodiscard]] bool replan(Fallback reason);
+  void go_direct(Fallback reason);
   [[nodiscard]] bool block_instead(Fallback reason);
   void await_turn();
 
@@ -51,6 +61,7 @@ class Errand {
   bool given_;
 
   bool has_turn_ = false;
+  BackOff* asks_for_direct_time_ = nullptr;
   std::optional<StageClock> clock_;  ///< Set if a blocking copy is timed.
 };
 

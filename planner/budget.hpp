@@ -19,8 +19,10 @@ inline constexpr std::size_t kMaxSlotBytes = 2 * kMaxChunkBytes;
 /// More hide nothing further: a second stream already covers the gap between two chunks.
 inline constexpr unsigned kMaxStreams = 4;
 inline constexpr unsigned kMaxSlots = 32;
-/// Below this, the curves mislead: such buffers tend to be in cache, where CUDA's call is at its best.
-inline constexpr std::size_t kSmallestStagedBytes = 256 * kKiB;
+/// Below this, a copy is mostly latency, and CUDA's call has the least.
+inline constexpr std::size_t kSmallestStagedBytes = 32 * kKiB;
+/// Shorter runs have too few whole cache lines for a streaming or demoting loop.
+inline constexpr std::size_t kLongRunBytes = 512;
 /// Sleeping workers are bits of one word. Memory bandwidth runs out long before.
 inline constexpr unsigned kMaxThreads = 64;
 inline constexpr std::size_t kDefaultPinnedBytes = 64 * kMiB;

@@ -18,7 +18,11 @@ std::vector<Crew> crews_of(const ProfileData& profile, Direction direction, Memo
         key.threads <= threads && trusted) {
       CurveKey staging = key;
       staging.path = Path::staging;
-      crews.push_back({key.threads, key.store, &curve, profile.find(staging)});
+      CurveKey streaming = key;
+      streaming.store = Store::streaming;
+      const Curve* streaming_host = profile.find(streaming);
+      crews.push_back({key.threads, key.store, &curve, streaming_host != nullptr ? streaming_host : &curve,
+                       profile.find(staging)});
     }
   }
   std::stable_sort(crews.begin(), crews.end(),
@@ -28,6 +32,7 @@ std::vector<Crew> crews_of(const ProfileData& profile, Direction direction, Memo
 
 LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned threads) {
   LinkCosts link;
+  link.direction = direction;
   link.submit = profile.find({.path = Path::submit, .direction = direction});
   link.wake = profile.find({.path = Path::wake, .direction = direction});
   for (unsigned streams = 1; streams <= kMaxStreams; ++streams) {

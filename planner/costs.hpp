@@ -15,7 +15,8 @@ struct Crew {
   unsigned threads = 1;
   Store store = Store::cached;
   const Curve* host = nullptr;
-  const Curve* staging = nullptr;  ///< Null while calibration has yet to measure it.
+  const Curve* streaming_host = nullptr;  ///< Of as many threads with streaming stores, or else `host`.
+  const Curve* staging = nullptr;         ///< Null while calibration has yet to measure it.
 };
 
 struct MemoryCosts {
@@ -28,6 +29,7 @@ struct MemoryCosts {
 inline constexpr std::size_t kMeasuredMemories = 4;
 
 struct LinkCosts {
+  Direction direction = Direction::up;
   const Curve* submit = nullptr;
   const Curve* wake = nullptr;
   std::array<const Curve*, kMaxStreams + 1> chunk{};  ///< By stream count.

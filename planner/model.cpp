@@ -16,9 +16,7 @@ constexpr double kDrift = 0.05;
 /// Another machine may be this much kinder to CUDA's call than the one that was measured.
 constexpr double kBorrowedDrift = 0.5;
 /// A shape's pitch and alignment lie between those that were measured, which costs this much accuracy.
-constexpr double kShapeDrift = 0.15;
-/// What a route takes to lay a shape out for its threads or its kernel, which no curve holds.
-constexpr double kShapeSetUpSeconds = 4e-6;
+constexpr double kShapeDrift = 0.05;
 /// Past this many copies, "never" is the better advice.
 constexpr double kMostReuse = 1e9;
 /// After a pause the caches are cold, and classifying and planning take this long instead of 0.7 us.
@@ -47,8 +45,7 @@ bool Model::surely_beats(const Task& task, const Estimate& rival, const Estimate
   const bool shaped = task.form != Form::contiguous;
   const double margin =
       rival.error + direct.error + (costs().borrowed ? kBorrowedDrift : kDrift) + (shaped ? kShapeDrift : 0);
-  return rival.plan.predicted_seconds * (1 + margin) + (shaped ? kShapeSetUpSeconds : 0) <
-         direct.plan.predicted_seconds;
+  return rival.plan.predicted_seconds * (1 + margin) < direct.plan.predicted_seconds;
 }
 
 double Model::pageable_seconds(Request request) const {

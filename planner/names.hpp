@@ -28,7 +28,7 @@ inline constexpr auto kNames<Store> = std::to_array<std::string_view>({"cached",
 template <>
 inline constexpr auto kNames<Fallback> =
     std::to_array<std::string_view>({"none", "disabled", "capture", "foreign-context", "pinned-memory",
-                                     "threads", "device-memory", "kernels"});
+                                     "threads", "device-memory", "kernels", "backed-off"});
 template <>
 inline constexpr auto kNames<Scatter> =
     std::to_array<std::string_view>({"copy-engine", "in-place", "scratch"});

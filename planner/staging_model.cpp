@@ -17,28 +17,21 @@ const Curve& chunk_curve(const LinkCosts& link, unsigned streams) {
   return *link.chunk[streams];
 }
 
-/// By the link alone. Even where the host is the slower stage, a link with time to spare absorbs its jitter.
-unsigned best_streams(const LinkCosts& link, std::size_t chunk_bytes) {
-  // Chunks that share the link all arrive late, which the host feels. So streams past two must gain this
-  // much.
-  constexpr double kHurdle = 0.1;
-  const auto seconds = [&](unsigned streams) { return chunk_curve(link, streams).seconds(chunk_bytes); };
-  unsigned best = link.chunk[2] == nullptr || clearly_faster(seconds(1), seconds(2)) ? 1 : 2;
-  for (unsigned streams = 3; streams <= kMaxStreams; ++streams) {
-    best = seconds(streams) * (1 + kHurdle) < seconds(best) ? streams : best;
-  }
-  return best;
-}
-
 /// What the stages cost each other depends on how much ring they cycle through, since a small ring stays in
 /// the cores' caches. So a copy through a small ring pays, for each lap, what a copy of that size pays.
-double staging_seconds(const Crew& crew, std::size_t bytes, std::size_t ring_bytes) {
-  const double measured = seconds_or_zero(crew.staging, bytes);
-  if (ring_bytes >= bytes || 4 * ring_bytes > 3 * kFullShareBytes) {
-    return measured;
+double staging_seconds(const LinkCosts& link, const Crew& crew, std::size_t bytes, std::size_t ring_bytes) {
+  if (crew.staging == nullptr) {
+    return 0;
   }
-  const double laps = static_cast<double>(bytes) / static_cast<double>(ring_bytes);
-  return std::max(measured, laps * seconds_or_zero(crew.staging, ring_bytes));
+  const auto extra = [&](std::size_t size) {  // Nothing outruns the link, whatever noise says.
+    return std::max(crew.staging->seconds(size), link.pinned().seconds(size)) -
+           slower_stage_seconds(link, crew, size);
+  };
+  if (ring_bytes >= bytes || 4 * ring_bytes > 3 * kFullShareBytes) {
+    return extra(bytes);
+  }
+  return std::max(extra(bytes),
+                  static_cast<double>(bytes) / static_cast<double>(ring_bytes) * extra(ring_bytes));
 }
 
 }  // namespace
@@ -72,16 +65,21 @@ StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t byte
   const double calls = link.call_seconds() * (static_cast<double>(burden.calls_in_chunk) +
                                               static_cast<double>(burden.further_calls) * share);
   // The caller is one of the crew, and does not copy while it submits.
-  const double host = std::max(crew.host->seconds(bytes), burden.host_seconds) * share +
+  const double host = (crew.host->seconds(bytes) + burden.host_seconds) * share +
                       (seconds_or_zero(link.submit, chunk) + calls) / crew.threads;
   const double shaped = std::max(burden.link_seconds * share, calls);
   const double wire = std::max(chunk_curve(link, chunking.streams).seconds(chunk), shaped);
   const double first_wire = std::max(link.pinned().seconds(chunk) + calls, link.pinned().seconds(1) + shaped);
   const double each_further = chunking.slots > 1 ? std::max(host, wire) : host + wire;
+  // Each further stream takes a call to finish. In a download, the streams' chunks also share the link and
+  // arrive together, so that the host starts late on the first and ends late on the last.
+  const double late = link.direction == Direction::down ? std::min(host, wire) - link.call_seconds() : 0;
+  const double sharing = (chunking.streams - 1) * std::max(late, link.call_seconds());
   return {.host_seconds = chunks * host,
           .link_seconds = chunks * wire,
-          .pipeline_seconds = burden.preparing_seconds + host + first_wire + (chunks - 1) * each_further,
-          .staging_seconds = staging_seconds(crew, bytes, chunk * chunking.slots)};
+          .pipeline_seconds =
+              burden.preparing_seconds + host + first_wire + (chunks - 1) * each_further + sharing,
+          .staging_seconds = staging_seconds(link, crew, bytes, chunk * chunking.slots)};
 }
 
 std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew, std::size_t bytes,
@@ -94,12 +92,13 @@ std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew, 
   double best_seconds = std::numeric_limits<double>::infinity();
   // Largest first: a near-tie goes to fewer submissions.
   for (std::size_t limit = std::bit_floor(largest); limit >= kMinSlotBytes; limit /= 2) {
-    const unsigned streams = best_streams(link, limit);
-    const double seconds =
-        staged_cost(link, crew, bytes, cut(bytes, limit, streams, share_bytes)).pipeline_seconds;
-    if (clearly_faster(seconds, best_seconds)) {
-      best = {limit, streams};
-      best_seconds = seconds;
+    for (unsigned streams = 1; streams <= kMaxStreams; ++streams) {
+      const double seconds =
+          staged_cost(link, crew, bytes, cut(bytes, limit, streams, share_bytes)).pipeline_seconds;
+      if (clearly_faster(seconds, best_seconds)) {
+        best = {limit, streams};
+        best_seconds = seconds;
+      }
     }
   }
   return best;

@@ -26,19 +26,28 @@ void for_each_crew(const Costs& costs, const Request& request, Visit visit) {
   }
 }
 
+/// Of a size that rounded() gives.
+std::size_t smallest_in_class(std::size_t bytes) { return bytes - std::bit_floor(bytes - 1) / 4 + 1; }
+
 Entry search(const Costs& costs, const Request& request) {
   const LinkCosts& link = costs.link(request.direction);
   Entry best;
   double best_seconds = std::numeric_limits<double>::infinity();
   for_each_crew(costs, request, [&](const Settings& settings) {
     const auto [chunk_limit, streams] = settings.chunks;
-    const Chunking chunking = cut(request.bytes, chunk_limit, streams, costs.budget.share_bytes());
-    const double seconds = staged_cost(link, *settings.crew, request.bytes, chunking).seconds() +
-                           wake_seconds(link, request, *settings.crew);
+    const auto cost_at = [&](std::size_t bytes) {
+      return staged_cost(link, *settings.crew, bytes,
+                         cut(bytes, chunk_limit, streams, costs.budget.share_bytes()));
+    };
+    const double wake = wake_seconds(link, request, *settings.crew);
+    const StagedCost cost = cost_at(request.bytes);
+    // At both ends of the class, since a crew's curve may have a cliff within it.
+    const double seconds =
+        cost.hedged_seconds() + cost_at(smallest_in_class(request.bytes)).hedged_seconds() + 2 * wake;
     if (clearly_faster(seconds, best_seconds)) {
       best = {static_cast<std::uint16_t>(settings.crew - crews_for(costs, request).data()),
               static_cast<std::uint8_t>(std::countr_zero(chunk_limit)), static_cast<std::uint8_t>(streams),
-              static_cast<float>(seconds / static_cast<double>(request.bytes))};
+              static_cast<float>((cost.seconds() + wake) / static_cast<double>(request.bytes))};
       best_seconds = seconds;
     }
   });

@@ -56,6 +56,7 @@ Task::Task(const Request& request) : Request(request), strided{.width = request.
   } else if (pieces > 1) {
     form = Form::batch;
     batch.add(shape.piece_bytes, pieces);
+    batch.alignment = alignment_of(shape.piece_bytes | kHostLineBytes);
   }
 }
 

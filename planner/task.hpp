@@ -12,6 +12,8 @@ namespace xferplan::detail {
 
 enum class Form : std::uint8_t { contiguous, strided, batch };
 
+inline constexpr std::size_t kHostLineBytes = 64;
+
 /// A batch's pieces, counted by size, since what a piece costs is no straight line in its size.
 struct BatchSizes {
   struct Class {
@@ -28,8 +30,8 @@ struct BatchSizes {
 
   /// Each spans a factor of 4, and the last all that is larger.
   std::array<Class, 12> classes{};
-  /// Whether every piece starts at the same place within 16 bytes on both sides.
-  bool aligned = true;
+  /// The largest power of two, up to kHostLineBytes, that divides every address and size.
+  std::size_t alignment = kHostLineBytes;
   /// What staging adds between the pieces.
   std::size_t padding_bytes = 0;
 };

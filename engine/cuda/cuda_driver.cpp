@@ -294,6 +294,8 @@ class CudaDriver final : public Driver {
     check(api_.stream_memory_operations(stream, count, operations.data(), 0), "queue a flag");
   }
 
+  Clock::time_point now() noexcept override { return Clock::now(); }
+
   [[gnu::hot]] void begin_range(const char* name) noexcept override { nvtxRangePushA(name); }
   [[gnu::hot]] void end_range() noexcept override { nvtxRangePop(); }
 

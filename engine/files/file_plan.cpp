@@ -7,6 +7,9 @@
 namespace xferplan::detail {
 namespace {
 
+/// One thread reads less than this before others could have woken.
+constexpr std::size_t kSmallestSharedBytes = 256 * kKiB;
+
 /// Enough to hide the cost of a system call.
 constexpr std::size_t kCachedPieceBytes = 256 * kKiB;
 /// Requests in flight at once. Their threads mostly sleep.
@@ -44,7 +47,7 @@ Plan adopt_for_file(const Model& model, const FileRange& range, const Plan& give
 FilePlan plan_for_file(const Model& model, OpenFile& file, const std::optional<Plan>& given) {
   const FileRange& range = file.range();
   const bool reads = range.direction == Direction::up;
-  const bool cached = reads && range.bytes >= kSmallestStagedBytes && file.is_cached();
+  const bool cached = reads && range.bytes >= kSmallestSharedBytes && file.is_cached();
   if (reads && !cached && range.bytes >= kSmallestReadAheadBytes) {
     file.expect_disk();
   }

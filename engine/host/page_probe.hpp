@@ -3,7 +3,12 @@
 #include <cstddef>
 #include <xferplan/request.hpp>
 
+#include "planner/units.hpp"
+
 namespace xferplan::detail {
+
+/// From this size on, a probe costs under 2% of the copy.
+inline constexpr std::size_t kProbeFromBytes = kMiB;
 
 /// Tells pageable, untouched and file-mapped memory apart, from a few of its pages. It costs a system call
 /// or more. A wrong answer costs time, never bytes, and what it cannot see counts as pageable.

@@ -4,12 +4,10 @@
 #include <cstdint>
 
 #include "engine/host/copy_loops.hpp"
+#include "planner/budget.hpp"
 #include "planner/shape/lines.hpp"
 
 namespace xferplan::detail {
-
-/// Shorter runs have too few whole cache lines for a streaming or demoting loop.
-inline constexpr std::size_t kLongRunBytes = 512;
 
 inline std::byte* at_address(std::uintptr_t address) {
   return reinterpret_cast<std::byte*>(

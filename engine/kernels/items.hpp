@@ -13,8 +13,6 @@
 
 namespace xferplan::detail {
 
-inline constexpr unsigned kWarpThreads = 32;
-
 struct alignas(kCellBytes) Cell {
   std::uint64_t low;
   std::uint64_t high;
@@ -110,11 +108,14 @@ XFERPLAN_ON_GPU void copy_items(const Access& memory, const StridedJob& job, std
   }
 }
 
-/// `threads` is a whole number of warps.
+/// Threads that make no whole team do nothing.
 template <typename Access>
 XFERPLAN_ON_GPU void copy_items(const Access& memory, const BatchJob& job, std::size_t thread,
                                 std::size_t threads) {
-  for (std::size_t index = thread / kWarpThreads; index < job.stretches; index += threads / kWarpThreads) {
+  const std::size_t team_threads = job.team_threads < threads ? job.team_threads : threads;
+  const std::size_t teams = threads / team_threads;
+  const std::size_t team = thread / team_threads;
+  for (std::size_t index = team; team < teams && index < job.stretches; index += teams) {
     auto stretch = memory.template load<Stretch>(job.table + index * sizeof(Stretch));
     std::size_t begin = 0;
     std::size_t end = stretch.bytes;
@@ -125,8 +126,8 @@ XFERPLAN_ON_GPU void copy_items(const Access& memory, const BatchJob& job, std::
       begin = job.begin > stretch.offset ? job.begin - stretch.offset : 0;
       end = job.end < stretch.offset + end ? job.end - stretch.offset : end;
     }
-    for (std::size_t cell = begin / kCellBytes + thread % kWarpThreads;
-         cell * kCellBytes < end + stretch.dst % kCellBytes; cell += kWarpThreads) {
+    for (std::size_t cell = begin / kCellBytes + thread % team_threads;
+         cell * kCellBytes < end + stretch.dst % kCellBytes; cell += team_threads) {
       copy_cell(memory, stretch.dst, stretch.src, begin, end, cell);
     }
   }

@@ -11,6 +11,7 @@ namespace xferplan::detail {
 
 /// The widest access of one GPU thread. A cell is that many aligned bytes of the destination.
 inline constexpr std::size_t kCellBytes = 16;
+inline constexpr std::size_t kWarpThreads = 32;
 
 /// Bytes [first, first + bytes) of a shape's packed order, as items for a thread each.
 struct StridedJob {
@@ -31,7 +32,7 @@ struct StridedJob {
   std::size_t end_column;
 };
 
-/// A piece of a batch, or part of one, in a table in pinned memory. One warp copies it.
+/// A piece of a batch, or part of one, in a table in pinned memory. One team of threads copies it.
 struct Stretch {
   std::uintptr_t dst = 0;
   std::uintptr_t src = 0;
@@ -40,9 +41,13 @@ struct Stretch {
   bool continues = false;  ///< Whether it is more of the piece before it.
 };
 
+/// A thread waits for each cell before it asks for the next, so few long stretches need large teams.
+[[nodiscard]] std::size_t team_threads_for(std::size_t stretches, std::size_t bytes);
+
 struct BatchJob {
   std::uintptr_t table = 0;  ///< The GPU's address of the first stretch.
   std::size_t stretches = 0;
+  std::size_t team_threads = kWarpThreads;
   bool crosses_link = false;
 
   /// If set, `stream_side` of each stretch is not where the table says. It is in the stream, of which only

@@ -98,6 +98,7 @@ class BatchDevice final : public ShapedDevice {
       driver().queue_kernel(
           BatchJob{.table = table_address_ + address_of(part.data()) - address_of(table_.data()),
                    .stretches = part.size(),
+                   .team_threads = team_threads_for(part.size(), bytes),
                    .crosses_link = true,
                    .staged = true,
                    .stream_side = stream_side_,
@@ -127,14 +128,14 @@ void BatchCargo::add_all(std::span<const Copy> pieces, bool last) {
   }
   const bool up = ends().direction == Direction::up;
   std::size_t offset = bytes_ + sizes_.padding_bytes;
-  std::uintptr_t skews = skews_;
+  std::uintptr_t bits = sizes_.alignment;
   // By runs of one size, which keeps the sums in registers.
   for (auto piece = pieces.begin(); piece != pieces.end();) {
     const auto first = piece;
     const std::size_t bytes = first->bytes;
     for (; piece != pieces.end() && piece->bytes == bytes; ++piece) {
       offset = offset_in_stream(offset, address_of(up ? piece->dst : piece->src)) + bytes;
-      skews |= address_of(piece->dst) ^ address_of(piece->src);
+      bits |= address_of(piece->dst) | address_of(piece->src) | bytes;
     }
     const auto count = static_cast<std::size_t>(piece - first);
     sizes_.add(bytes, count);
@@ -142,20 +143,20 @@ void BatchCargo::add_all(std::span<const Copy> pieces, bool last) {
     stretches_ += count * divide_up(bytes, kStretchBytes);
   }
   sizes_.padding_bytes = offset - bytes_;
-  skews_ = skews;
+  sizes_.alignment = alignment_of(bits);
 }
 
 Task BatchCargo::task() const {
   Task task(Request{.bytes = bytes_, .direction = ends().direction, .memory = ends().memory});
   task.form = Form::batch;
   task.batch = sizes_;
-  task.batch.aligned = skews_ % kCellBytes == 0;
   return task;
 }
 
 void BatchCargo::queue_directly(StreamHandle stream) const {
   const bool unpinned = ends().dst.space == Space::unregistered || ends().src.space == Space::unregistered;
-  if (!unpinned || pieces_.size() <= kMostUnpinnedInCall) {
+  // Into unpinned memory, CUDA's batch call takes four times as long for a piece as a call of its own does.
+  if (!unpinned || (ends().direction != Direction::down && pieces_.size() <= kMostUnpinnedInCall)) {
     driver().queue_batch(pieces_, stream);
     return;
   }
@@ -196,10 +197,11 @@ void BatchCargo::queue_kernel(const Gear& gear, StreamHandle stream) const {
     return std::pair{direction == Direction::down ? locator.map(piece.dst) : address_of(piece.dst),
                      direction == Direction::up ? locator.map(piece.src) : address_of(piece.src)};
   });
-  driver().queue_kernel(
-      BatchJob{
-          .table = gear.table.device, .stretches = table.size(), .crosses_link = crosses_link(direction)},
-      stream);
+  driver().queue_kernel(BatchJob{.table = gear.table.device,
+                                 .stretches = table.size(),
+                                 .team_threads = team_threads_for(table.size(), bytes_),
+                                 .crosses_link = crosses_link(direction)},
+                        stream);
 }
 
 Sides BatchCargo::sides(const Plan& plan, const Gear& gear) const {

@@ -43,7 +43,6 @@ class BatchCargo final : public Cargo {
   std::span<const Copy> pieces_;
   std::vector<Copy> own_pieces_;
   BatchSizes sizes_;
-  std::uintptr_t skews_ = 0;
   std::size_t bytes_ = 0;
   std::size_t stretches_ = 0;
 };

@@ -69,7 +69,9 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
       return;
     }
     device->queue(chunk * work.chunk_bytes, work.bytes_in(chunk), work.slot_of(chunk), streams[stream]);
-    driver.queue_flags(conveyor.moved_signal(chunk), std::nullopt, streams[stream]);
+    if (conveyor.needs_signal(chunk)) {
+      driver.queue_flags(conveyor.moved_signal(chunk), std::nullopt, streams[stream]);
+    }
   };
 
   pieces.begin(work);

@@ -23,6 +23,12 @@ class Conveyor {
     return flag_of(chunk).at(ticket_of(chunk));
   }
 
+  /// Whether anything waits for this very chunk's signal. A later one in its stream stands for it too.
+  [[nodiscard]] bool needs_signal(std::size_t chunk) const {
+    return !up_ || clock_ != nullptr || chunk + work_.slots.size() < chunks_ ||
+           chunk + moved_flags_.size() >= chunks_;
+  }
+
   /// Takes in what the link and the threads have finished, and opens the chunks that this frees.
   /// True if anything had changed.
   bool advance(PieceQueue& pieces);

@@ -43,6 +43,7 @@ enum class Fallback : std::uint8_t {
   threads,          ///< Workers could not be started.
   device_memory,    ///< No scratch memory could be had.
   kernels,          ///< Kernels cannot run on this GPU, or cannot reach the memory.
+  backed_off,       ///< The planned route has lately been slower than CUDA's call. It is tried again later.
 };
 
 /// Where a copy's time went.

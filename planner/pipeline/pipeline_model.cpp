@@ -13,7 +13,7 @@ namespace xferplan::detail {
 namespace {
 
 /// Data of unknown length is planned as this much: enough that filling and draining hardly count.
-constexpr std::size_t kLongRunBytes = 16 * kGiB;
+constexpr std::size_t kSteadyRunBytes = 16 * kGiB;
 /// Two copies, a launch, an event and waking the consumer cost the caller about this many submissions.
 constexpr double kSubmissionsInChunk = 9;
 /// A slot's way back to the producer wakes two sleeping threads.
@@ -138,12 +138,12 @@ unsigned PipelineModel::depth_for(std::size_t chunk_bytes, unsigned streams) con
   const std::size_t wanted = std::max(least, static_cast<std::size_t>(under_way));
   // The producer needs a slot to say that the data has ended.
   return static_cast<unsigned>(
-      std::min(wanted, 1 + divide_up(request_.total_bytes.value_or(kLongRunBytes), chunk_bytes)));
+      std::min(wanted, 1 + divide_up(request_.total_bytes.value_or(kSteadyRunBytes), chunk_bytes)));
 }
 
 PipelineSettings PipelineModel::search(const PipelineSettings& most, std::size_t share_bytes) const {
   const PipelineSettings& given = request_.settings;
-  const std::size_t total = request_.total_bytes.value_or(kLongRunBytes);
+  const std::size_t total = request_.total_bytes.value_or(kSteadyRunBytes);
   const std::size_t record = request_.record_bytes;
   const auto is_smallest = [&](std::size_t chunk) {
     return given.chunk_bytes != 0 || chunk == record || slot_bytes(request_, chunk) == kMinSlotBytes;

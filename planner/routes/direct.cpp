@@ -20,11 +20,13 @@ std::optional<Cost> shape_cost(const Costs& costs, const Task& task, const Curve
   const ShapeCosts& shapes = costs.shapes(task.direction);
   const std::size_t pinned = task.memory == Memory::pinned ? 1 : 0;
   if (task.form == Form::batch) {
-    return shapes.batch[pinned].cost(task.batch);
+    return shapes.batch[pinned].cost(task.batch, Mover::host);
   }
   const Boxes boxes = as_boxes(task.strided);
-  const std::size_t pitch = magnitude(stride_of(boxes.rows, host_side_of(task.direction)));
-  std::optional<Cost> cost = shapes.rows[pinned].cost(Runs{task.strided.runs(), task.strided.width, pitch});
+  const Side host = host_side_of(task.direction);
+  Runs runs = Runs::of(task.strided, host, pinned != 0 ? Mover::host : Mover::driver);
+  runs.pitch = magnitude(stride_of(boxes.rows, host));
+  std::optional<Cost> cost = shapes.rows[pinned].cost(runs);
   if (cost) {
     // Only a download into unpinned memory waits for each call to finish.
     const bool waits = task.direction == Direction::down && pinned == 0;
@@ -42,7 +44,12 @@ Cost cost_of(const Costs& costs, const Task& task) {
   const Cost whole{curve->seconds(task.bytes), curve->error};
   const std::optional<Cost> parts =
       task.form == Form::contiguous ? std::nullopt : shape_cost(costs, task, *curve);
-  return parts ? Cost{std::max(whole.seconds, curve->seconds(1) + parts->seconds), parts->error} : whole;
+  if (!parts) {
+    return whole;
+  }
+  // A tiny block goes up within the call's own commands, which no shape does.
+  const double latency = std::max(curve->seconds(1), costs.link(Direction::down).pinned().seconds(1));
+  return {std::max(whole.seconds, latency + parts->seconds), parts->error};
 }
 
 const char* refuses(const Task& /*task*/) { return nullptr; }

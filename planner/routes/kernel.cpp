@@ -17,11 +17,11 @@ std::optional<Cost> cost_of(const Costs& costs, const Task& task) {
   const ShapeCosts& shapes = costs.shapes(task.direction);
   std::optional<Cost> cost = Cost{};
   if (task.form == Form::batch) {
-    cost = shapes.batch_kernel.cost(task.batch);
+    cost = shapes.batch_kernel.cost(task.batch, Mover::kernel);
   } else if (task.form == Form::strided) {
     const Side host = host_side_of(task.direction);
     const Strided ordered = ordered_by(task.strided, host);
-    Runs runs = Runs::of(ordered, host);
+    Runs runs = Runs::of(ordered, host, Mover::kernel);
     if (task.direction == Direction::device) {
       runs.pitch = std::max(runs.pitch, ordered.pitch(other(host)));
     }

@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t kSmallestBorrowedBytes = 4 * kMiB;
 /// A kernel waits when the GPU is full, and scratch memory is the application's: each must gain this much.
 constexpr double kScatterHurdle = 0.05;
+/// In a larger shape, cached stores wait for each of the slots' lines to be fetched.
+constexpr std::size_t kLargestCachedShapeBytes = 256 * kKiB;
 
 Chunking chunking_of(const Plan& plan, const StagedLoad& load) {
   return {std::min(plan.chunk_bytes, load.stream().bytes), plan.slots, plan.streams};
@@ -29,17 +31,22 @@ double seconds_with(const Costs& costs, const StagedLoad& load, const Crew& crew
          wake_seconds(costs.link(load.stream().direction), load.stream(), crew);
 }
 
+Chunking chunking_for(const Costs& costs, const StagedLoad& load, const ChunkChoice& choice) {
+  const std::size_t share = costs.budget.share_bytes();
+  Chunking chunking = load.is_asynchronous()
+                          ? cut_for_queuing(load.stream().bytes, choice.chunk_limit, share)
+                          : cut(load.stream().bytes, choice.chunk_limit, choice.streams, share);
+  if (load.grain() > 1 && load.grain() < chunking.chunk_bytes) {
+    chunking.chunk_bytes = round_down(chunking.chunk_bytes, load.grain());
+  }
+  return chunking;
+}
+
 /// `plan` with these settings.
 Estimate estimate_with(const Costs& costs, const StagedLoad& load, Plan plan, const Settings& settings) {
   const Request& stream = load.stream();
   const Crew& crew = *settings.crew;
-  const std::size_t share = costs.budget.share_bytes();
-  Chunking chunking = load.is_asynchronous()
-                          ? cut_for_queuing(stream.bytes, settings.chunks.chunk_limit, share)
-                          : cut(stream.bytes, settings.chunks.chunk_limit, settings.chunks.streams, share);
-  if (load.grain() > 1 && load.grain() < chunking.chunk_bytes) {
-    chunking.chunk_bytes = round_down(chunking.chunk_bytes, load.grain());
-  }
+  const Chunking chunking = chunking_for(costs, load, settings.chunks);
   plan.chunk_bytes = chunking.chunk_bytes;
   plan.slots = chunking.slots;
   plan.streams = chunking.streams;
@@ -81,23 +88,27 @@ std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route ro
   plan.scatter = scatter;
 
   // A second stream hides a kernel's launch, and its run after the chunk has arrived.
-  settings->chunks.streams = std::max(settings->chunks.streams, 2U);
-  // Where packing makes the host slower than it is for that copy, more threads may pay.
-  const Crew& first = *settings->crew;
-  const bool slower = load->burden(first).host_seconds > first.host->seconds(load->stream().bytes);
-  std::optional<Estimate> best;
+  if (scatter != Scatter::copy_engine) {
+    settings->chunks.streams = std::max(settings->chunks.streams, 2U);
+  }
+  // Streaming many short runs takes a fence for every few. Packing may need more threads than a block, never
+  // fewer.
+  const bool cached = task.direction == Direction::up && load->stream().bytes <= kLargestCachedShapeBytes &&
+                      load->has_short_runs();
+  const unsigned fewest = settings->crew->threads;
+  const Chunking chunking = chunking_for(costs, *load, settings->chunks);
+  double best_seconds = std::numeric_limits<double>::infinity();
   for (const Crew& crew : crews_for(costs, load->stream())) {
-    const bool wider = slower && crew.threads >= std::min(2 * first.threads,
-                                                          crews_for(costs, load->stream()).back().threads);
-    // Packing is measured with streaming stores. Cached ones are slower, as each row's lines must be fetched.
-    if ((crew.threads == first.threads || wider) && crew.store != Store::cached && crew.staging != nullptr) {
-      settings->crew = &crew;
-      const Estimate rival = estimate_with(costs, *load, plan, *settings);
-      best =
-          !best || clearly_faster(rival.plan.predicted_seconds, best->plan.predicted_seconds) ? rival : best;
+    if (crew.threads >= fewest && crew.staging != nullptr && (crew.store == Store::cached) == cached) {
+      const double seconds = cost_with(costs, *load, crew, chunking).hedged_seconds() +
+                             wake_seconds(costs.link(task.direction), load->stream(), crew);
+      if (clearly_faster(seconds, best_seconds)) {
+        settings->crew = &crew;
+        best_seconds = seconds;
+      }
     }
   }
-  return best;
+  return estimate_with(costs, *load, plan, *settings);
 }
 
 template <typename Visit>
@@ -127,7 +138,7 @@ bool is_worth_planning(const Costs& costs, const Task& task, Route route) {
   // repay.
   const LinkCosts& link = costs.link(task.direction);
   const std::size_t stream_bytes = route == Route::gaps ? task.strided.extent(Side::src).bytes : task.bytes;
-  const double hopeless = 1.25 * (link.pinned().seconds(stream_bytes) + 2 * link.pinned().seconds(1));
+  const double hopeless = link.pinned().seconds(stream_bytes) + link.pinned().seconds(1);
   return kDirectRoute.predict(costs, task, {}) >
          std::max(hopeless, costs.borrowed ? link.pinned().seconds(smallest) : 0);
 }
@@ -170,7 +181,8 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
   return fmt::format("{} (host {}, link {}, overlapped {}, and {} that they cost each other)",
                      cost.host_seconds > cost.link_seconds ? host_stage : "the link",
                      format_seconds(cost.host_seconds), format_seconds(cost.link_seconds),
-                     format_seconds(cost.pipeline_seconds), format_seconds(cost.staging_seconds));
+                     format_seconds(cost.pipeline_seconds),
+                     format_seconds(std::max(cost.staging_seconds, 0.0)));
 }
 
 }  // namespace

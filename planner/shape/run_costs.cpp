@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "planner/units.hpp"
+
 namespace xferplan::detail {
 namespace {
 
@@ -20,6 +22,18 @@ double farness(const Runs& runs) {
   return octaves_to(runs.pitch) / octaves_to(far);
 }
 
+double raggedness_of(std::size_t width, std::size_t alignment, Mover mover) {
+  constexpr std::size_t kVectorBytes = 16;
+  const std::size_t ideal =
+      std::min(std::bit_floor(width), mover == Mover::host ? kHostLineBytes : kVectorBytes);
+  if (alignment >= ideal) {
+    return 0;
+  }
+  return mover == Mover::kernel
+             ? 1 - static_cast<double>(std::countr_zero(alignment)) / std::countr_zero(ideal)
+             : 1;
+}
+
 std::array<RunCurves, 2> by_pinnedness(const ProfileData& profile, Path path, Direction direction) {
   // Between devices there is no host memory, and the key keeps its default.
   const Memory pinned = direction == Direction::device ? Memory::pageable : Memory::pinned;
@@ -29,9 +43,13 @@ std::array<RunCurves, 2> by_pinnedness(const ProfileData& profile, Path path, Di
 
 }  // namespace
 
-Runs Runs::of(const Strided& shape, Side side) {
-  return {shape.runs(), shape.width, shape.pitch(side),
-          shape.alignment() >= std::min<std::size_t>(std::bit_floor(shape.width), 16)};
+Runs Runs::of(const Strided& shape, Side side, Mover mover) {
+  const std::size_t pitch = shape.pitch(side);
+  const std::size_t on_host =
+      mover == Mover::host ? (side == Side::dst ? shape.dst : shape.src) | shape.width | pitch : pitch;
+  const std::size_t alignment =
+      mover == Mover::kernel ? shape.alignment() : alignment_of(on_host | kHostLineBytes);
+  return {shape.runs(), shape.width, pitch, raggedness_of(shape.width, alignment, mover)};
 }
 
 RunCurves::RunCurves(const ProfileData& profile, CurveKey key) {
@@ -46,28 +64,30 @@ std::optional<Cost> RunCurves::cost(const Runs& runs) const {
     return curves_[index_of(layout)] != nullptr ? curves_[index_of(layout)] : otherwise;
   };
   const Curve* far = curves_[index_of(Layout::far)];
-  const Curve* near = first_of(Layout::near, far);
-  if (!runs.aligned && curves_[index_of(Layout::far_unaligned)] != nullptr) {
-    far = curves_[index_of(Layout::far_unaligned)];
-    near = first_of(Layout::near_unaligned, far);
-  }
   if (far == nullptr) {
     return std::nullopt;
   }
   const double share = farness(runs);
-  if (runs.pitch <= runs.width) {
-    near = first_of(Layout::dense, near);
+  const auto between = [&](const Curve* near, const Curve* apart) {
+    return Cost{(1 - share) * near->seconds(runs.width) + share * apart->seconds(runs.width),
+                std::max(near->error, apart->error)};
+  };
+  const Curve* near = first_of(Layout::near, far);
+  Cost each = between(runs.pitch <= runs.width ? first_of(Layout::dense, near) : near, far);
+  if (const Curve* odd = curves_[index_of(Layout::far_unaligned)]; odd != nullptr && runs.raggedness > 0) {
+    const Cost ragged = between(first_of(Layout::near_unaligned, odd), odd);
+    each = {std::lerp(each.seconds, ragged.seconds, runs.raggedness), std::max(each.error, ragged.error)};
   }
-  const double each = (1 - share) * near->seconds(runs.width) + share * far->seconds(runs.width);
-  return Cost{static_cast<double>(runs.count) * each, std::max(near->error, far->error)};
+  return Cost{static_cast<double>(runs.count) * each.seconds, each.error};
 }
 
-std::optional<Cost> RunCurves::cost(const BatchSizes& batch) const {
+std::optional<Cost> RunCurves::cost(const BatchSizes& batch, Mover mover) const {
   Cost total;
   for (const BatchSizes::Class& size : batch.classes) {
     if (size.pieces > 0) {
       const std::size_t width = size.bytes / size.pieces;
-      const std::optional<Cost> part = cost(Runs{size.pieces, width, width + kFarGapBytes, batch.aligned});
+      const std::optional<Cost> part =
+          cost(Runs{size.pieces, width, width + kFarGapBytes, raggedness_of(width, batch.alignment, mover)});
       if (!part) {
         return std::nullopt;
       }

@@ -19,14 +19,22 @@ struct Cost {
   double error = 0;
 };
 
+/// Who moves runs, which decides what alignment they need.
+enum class Mover : std::uint8_t {
+  host,    ///< A CPU or a copy engine: any cache line of the host that is not whole costs the same.
+  driver,  ///< CUDA's staging, which is ten times slower for each row unless the pitch suits its vectors.
+  kernel,  ///< Each halving of the alignment adds an access at both ends of a run.
+};
+
 /// Runs of one width, as one side's memory holds them.
 struct Runs {
   std::size_t count = 0;
   std::size_t width = 0;
   std::size_t pitch = 0;
-  bool aligned = true;
+  /// From 0, if runs start and end where their mover likes them to, to 1 for odd addresses.
+  double raggedness = 0;
 
-  [[nodiscard]] static Runs of(const Strided& shape, Side side);
+  [[nodiscard]] static Runs of(const Strided& shape, Side side, Mover mover);
 };
 
 /// What one way of moving runs costs for each, by width and layout.
@@ -38,7 +46,7 @@ class RunCurves {
 
   /// Empty if the profile lacks the curves.
   [[nodiscard]] std::optional<Cost> cost(const Runs& runs) const;
-  [[nodiscard]] std::optional<Cost> cost(const BatchSizes& batch) const;
+  [[nodiscard]] std::optional<Cost> cost(const BatchSizes& batch, Mover mover) const;
 
  private:
   std::array<const Curve*, kNames<Layout>.size()> curves_{};
@@ -65,11 +73,12 @@ class PackingCost {
 struct ShapeCosts {
   ShapeCosts(const ProfileData& profile, Direction direction);
 
-  template <typename Pieces>
-  [[nodiscard]] PackingCost packing_cost(const Pieces& pieces) const {
+  /// Of what RunCurves::cost() takes.
+  template <typename... Pieces>
+  [[nodiscard]] PackingCost packing_cost(const Pieces&... pieces) const {
     PackingCost cost;
     for (const auto& [threads, curves] : pack) {
-      cost.add(threads, curves.cost(pieces));
+      cost.add(threads, curves.cost(pieces...));
     }
     return cost;
   }

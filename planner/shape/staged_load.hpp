@@ -23,12 +23,14 @@ class StagedLoad {
   /// Chunks that are a multiple of this take the fewest calls.
   [[nodiscard]] std::size_t grain() const { return grain_; }
   [[nodiscard]] bool is_asynchronous() const { return asynchronous_; }
+  [[nodiscard]] bool has_short_runs() const { return short_runs_; }
   [[nodiscard]] double error() const { return error_; }
   [[nodiscard]] Burden burden(const Crew& crew) const;
 
  private:
   Request stream_;
   bool asynchronous_;
+  bool short_runs_ = false;
   std::size_t grain_ = 1;
   double error_ = 0;
   Burden burden_;

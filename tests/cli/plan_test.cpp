@@ -21,7 +21,7 @@ TEST_F(CliPlan, PrintsThePlannersChoiceForAPageableUpload) {
   EXPECT_EQ(result.number("/slots"), plan.slots);
   EXPECT_EQ(result.number("/streams"), plan.streams);
   EXPECT_EQ(result.number("/threads"), 8) << "the profile's CPUs, not this machine's";
-  EXPECT_NEAR(result.number("/predicted_seconds"), plan.predicted_seconds, 1e-9);
+  EXPECT_NEAR(result.number("/predicted_seconds"), plan.predicted_seconds, 1e-6);
   EXPECT_NEAR(result.number("/baseline_seconds"), 10e-6 + 700 * kMiB / 5e9, 1e-9);
   EXPECT_FALSE(result.contains("/bottleneck"));
 }

@@ -9,20 +9,17 @@
 #include <vector>
 #include <xferplan/xferplan.hpp>
 
+#include "engine/immovable.hpp"
+
 namespace xferplan::test {
 
 /// How a test's memory is obtained.
 enum class Kind : std::uint8_t { pageable, untouched, file_mapped, pinned, managed, device };
 
 /// What an application does with CUDA, beside calling the library. Safe from many threads.
-class Backend {
+class Backend : detail::Immovable {
  public:
-  Backend() = default;
   virtual ~Backend() = default;
-  Backend(const Backend&) = delete;
-  Backend& operator=(const Backend&) = delete;
-  Backend(Backend&&) = delete;
-  Backend& operator=(Backend&&) = delete;
 
   /// A profile under which large pageable copies are staged.
   [[nodiscard]] virtual Profile profile() = 0;

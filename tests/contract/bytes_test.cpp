@@ -69,7 +69,7 @@ TEST_P(Contract, HandsSmallCopiesToCudaUnexamined) {
   for (const Kind dst : {Kind::pageable, Kind::pinned, Kind::managed, Kind::device}) {
     for (const Kind src : {Kind::pageable, Kind::pinned, Kind::managed, Kind::device}) {
       for (const Stream stream : {Stream(), Stream(created.get())}) {
-        const Plan plan = Trial(backend(), {dst, 3}, {src, 1}, 70'001).run({.context = &context()}, stream);
+        const Plan plan = Trial(backend(), {dst, 3}, {src, 1}, 30'001).run({.context = &context()}, stream);
         EXPECT_EQ(plan.route, Route::direct);
         EXPECT_FALSE(plan.examined);
       }

@@ -237,7 +237,8 @@ TEST(C, NamesEveryValueOfTheEnumerations) {
                         {XFERPLAN_FALLBACK_PINNED_MEMORY, Fallback::pinned_memory},
                         {XFERPLAN_FALLBACK_THREADS, Fallback::threads},
                         {XFERPLAN_FALLBACK_DEVICE_MEMORY, Fallback::device_memory},
-                        {XFERPLAN_FALLBACK_KERNELS, Fallback::kernels}});
+                        {XFERPLAN_FALLBACK_KERNELS, Fallback::kernels},
+                        {XFERPLAN_FALLBACK_BACKED_OFF, Fallback::backed_off}});
 }
 
 }  // namespace

@@ -14,6 +14,10 @@ __global__ void hold(Latch* latch, double seconds) {
     if (latch != nullptr && latch->released) {
       return;
     }
+    // Many threads that poll without a pause would fill the link.
+    for (const Clock::time_point polled = Clock::now();
+         gridDim.x > 1 && Clock::now() - polled < cuda::std::chrono::milliseconds(2);) {
+    }
   }
   if (latch != nullptr) {
     latch->expired = true;
@@ -28,6 +32,15 @@ __global__ void do_nothing() {}
 cudaError_t queue_holding_kernel(Latch* latch, double seconds, cudaStream_t stream) {
   std::array<void*, 2> arguments{static_cast<void*>(&latch), &seconds};
   return cudaLaunchKernel(hold, 1, 1, arguments.data(), 0, stream);
+}
+
+cudaError_t queue_filling_kernel(Latch* latch, double seconds, cudaStream_t stream) {
+  std::array<void*, 2> arguments{static_cast<void*>(&latch), &seconds};
+  int blocks = 0;
+  int threads = 0;
+  const cudaError_t status = cudaOccupancyMaxPotentialBlockSize(&blocks, &threads, hold);
+  return status == cudaSuccess ? cudaLaunchKernel(hold, blocks, threads, arguments.data(), 0, stream)
+                               : status;
 }
 
 cudaError_t queue_unloaded_kernel(cudaStream_t stream) {

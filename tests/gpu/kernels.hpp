@@ -14,6 +14,9 @@ struct Latch {
 /// null.
 [[nodiscard]] cudaError_t queue_holding_kernel(Latch* latch, double seconds, cudaStream_t stream);
 
+/// The same on every thread of every multiprocessor.
+[[nodiscard]] cudaError_t queue_filling_kernel(Latch* latch, double seconds, cudaStream_t stream);
+
 /// Queues a kernel that does nothing. The first few calls each launch one that CUDA has yet to load.
 [[nodiscard]] cudaError_t queue_unloaded_kernel(cudaStream_t stream);
 

@@ -139,6 +139,18 @@ TEST(Choice, UsesASecondStreamUnlessItHurts) {
   EXPECT_EQ(Planner(profile_of(data)).plan({kGB}).streams, 2);
 }
 
+TEST(Choice, AvoidsACrewWhoseCliffLiesWithinTheClassOfSizes) {
+  ProfileData data = RoundMachine{.thread_gb_per_s = 12}.data();
+  ASSERT_EQ(Planner(profile_of(data)).plan({21 * kMiB}).threads, 8);
+  data.curves[{Path::staging, Direction::up, Memory::pageable, Store::streaming, 8}].pieces = {
+      {0, 0, 1 / 25e9}, {23 * kMiB, 110e-6, 1 / 50e9}};
+  EXPECT_EQ(Planner(profile_of(data)).plan({21 * kMiB}).threads, 16);
+}
+
+TEST(Choice, PrefersACrewWithTimeToSpare) {
+  EXPECT_EQ(planner_for({.thread_gb_per_s = 6.3}).plan({kGB}).threads, 16);
+}
+
 TEST(Choice, AfterIdlenessPaysForWakingTheWorkers) {
   const Planner planner = planner_for({.wake_us = 1000});
   EXPECT_NEAR(planner.plan({.bytes = kGB, .after_idle = true}).predicted_seconds,

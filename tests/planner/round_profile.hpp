@@ -49,9 +49,10 @@ struct RoundMachine {
     for (const Store store : {Store::cached, Store::streaming}) {
       const double each = thread_gb_per_s / (faults ? 4 : 1) / (store == Store::cached ? 2 : 1);
       for (unsigned threads = 1; threads <= 16; threads *= 2) {
-        curves[{Path::host, direction, memory, store, threads}] =
-            line(1, std::min(threads * each, memory_gb_per_s));
-        curves[{Path::staging, direction, memory, store, threads}] = line(staging_us, 0);
+        const double rate = std::min(threads * each, memory_gb_per_s);
+        curves[{Path::host, direction, memory, store, threads}] = line(1, rate);
+        curves[{Path::staging, direction, memory, store, threads}] =
+            rate < link_gb_per_s ? line(1 + staging_us, rate) : line(10 + staging_us, link_gb_per_s);
       }
     }
   }

@@ -44,6 +44,7 @@ void FakeDriver::admit(Call call) {
   this_thread();
   const std::scoped_lock lock(mutex_);
   ++calls_[call];
+  now_ += delays_[call];
   if (!failure_ || failure_->call.value_or(call) != call) {
     return;
   }
@@ -215,6 +216,7 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   heal();
   const std::scoped_lock lock(mutex_);
   calls_.clear();
+  delays_.clear();
   ranges_.clear();
 }
 
@@ -222,6 +224,16 @@ void FakeDriver::throw_if_missing() const {
   if (missing_) {
     throw Error(*missing_, "cannot use the GPU: the fake one is missing; see the test");
   }
+}
+
+detail::Clock::time_point FakeDriver::now() noexcept {
+  const std::scoped_lock lock(mutex_);
+  return now_;
+}
+
+void FakeDriver::slow_down(Call call, detail::Clock::duration each) {
+  const std::scoped_lock lock(mutex_);
+  delays_[call] = each;
 }
 
 void FakeDriver::fail(const Failure& failure) {

@@ -90,6 +90,7 @@ class FakeDriver final : public detail::Driver {
   void load_kernels() override;
   void queue_kernel(const detail::StridedJob& job, detail::StreamHandle stream) override;
   void queue_kernel(const detail::BatchJob& job, detail::StreamHandle stream) override;
+  detail::Clock::time_point now() noexcept override;
   void begin_range(const char* name) noexcept override;
   void end_range() noexcept override;
 
@@ -116,6 +117,8 @@ class FakeDriver final : public detail::Driver {
   void throw_if_missing() const;
   /// Makes all pinned memory count as write-combined.
   void combine_writes() { write_combined_ = true; }
+  /// Has now() advance by this much in each such call. Otherwise it stands still.
+  void slow_down(Call call, detail::Clock::duration each);
   void fail(const Failure& failure);
   /// Ends the failure, and returns how many calls it failed.
   std::size_t heal();
@@ -150,6 +153,8 @@ class FakeDriver final : public detail::Driver {
 
   std::mutex mutex_;
   std::map<Call, std::size_t> calls_;
+  std::map<Call, detail::Clock::duration> delays_;
+  detail::Clock::time_point now_;
   std::optional<Failure> failure_;
   std::size_t failed_calls_ = 0;
   std::vector<std::string> ranges_;

@@ -1,5 +1,6 @@
 #include "tests/support/known_profile.hpp"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <memory>
@@ -98,8 +99,10 @@ detail::ProfileData known_profile_data() {
       curves[{.path = Path::pin, .memory = memory}] = line(200, 20);
       for (const auto& [store, share] : kStoreShares) {
         for (const unsigned threads : {1U, 2U, 4U, 8U}) {
-          curves[{Path::host, direction, memory, store, threads}] = line(2, thread_rate * share * threads);
-          curves[{Path::staging, direction, memory, store, threads}] = line(10, 1000);
+          const double rate = thread_rate * share * threads;
+          curves[{Path::host, direction, memory, store, threads}] = line(2, rate);
+          curves[{Path::staging, direction, memory, store, threads}] =
+              line(rate < 50 ? 12 : 20, 1 / (1 / std::min(rate, 50.0) + 1e-3));
         }
       }
     }

@@ -17,7 +17,7 @@ namespace xferplan::test {
 /// | chunk: 1 stream, 2 streams | 4 us, 2 us | 50 |
 /// | submit | 3 us | |
 /// | host: pageable, file-mapped, untouched | 2 us | 10, 8, 2.5 for each of 1, 2, 4 and 8 threads |
-/// | staging | 10 us | 1000 |
+/// | staging: beyond the slower of host and pinned | 10 us | 1000 |
 /// | wake | 100 us | |
 /// | pin | 200 us | 20 |
 ///
