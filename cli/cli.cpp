@@ -15,14 +15,15 @@
 #include "cli/commands/report.hpp"
 #include "cli/commands/run.hpp"
 #include "cli/commands/show.hpp"
+#include "cli/commands/verify.hpp"
 
 namespace xferplan::cli {
 namespace {
 
 std::vector<Command> all_commands() {
   return {calibrate_command(), show_command(),   with_overlap(plan_command()),
-          bench_command(),     doctor_command(), report_command(),
-          run_command()};
+          bench_command(),     verify_command(), doctor_command(),
+          report_command(),    run_command()};
 }
 
 std::string examples_text(const std::vector<std::string>& examples) {

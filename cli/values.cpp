@@ -40,6 +40,10 @@ std::uint64_t parse_count(const std::string& text) {
   return parse_number<std::uint64_t>(text, 1, "is not a count; give a whole number in digits, 1 or more");
 }
 
+std::uint64_t parse_seed(const std::string& text) {
+  return parse_number<std::uint64_t>(text, 0, "is not a seed; give a whole number in digits");
+}
+
 double parse_fraction(const std::string& text) {
   const bool percent = text.ends_with('%');
   const char* end = text.data() + text.size() - (percent ? 1 : 0);
@@ -47,7 +51,7 @@ double parse_fraction(const std::string& text) {
   const bool whole = std::from_chars(text.data(), end, number).ptr == end;
   const double fraction = percent ? number / 100 : number;
   if (!whole || !std::isnormal(fraction) || fraction < 0 || fraction > 1) {
-    refuse(text, "is not a share of the buffer; give one above 0 and up to 1, such as 0.25 or 25%");
+    refuse(text, "is not a fraction; give one above 0 and up to 1, such as 0.25 or 25%");
   }
   return fraction;
 }

@@ -19,6 +19,8 @@ namespace xferplan::cli {
 /// A count of 1 or more.
 [[nodiscard]] std::uint64_t parse_count(const std::string& text);
 
+[[nodiscard]] std::uint64_t parse_seed(const std::string& text);
+
 /// Above 0 and up to 1, typed as 0.25 or as 25%.
 [[nodiscard]] double parse_fraction(const std::string& text);
 

@@ -12,6 +12,7 @@
 #include "cli/commands/plan.hpp"
 #include "cli/commands/report.hpp"
 #include "cli/commands/show.hpp"
+#include "cli/commands/verify.hpp"
 #include "cli/report/verification.hpp"
 #include "planner/profile/profile_data.hpp"
 
@@ -243,6 +244,38 @@ std::string to_json(const BenchResult& result) {
   }
   return dump(
       {{"device", result.device}, {"gpu", result.gpu}, {"profile", json_of(result.source)}, {"rows", rows}});
+}
+
+std::string to_json(const VerifyResult& result) {
+  Json cases = Json::array();
+  for (const detail::Verdict& verdict : result.verdicts) {
+    const detail::Specimen& specimen = verdict.specimen;
+    cases.push_back({{"request", specimen_words(specimen)},
+                     {"bytes", specimen.bytes()},
+                     {"direction", to_string(specimen.direction)},
+                     {"memory", to_string(specimen.memory)},
+                     {"shape", form_word(specimen.form)},
+                     {"route", to_string(verdict.chosen.route)},
+                     {"predicted_seconds", verdict.chosen.predicted_seconds},
+                     {"measured_seconds", verdict.seconds},
+                     {"best_seconds", verdict.best_seconds},
+                     {"error", verdict.error()},
+                     {"regret", verdict.regret()},
+                     {"plan", json_of(verdict.chosen)},
+                     {"best_plan", json_of(verdict.best)}});
+  }
+  const detail::Scores& scores = result.scores;
+  return dump({{"device", result.device},
+               {"gpu", result.gpu},
+               {"profile", json_of(result.source)},
+               {"seed", result.seed},
+               {"median_error", scores.median_error},
+               {"p95_error", scores.p95_error},
+               {"mean_regret", scores.mean_regret},
+               {"max_regret", scores.max_regret},
+               {"noise_floor", scores.noise_floor},
+               {"fits", result.fits},
+               {"cases", cases}});
 }
 
 }  // namespace xferplan::cli

@@ -79,7 +79,7 @@ TEST_F(CliShapes, RefusesWhatDescribesNoShape) {
   expect_refusal({"bench", "--chunks", "--width", "8"}, cli::kExitBadUsage, "--chunks");
   expect_refusal({"bench", "--width", "1GiB"}, cli::kExitBadUsage, "no default size");
   for (const std::string share : {"0", "25", "101%", "-0.5", "nan", "%", "", "0.5x"}) {
-    expect_refusal({"plan", "1MiB", "--touch", share}, cli::kExitBadUsage, "not a share");
+    expect_refusal({"plan", "1MiB", "--touch", share}, cli::kExitBadUsage, "not a fraction");
   }
   expect_refusal({"plan", "1MiB", "--piece", "8", "--passes", "2", "--profile", "known"}, cli::kExitBadUsage,
                  "only one block");

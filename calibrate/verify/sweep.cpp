@@ -1,0 +1,132 @@
+#include "calibrate/verify/sweep.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "calibrate/experiments.hpp"
+#include "engine/host/copy_loops.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+/// No setting makes up for more than this, so such a plan is not tuned.
+constexpr double kHopeless = 3;
+/// Each chunk costs microseconds.
+constexpr std::size_t kMostChunks = 512;
+
+class Sweep {
+ public:
+  Sweep(const Task& task, const Budget& budget, const std::function<double(const Plan&)>& time)
+      : task_(task), budget_(budget), time_(time) {}
+
+  void try_routes(const Plan& chosen) {
+    const Plan plain = cut_up({.threads = budget_.threads, .store = Store::streaming},
+                              std::clamp(task_.bytes / 8, 4 * kMinSlotBytes, kMaxChunkBytes), 2);
+    // Route::registered is left out, as the planner may not choose it unasked.
+    for (const Route route : {Route::direct, Route::kernel, Route::staged, Route::gaps}) {
+      if (kRoutes[index_of(route)]->refuses(task_) != nullptr) {
+        continue;
+      }
+      if (!uses_ring(route)) {
+        attempt({.route = route});
+        continue;
+      }
+      for (const Scatter scatter : {Scatter::copy_engine, Scatter::in_place, Scatter::scratch}) {
+        if (plain.slots > 0 && (scatter == Scatter::copy_engine || task_.form != Form::contiguous)) {
+          Plan plan = route == chosen.route ? chosen : plain;
+          plan.route = route;
+          plan.scatter = scatter;
+          attempt(plan);
+        }
+      }
+    }
+  }
+
+  void try_crews() {
+    if (std::optional<Plan> plan = worth_tuning()) {
+      for (const Store store : {Store::streaming, Store::cached, Store::demoting}) {
+        for (const unsigned threads : thread_counts(budget_.threads, true)) {
+          plan->store = store;
+          plan->threads = threads;
+          if (store != Store::demoting || can_demote()) {
+            attempt(*plan);
+          }
+        }
+      }
+    }
+  }
+
+  void try_chunks() {
+    if (const std::optional<Plan> plan = worth_tuning()) {
+      for (std::size_t limit = kMaxChunkBytes; limit >= kMinSlotBytes && limit * kMostChunks >= task_.bytes;
+           limit /= 2) {
+        for (const unsigned streams : {1U, 2U, kMaxStreams}) {
+          if (const Plan variant = cut_up(*plan, limit, streams); variant.slots > 0) {
+            attempt(variant);
+          }
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] std::vector<Plan> ranking() const {
+    std::vector<Plan> plans;
+    plans.reserve(tried_.size());
+    for (const auto& [seconds, plan] : tried_) {
+      plans.push_back(plan);
+    }
+    return plans;
+  }
+
+ private:
+  [[nodiscard]] Plan cut_up(Plan plan, std::size_t chunk_limit, unsigned streams) const {
+    const std::size_t bytes = plan.route == Route::gaps ? task_.strided.extent(Side::src).bytes : task_.bytes;
+    const Chunking chunking = cut(bytes, chunk_limit, streams, budget_.share_bytes());
+    plan.chunk_bytes = chunking.chunk_bytes;
+    plan.slots = chunking.slots;
+    plan.streams = chunking.streams;
+    return plan;
+  }
+
+  void attempt(const Plan& plan) {
+    if (std::ranges::none_of(tried_, [&](const auto& entry) { return run_alike(entry.second, plan); })) {
+      tried_.emplace(time_(plan), plan);
+    }
+  }
+
+  /// The fastest plan that has settings.
+  [[nodiscard]] std::optional<Plan> worth_tuning() const {
+    for (const auto& [seconds, plan] : tried_) {
+      if (uses_ring(plan.route) && seconds <= kHopeless * tried_.begin()->first) {
+        return plan;
+      }
+    }
+    return std::nullopt;
+  }
+
+  const Task& task_;
+  const Budget& budget_;
+  const std::function<double(const Plan&)>& time_;
+  std::multimap<double, Plan> tried_;
+};
+
+}  // namespace
+
+bool run_alike(const Plan& a, const Plan& b) {
+  const auto settings = [](const Plan& plan) {
+    return std::tie(plan.chunk_bytes, plan.slots, plan.streams, plan.threads, plan.store, plan.scatter);
+  };
+  return a.route == b.route && (!uses_ring(a.route) || settings(a) == settings(b));
+}
+
+std::vector<Plan> sweep(const Task& task, const Plan& chosen, const Budget& budget,
+                        const std::function<double(const Plan&)>& time) {
+  Sweep sweep(task, budget, time);
+  sweep.try_routes(chosen);
+  sweep.try_crews();
+  sweep.try_chunks();
+  return sweep.ranking();
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <span>
+#include <vector>
+#include <xferplan/context.hpp>
+
+#include "calibrate/verify/specimen.hpp"
+#include "engine/clock.hpp"
+
+namespace xferplan::detail {
+
+/// How the planner did on one specimen. Times are medians.
+struct Verdict {
+  Specimen specimen;
+  Plan chosen;
+  double seconds = 0;
+  Plan best;  ///< The chosen one, unless another was faster.
+  double best_seconds = 0;
+  /// How far two timings of the chosen plan lay apart, as a fraction.
+  double noise = 0;
+
+  [[nodiscard]] double error() const { return std::abs(chosen.predicted_seconds - seconds) / seconds; }
+  [[nodiscard]] double regret() const { return seconds / best_seconds - 1; }
+};
+
+struct Scores {
+  double median_error = 0;
+  double p95_error = 0;
+  double mean_regret = 0;
+  double max_regret = 0;
+  double noise_floor = 0;  ///< The mean noise.
+
+  /// Of at least one verdict.
+  [[nodiscard]] static Scores of(std::span<const Verdict> verdicts);
+};
+
+struct Verification {
+  std::uint64_t seed = 0;
+  std::size_t most_specimens = 0;
+  Clock::time_point deadline;
+  std::size_t pool_bytes = 0;  ///< At least 16 MiB.
+  /// Called between timings with the fraction done and the current specimen. It may throw.
+  std::function<void(double, const Specimen&)> progress;
+};
+
+/// Judges specimens until there are enough, or until the deadline, which may leave none. The context must be
+/// new, and no longer backs off afterwards. Throws Error.
+[[nodiscard]] std::vector<Verdict> verify(Context& context, const Verification& verification);
+
+}  // namespace xferplan::detail

@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cli/commands/verify.hpp"
+#include "cli/render/table.hpp"
+#include "cli/render/words.hpp"
+#include "planner/names.hpp"
+#include "planner/size_text.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+using detail::format_seconds;
+using detail::Verdict;
+
+constexpr std::size_t kWorstShown = 5;
+
+std::string percent(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
+
+/// The few with the highest score, if it is above 0.
+std::vector<Verdict> worst(std::vector<Verdict> verdicts, double (Verdict::*score)() const) {
+  std::erase_if(verdicts, [&](const Verdict& verdict) { return (verdict.*score)() <= 0; });
+  std::ranges::stable_sort(verdicts, std::greater(), score);
+  verdicts.resize(std::min(verdicts.size(), kWorstShown));
+  return verdicts;
+}
+
+}  // namespace
+
+std::string_view form_word(detail::Form form) {
+  return std::to_array<std::string_view>({"contiguous", "rectangle", "batch"})[detail::index_of(form)];
+}
+
+std::string specimen_words(const detail::Specimen& specimen) {
+  std::string words =
+      detail::format_size(specimen.bytes()) + ' ' + path_words(specimen.direction, specimen.memory);
+  if (specimen.form != detail::Form::contiguous) {
+    const Tiling tiling{specimen.form == detail::Form::batch, specimen.width, specimen.host_pitch,
+                        specimen.device_pitch};
+    words += ", in " + tiling_words(tiling, specimen.direction);
+  }
+  return words;
+}
+
+std::string to_text(const VerifyResult& result) {
+  const detail::Scores& scores = result.scores;
+  std::string text =
+      fmt::format("{} on GPU {} ({}), with {} and seed {}\n\n", counted(result.verdicts.size(), "request"),
+                  result.device, result.gpu, file_words(result.source), result.seed);
+  text += format_table(
+      "<<<",
+      {{"error", "median " + percent(scores.median_error), "95th percentile " + percent(scores.p95_error)},
+       {"regret", "mean " + percent(scores.mean_regret), "worst " + percent(scores.max_regret)},
+       {"noise floor", "mean " + percent(scores.noise_floor), "between two timings of one plan"}});
+
+  text += "\nThe worst predictions\n";
+  for (const Verdict& verdict : worst(result.verdicts, &Verdict::error)) {
+    text += fmt::format("{:>7}  {}\n         took {}, predicted {}, {}\n", percent(verdict.error()),
+                        specimen_words(verdict.specimen), format_seconds(verdict.seconds),
+                        format_seconds(verdict.chosen.predicted_seconds), route_words(verdict.chosen));
+  }
+  text += scores.max_regret > 0 ? "\nThe worst choices\n" : "";
+  for (const Verdict& verdict : worst(result.verdicts, &Verdict::regret)) {
+    text += fmt::format("{:>7}  {}\n         took {}, {}\n         best {}, {}\n", percent(verdict.regret()),
+                        specimen_words(verdict.specimen), format_seconds(verdict.seconds),
+                        route_words(verdict.chosen), format_seconds(verdict.best_seconds),
+                        route_words(verdict.best));
+  }
+  return text + (result.fits ? "\nThe profile fits this machine.\n" : "");
+}
+
+}  // namespace xferplan::cli
