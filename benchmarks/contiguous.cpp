@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <ctime>
+#include <thread>
 #include <xferplan/xferplan.hpp>
 
 #include "benchmarks/buffers.hpp"
@@ -20,6 +22,22 @@ Contender ring_copier(Direction direction, std::size_t bytes) {
   });
 }
 
+/// Of all threads, with the time that workers go on spinning after a copy.
+double cpu_seconds_per_gb(const Contender& contender, std::size_t bytes, const RaceRules& rules) {
+  constexpr std::chrono::milliseconds kUntilAllSleep{5};
+  constexpr std::size_t kEnoughBytes = 256 * kMiB;
+  const std::size_t copies = rules.pause.count() > 0 ? 5 : detail::divide_up(kEnoughBytes, bytes);
+  std::this_thread::sleep_for(kUntilAllSleep);
+  const std::clock_t start = std::clock();
+  for (std::size_t copy = 0; copy < copies; ++copy) {
+    std::this_thread::sleep_for(std::min(rules.pause, kUntilAllSleep));
+    contender.run();
+  }
+  std::this_thread::sleep_for(kUntilAllSleep);
+  return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC /
+         (static_cast<double>(copies * bytes) / 1e9);
+}
+
 void add_copy(std::string_view group, Direction direction, Memory memory, std::size_t bytes,
               RaceRules rules) {
   const std::string name =
@@ -30,7 +48,8 @@ void add_copy(std::string_view group, Direction direction, Memory memory, std::s
         copier("xferplan", direction, memory, bytes,
                [&](std::byte* dst, const std::byte* src) { plan = plan_and_copy(dst, src, bytes); }),
         cuda_copier("cuda", direction, memory, bytes)};
-    if (memory == Memory::pageable && bytes >= 256 * kKiB && rules.pause.count() == 0) {
+    const bool may_stage = memory == Memory::pageable && bytes >= 256 * kKiB;
+    if (may_stage && rules.pause.count() == 0) {
       contenders.push_back(cuda_copier("pinned", direction, Memory::pinned, bytes));
       // On fewer CPUs its threads would go on spinning into the next contender's turn.
       if (detail::usable_cpus().budget >= FixedRing::kThreads) {
@@ -39,6 +58,10 @@ void add_copy(std::string_view group, Direction direction, Memory memory, std::s
     }
     const double seconds = race(state, contenders, rules).front();
     state.counters["GB/s"] = static_cast<double>(bytes) / seconds / 1e9;
+    for (std::size_t index = 0; may_stage && index < 2; ++index) {
+      state.counters[contenders[index].name + "_cpu_s/GB"] =
+          cpu_seconds_per_gb(contenders[index], bytes, rules);
+    }
     state.SetLabel(to_string(plan));
   });
 }
@@ -58,9 +81,11 @@ const bool kRegistered = [] {
     }
   }
   for (const Direction direction : {Direction::up, Direction::down}) {
-    for (const std::size_t bytes : {4 * kKiB, 256 * kKiB, 512 * kKiB, kMiB, 2 * kMiB, 4 * kMiB, 16 * kMiB}) {
-      add_copy("after_10ms", direction, Memory::pageable, bytes,
-               {.fewest_rounds = 15, .pause = milliseconds(10)});
+    for (const std::size_t bytes :
+         {4 * kKiB, 256 * kKiB, 512 * kKiB, kMiB, 2 * kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB}) {
+      for (const Memory memory : {Memory::pageable, Memory::pinned}) {
+        add_copy("after_10ms", direction, memory, bytes, {.fewest_rounds = 15, .pause = milliseconds(10)});
+      }
     }
     for (const std::size_t bytes : {4 * kKiB, kMiB, 4 * kMiB}) {
       add_copy("after_1s", direction, Memory::pageable, bytes,

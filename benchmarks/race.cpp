@@ -1,5 +1,6 @@
 #include "benchmarks/race.hpp"
 
+#include <algorithm>
 #include <thread>
 #include <xferplan/context.hpp>
 
@@ -23,23 +24,25 @@ void take_turn(const Contender& contender, const RaceRules& rules, std::vector<d
 
 }  // namespace
 
+std::vector<std::vector<double>> run_rounds(const std::vector<Contender>& contenders,
+                                            const RaceRules& rules) {
+  std::vector<std::vector<double>> timings(contenders.size());
+  const auto start = detail::Clock::now();
+  for (std::size_t round = 0; round < rules.fewest_rounds || detail::seconds_since(start) < rules.seconds;
+       ++round) {
+    for (std::size_t turn = 0; turn < contenders.size(); ++turn) {
+      const std::size_t index = (round + turn) % contenders.size();
+      take_turn(contenders[index], rules, timings[index]);
+    }
+  }
+  return timings;
+}
+
 std::vector<double> race(benchmark::State& state, const std::vector<Contender>& contenders,
                          const RaceRules& rules) {
-  std::vector<std::vector<double>> timings(contenders.size());
-  std::vector<double> medians;
+  std::vector<double> medians(contenders.size());
   while (state.KeepRunning()) {
-    const auto start = detail::Clock::now();
-    for (std::size_t round = 0; round < rules.fewest_rounds || detail::seconds_since(start) < rules.seconds;
-         ++round) {
-      for (std::size_t turn = 0; turn < contenders.size(); ++turn) {
-        const std::size_t index = (round + turn) % contenders.size();
-        take_turn(contenders[index], rules, timings[index]);
-      }
-    }
-    medians.clear();
-    for (const std::vector<double>& seconds : timings) {
-      medians.push_back(detail::median(seconds));
-    }
+    std::ranges::transform(run_rounds(contenders, rules), medians.begin(), detail::median);
     state.SetIterationTime(medians.front());
   }
   for (std::size_t index = 1; index < contenders.size(); ++index) {

@@ -23,7 +23,11 @@ struct RaceRules {
   std::chrono::milliseconds pause{0};
 };
 
-/// Runs the contenders in alternating rounds. The first one's median is the benchmark's time; each other's
+/// Runs the contenders in alternating rounds, and returns each one's timings.
+[[nodiscard]] std::vector<std::vector<double>> run_rounds(const std::vector<Contender>& contenders,
+                                                          const RaceRules& rules);
+
+/// run_rounds(), as a benchmark. The first one's median is the benchmark's time; each other's
 /// median over it is the counter "vs_<name>", so that more is better. Returns the medians.
 std::vector<double> race(benchmark::State& state, const std::vector<Contender>& contenders,
                          const RaceRules& rules = {});
