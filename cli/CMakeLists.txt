@@ -2,7 +2,7 @@ xferplan_require(libcli11-dev CLI11)
 xferplan_require(nlohmann-json3-dev nlohmann_json)
 
 # Everything but main(), so that tests can run the commands on a fake device.
-xferplan_add_part(xferplan_commands *.cpp commands/*.cpp doctor/*.cpp render/*.cpp report/*.cpp)
+xferplan_add_part(xferplan_commands *.cpp commands/*.cpp doctor/*.cpp render/*.cpp report/*.cpp soak/*.cpp)
 target_link_libraries(xferplan_commands PUBLIC xferplan_calibrate nlohmann_json::nlohmann_json
   PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 # CLI11 and nlohmann-json run once, and optimising them takes much of the build's time.

@@ -28,6 +28,18 @@ Number parse_number(const std::string& text, Number least, std::string_view comp
   return number;
 }
 
+/// 0 for what is no unit of time.
+double seconds_in(std::string_view unit) {
+  const auto is_one_of = [unit](std::initializer_list<std::string_view> names) {
+    return std::find(names.begin(), names.end(), unit) != names.end();
+  };
+  if (is_one_of({"ms", "msec", "millisecond", "milliseconds"})) return 1e-3;
+  if (is_one_of({"s", "sec", "secs", "second", "seconds"})) return 1;
+  if (is_one_of({"m", "min", "mins", "minute", "minutes"})) return 60;
+  if (is_one_of({"h", "hr", "hrs", "hour", "hours"})) return 3600;
+  return is_one_of({"d", "day", "days"}) ? 86400 : 0;
+}
+
 }  // namespace
 
 std::string lower_case(std::string text) {
@@ -56,6 +68,36 @@ double parse_fraction(const std::string& text) {
   return fraction;
 }
 
+double parse_duration(const std::string& text) {
+  constexpr double kYearSeconds = 365 * 86400.0;
+  const std::string lower = lower_case(text);
+  std::string_view rest = lower;
+  const auto take = [&rest](std::string_view characters) {
+    const std::string_view taken = rest.substr(0, rest.find_first_not_of(characters));
+    rest.remove_prefix(taken.size());
+    return taken;
+  };
+  double total = 0;
+  double last_unit = kYearSeconds;
+  for (take(" \t"); !rest.empty(); take(" \t,")) {
+    const std::string_view digits = take("0123456789.");
+    double count = -1;  // Kept on an error.
+    const bool is_number =
+        std::from_chars(digits.begin(), digits.end(), count).ptr == digits.end() && count >= 0;
+    take(" \t");
+    const std::string_view name = take("abcdefghijklmnopqrstuvwxyz");
+    const bool is_alone = name.empty() && rest.empty() && last_unit == kYearSeconds;
+    const double unit = is_alone ? 1 : seconds_in(name);
+    if (!is_number || unit == 0 || unit >= last_unit)
+      refuse(text, "is not a duration; write it like 90s, 5min or 1h30m");
+    total += count * unit;
+    last_unit = unit;
+  }
+  if (total <= 0 || total > kYearSeconds)
+    refuse(text, "is not from a moment to a year; give a duration such as 90s");
+  return total;
+}
+
 int parse_device(const std::string& text) {
   return parse_number(text, 0, "is not the number of a GPU; give one as CUDA counts them, from 0");
 }
@@ -70,10 +112,11 @@ std::size_t parse_choice(const std::string& text, std::span<const std::string_vi
   return static_cast<std::size_t>(found - names.begin());
 }
 
+bool is_unit(const std::string& word) {
+  return !word.empty() && std::isalpha(static_cast<unsigned char>(word.front())) != 0;
+}
+
 std::vector<std::size_t> parse_sizes(const std::vector<std::string>& words) {
-  const auto is_unit = [](const std::string& word) {
-    return !word.empty() && std::isalpha(static_cast<unsigned char>(word.front())) != 0;
-  };
   std::vector<std::size_t> sizes;
   for (std::size_t index = 0; index < words.size(); ++index) {
     std::string text = words[index];

@@ -24,6 +24,9 @@ namespace xferplan::cli {
 /// Above 0 and up to 1, typed as 0.25 or as 25%.
 [[nodiscard]] double parse_fraction(const std::string& text);
 
+/// In seconds, above 0 and up to a year, typed as 90, 90s, 1.5 min or 1h30m.
+[[nodiscard]] double parse_duration(const std::string& text);
+
 /// A GPU's number.
 [[nodiscard]] int parse_device(const std::string& text);
 
@@ -34,6 +37,9 @@ template <typename Enum>
 [[nodiscard]] Enum parse_name(const std::string& text) {
   return static_cast<Enum>(parse_choice(text, detail::kNames<Enum>));
 }
+
+/// Whether an operand can only be the unit of the number before it.
+[[nodiscard]] bool is_unit(const std::string& word);
 
 /// Operands that are sizes. A unit typed without quotes, as in 1.5 GB, stays with its number.
 [[nodiscard]] std::vector<std::size_t> parse_sizes(const std::vector<std::string>& words);

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <random>
 #include <xferplan/error.hpp>
 
+#include "cli/commands/soak.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
 #include "planner/size_text.hpp"
@@ -30,6 +32,9 @@ constexpr std::size_t kListBytesPerPiece = 8 * sizeof(Copy);
 struct BenchArguments {
   std::vector<std::string> size_words;
   std::vector<Direction> directions{Direction::up, Direction::down};
+  bool has_direction = false;
+  std::optional<std::string> soak;
+  std::optional<std::uint64_t> seed;
   bool chunks = false;
   TilingChoice tiling;
   ProfileChoice choice;
@@ -144,6 +149,27 @@ BenchResult bench(const BenchArguments& arguments, const Session& session) {
   return result;
 }
 
+void bench_or_soak(BenchArguments& arguments, const Session& session) {
+  if (!arguments.soak) {
+    if (arguments.seed) {
+      throw Error(ErrorCode::invalid_argument, "only a soak is random; add --soak DURATION, or drop --seed");
+    }
+    session.print(bench(arguments, session));
+    return;
+  }
+  // A unit typed without quotes, as in --soak 5 min, arrives as a size.
+  if (arguments.size_words.size() == 1 && is_unit(arguments.size_words.front())) {
+    *arguments.soak += ' ' + std::exchange(arguments.size_words, {}).front();
+  }
+  if (!arguments.size_words.empty() || arguments.has_direction || arguments.chunks ||
+      arguments.tiling.tiling()) {
+    throw Error(ErrorCode::invalid_argument,
+                "--soak draws its own sizes, shapes and directions; give it only a duration, such as 1h30m");
+  }
+  soak(parse_duration(*arguments.soak), arguments.seed.value_or(std::random_device()()), arguments.choice,
+       session);
+}
+
 }  // namespace
 
 Command bench_command() {
@@ -153,16 +179,24 @@ Command bench_command() {
       .name = "bench",
       .summary = "Time xferplan beside CUDA's pageable and pinned copies",
       .examples = {"xferplan bench", "xferplan bench 8MiB 1GiB --direction down", "xferplan bench --chunks",
-                   "xferplan bench --width 2KiB", "xferplan bench 2.5MB --piece 256"},
+                   "xferplan bench --width 2KiB", "xferplan bench 2.5MB --piece 256",
+                   "xferplan bench --soak 5min"},
       .flags = {{"sizes", "SIZE", "What to time (default: 4 KiB to 256 MiB, or 64 MiB with --chunks)",
                  [&](const std::string& word) { arguments.size_words.push_back(word); }},
                 {"--direction", "WAY", "up (to the GPU), down or both (the default)",
-                 [&](const std::string& text) { arguments.directions = parse_directions(text); }},
+                 [&](const std::string& text) {
+                   arguments.directions = parse_directions(text);
+                   arguments.has_direction = true;
+                 }},
                 switch_flag("--chunks", "Split each size in 1 to 10000 calls, measured beside predicted",
                             arguments.chunks),
+                {"--soak", "DURATION", "Instead, check every byte of random copies on 32 threads for so long",
+                 [&](const std::string& text) { arguments.soak = text; }},
+                {"--seed", "N", "Draw the copies of an earlier soak (default: a fresh seed)",
+                 [&](const std::string& text) { arguments.seed = parse_seed(text); }},
                 arguments.choice.profile_flag("Copy with this file or shipped profile"),
                 arguments.choice.device_flag()},
-      .run = [owner](const Session& session) { session.print(bench(*owner, session)); }};
+      .run = [owner](const Session& session) { bench_or_soak(*owner, session); }};
   arguments.tiling.add_flags(command.flags);
   return command;
 }

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <iostream>
 #include <system_error>
@@ -10,11 +11,18 @@
 int main(int argc, char** argv) {
   std::error_code no_proc;  // Then only the names of shipped profiles are lost.
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", no_proc).parent_path();
-  return xferplan::cli::run({argv + 1, argv + argc},
-                            {.out = std::cout,
-                             .err = std::cerr,
-                             .err_is_terminal = isatty(STDERR_FILENO) == 1,
-                             .shipped_profiles = (folder / XFERPLAN_PROFILES_FROM_PROGRAM).lexically_normal(),
-                             .cold_bytes = xferplan::detail::ColdPool::kColdBytes,
-                             .preload_library = (folder / XFERPLAN_PRELOAD_FROM_PROGRAM).lexically_normal()});
+  const int status =
+      xferplan::cli::run({argv + 1, argv + argc},
+                         {.out = std::cout,
+                          .err = std::cerr,
+                          .err_is_terminal = isatty(STDERR_FILENO) == 1,
+                          .shipped_profiles = (folder / XFERPLAN_PROFILES_FROM_PROGRAM).lexically_normal(),
+                          .cold_bytes = xferplan::detail::ColdPool::kColdBytes,
+                          .preload_library = (folder / XFERPLAN_PRELOAD_FROM_PROGRAM).lexically_normal()});
+  // After a hang in a soak, CUDA's clean-up at exit would wait for the GPU too.
+  if (status == xferplan::cli::kExitFailure) {
+    std::cout.flush();
+    std::_Exit(status);
+  }
+  return status;
 }

@@ -12,6 +12,7 @@
 #include "cli/commands/plan.hpp"
 #include "cli/commands/report.hpp"
 #include "cli/commands/show.hpp"
+#include "cli/commands/soak.hpp"
 #include "cli/commands/verify.hpp"
 #include "cli/report/verification.hpp"
 #include "planner/profile/profile_data.hpp"
@@ -223,6 +224,34 @@ std::string to_json(const CalibrateResult& result) {
                        {"paths", json_of(calibration.paths)}});
   }
   return dump({{"devices", devices}});
+}
+
+std::string to_json(const SoakResult& result) {
+  const SoakRecord& record = result.record;
+  const auto totals = [](const SoakSample& sample) {
+    return Json{{"seconds", sample.seconds},
+                {"copies", sample.copies},
+                {"moved_bytes", sample.moved_bytes},
+                {"checked_bytes", sample.checked_bytes}};
+  };
+  Json json{{"device", result.device},
+            {"gpu", result.gpu},
+            {"profile", json_of(result.source)},
+            {"seed", result.seed},
+            {"verdict", detail::name_of(record.verdict)},
+            {"failure", record.failure.empty() ? Json() : Json(record.failure)},
+            {"judged_growth", record.judged_growth}};
+  json.update(totals(record.samples.back()));
+  for (std::size_t route = 0; route < record.bytes_by_route.size(); ++route) {
+    json["bytes_by_route"][detail::kNames<Route>[route]] = record.bytes_by_route[route];
+  }
+  for (const SoakSample& sample : record.samples) {
+    Json& row = json["samples"].emplace_back(totals(sample));
+    row.update({{"resident_bytes", sample.resident_bytes},
+                {"threads", sample.threads},
+                {"descriptors", sample.descriptors}});
+  }
+  return dump(json);
 }
 
 std::string to_json(const BenchResult& result) {
