@@ -9,6 +9,7 @@
 #include <string>
 #include <xferplan/error.hpp>
 
+#include "planner/one_line.hpp"
 #include "planner/size_text.hpp"
 
 namespace xferplan::detail {
@@ -46,15 +47,17 @@ bool parse_switch(const std::string& text) {
   if (is_one_of({"0", "false", "no", "off"})) {
     return false;
   }
-  throw Error(ErrorCode::invalid_argument, fmt::format("{:?} is neither on nor off; set it to 1 or 0", text));
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("'{}' is neither on nor off; set it to 1 or 0", one_line(text)));
 }
 
 unsigned parse_thread_count(const std::string& text) {
   unsigned count = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, count).ptr != end || count == 0) {
-    throw Error(ErrorCode::invalid_argument,
-                fmt::format("{:?} is not a count of threads; set it to a whole number, 1 or more", text));
+    throw Error(
+        ErrorCode::invalid_argument,
+        fmt::format("'{}' is not a count of threads; set it to a whole number, 1 or more", one_line(text)));
   }
   return count;
 }

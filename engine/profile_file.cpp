@@ -24,7 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Some sixty times a real profile.
+// Some fifty times a real profile.
 constexpr std::size_t kMaxProfileBytes = 4 * kMiB;
 
 template <typename Result>

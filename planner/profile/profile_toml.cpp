@@ -42,10 +42,11 @@ constexpr unsigned kMaxCpus = 1U << 20;
 constexpr unsigned kMaxKeyThreads = 1024;
 constexpr unsigned kMaxKeyStreams = 4;
 
-// toml++ bounds neither dotted keys, which it frees recursively, nor tables, which it searches linearly.
-// A real line has under 70 dots, and a real file about 6000 dots and brackets.
+// toml++ bounds neither dotted keys, which it frees recursively, nor tables, which it searches linearly, nor
+// values, of 100 bytes each. A real line has under 70 dots, and a real file about 6000 dots and brackets and
+// 4000 commas and equals signs.
 constexpr std::size_t kMaxDotsInLine = 256;
-constexpr std::size_t kMaxDotsAndBrackets = 65536;
+constexpr std::size_t kMaxMarks = 65536;
 
 /// Calls visit(name, field) for each enumeration, and visit(name, field, largest) for each count, that tells
 /// the curves of this key's path apart. Reading and writing both follow this one list.
@@ -292,19 +293,24 @@ ProfileData read_profile(const toml::table& document) {
 
 void check_lines(std::string_view text) {
   std::size_t dots_and_brackets = 0;
+  std::size_t values = 0;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.substr(0, line.size() - 1).find('\r') != std::string_view::npos) {
       throw Defect(number, "it ends in CR alone, but TOML's lines end in LF or CRLF");
     }
-    const auto dots = static_cast<std::size_t>(std::count(line.begin(), line.end(), '.'));
+    const auto count = [line](char mark) {
+      return static_cast<std::size_t>(std::count(line.begin(), line.end(), mark));
+    };
+    const std::size_t dots = count('.');
     if (dots > kMaxDotsInLine) {
       throw Defect(number,
                    fmt::format("over {} dots in a line: its keys are nested too deeply", kMaxDotsInLine));
     }
-    dots_and_brackets += dots + static_cast<std::size_t>(std::count(line.begin(), line.end(), '['));
-    if (dots_and_brackets > kMaxDotsAndBrackets) {
+    dots_and_brackets += dots + count('[');
+    values += count(',') + count('=');
+    if (std::max(dots_and_brackets, values) > kMaxMarks) {
       throw Defect(number, "it holds far more tables and numbers than a profile can");
     }
   }
