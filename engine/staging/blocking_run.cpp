@@ -79,7 +79,8 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
   try {
     for (Stall stall; !conveyor.is_finished() && !pieces.has_failed();) {
       const bool advanced = conveyor.advance(pieces);
-      if (advanced) {
+      // A worker on its way to sleep misses a call. Only a caller that copies can do without it.
+      if (advanced || (only_submits && pieces.has_piece())) {
         workers.rouse();
       }
       // A failure is looked for after the pieces were seen done, so that a chunk it spoiled is never sent.
