@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <fstream>
 #include <limits>
@@ -20,9 +21,30 @@ constexpr std::size_t kThoroughBytes = 16 * kMiB;
 // A bit of a pagemap entry, from the kernel's admin-guide/mm/pagemap.
 constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
 
+/// Opening it for each probe would cost too much. But a forked child's copy shows the parent, and the
+/// application may close it and reuse its number. So its position, which pread() leaves alone, marks it as
+/// ours.
+int pagemap_descriptor() {
+  const off_t mark = (off_t{0x78666572} << 32) + getpid();
+  const auto open_marked = [mark] {
+    const int opened = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    if (opened >= 0 && lseek(opened, mark, SEEK_SET) != mark) {
+      close(opened);
+      return -1;
+    }
+    return opened;
+  };
+  static std::atomic<int> kept{open_marked()};
+  if (int seen = kept; seen >= 0 && lseek(seen, 0, SEEK_CUR) != mark) {
+    if (const int fresh = open_marked(); !kept.compare_exchange_strong(seen, fresh) && fresh != seen) {
+      close(fresh);
+    }
+  }
+  return kept;
+}
+
 /// The page's entry in the process's page table. If that cannot be read, the page counts as present.
-std::uint64_t page_entry(std::uintptr_t address) {
-  static const int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+std::uint64_t page_entry(int pagemap, std::uintptr_t address) {
   std::uint64_t entry = 0;
   const auto offset = static_cast<off_t>(address / page_bytes() * sizeof entry);
   return pread(pagemap, &entry, sizeof entry, offset) == sizeof entry ? entry : kPresent;
@@ -53,6 +75,10 @@ bool is_resident(const std::byte* address) {
 }
 
 Memory probe_pages(const void* memory, std::size_t bytes, Direction direction) {
+  const int pagemap = pagemap_descriptor();
+  if (pagemap < 0) {
+    return Memory::pageable;
+  }
   const bool thorough = bytes >= kThoroughBytes;
   const std::size_t samples = thorough ? 3 : 1;
   std::size_t absent = 0;
@@ -60,7 +86,7 @@ Memory probe_pages(const void* memory, std::size_t bytes, Direction direction) {
   for (std::size_t sample = 1; sample <= samples; ++sample) {
     // Not the ends, which an allocator's bookkeeping may have touched.
     const std::byte* page = static_cast<const std::byte*>(memory) + bytes / (samples + 1) * sample;
-    if ((page_entry(reinterpret_cast<std::uintptr_t>(page)) & kPresent) == 0) {
+    if ((page_entry(pagemap, reinterpret_cast<std::uintptr_t>(page)) & kPresent) == 0) {
       ++absent;
       absent_page = page;
     }
