@@ -33,8 +33,10 @@ target_include_directories(xferplan PUBLIC
 target_compile_features(xferplan PUBLIC cxx_std_20)
 target_link_libraries(xferplan PRIVATE xferplan_cuda xferplan_engine)
 # The version script hides the CUDA runtime. nodelete keeps the workers' code mapped after dlclose.
+# -Bsymbolic-functions keeps two copies of the library in one process from calling into each other.
 target_link_options(xferplan PRIVATE
-  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-z,nodelete LINKER:--no-undefined)
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:-z,nodelete LINKER:--no-undefined
+  LINKER:-Bsymbolic-functions)
 set_target_properties(xferplan PROPERTIES
   LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map
   SOVERSION ${PROJECT_VERSION_MAJOR}

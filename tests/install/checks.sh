@@ -87,6 +87,20 @@ exports_only_the_api() {
   ! grep -F xferplan::detail <<<"$symbols" || fail "internal symbols leak"
 }
 
+# Its workers outlive dlclose, and another copy of it may be loaded too.
+stays_loaded_and_calls_only_itself() {
+  install_and_move
+  local library=$prefix/$LIBDIR/libxferplan.so
+  expect_text NODELETE "$(readelf --dynamic "$library")"
+  ! readelf --relocs --wide "$library" | grep 'JUMP_SLOT.*xferplan' || fail "another copy could answer these calls"
+}
+
+# What orders streaming stores leaves no other trace.
+fences_streaming_stores() {
+  [[ $(uname -m) == x86_64 ]] || return 0
+  expect_text sfence "$(objdump --disassemble=_ZN8xferplan6detail22fence_streaming_storesEv "$BUILD_DIR/libxferplan.so")"
+}
+
 headers_compile_alone() {
   install_and_move
   for header in "$SOURCE_DIR"/include/xferplan/*.hpp; do
