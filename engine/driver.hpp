@@ -70,7 +70,8 @@ class Event : Immovable {
 };
 
 /// All that the engine needs of CUDA. Calls act in the thread's current context, are safe from many
-/// threads, and throw Error unless noexcept. Workers never use it.
+/// threads, and throw Error unless noexcept. Those that wait, query or pin are legal beside another thread's
+/// capture. Workers never use it.
 class Driver : Immovable {
  public:
   virtual ~Driver() = default;
@@ -117,8 +118,8 @@ class Driver : Immovable {
   /// Waits for all that the stream's next operation would wait for. A synchronize does not: a blocking
   /// stream that is empty is done, whatever the legacy stream holds.
   virtual void await_turn(StreamHandle stream) = 0;
-  /// False once a fault has stopped the context for good.
-  [[nodiscard]] virtual bool is_sound() noexcept = 0;
+  /// False once a fault or a reset has stopped that primary context for good. It need not be current.
+  [[nodiscard]] virtual bool is_sound(std::uint64_t context_id) noexcept = 0;
 
   /// In the stream's own context.
   [[nodiscard]] virtual std::unique_ptr<Event> record(StreamHandle stream, bool timed) = 0;

@@ -40,10 +40,29 @@ class DeviceScope : Immovable {
   int capture_mode_;
 };
 
+/// Only a fault of the GPU stops its work. So if the wait fails, it waits again before it throws.
+template <typename Wait>
+void wait_out(Wait wait) {
+  try {
+    wait();
+  } catch (const std::exception&) {
+    try {
+      wait();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+    }
+    throw;
+  }
+}
+
+/// Whether it returns or throws, the stream has finished with the caller's memory.
+inline void finish(Driver& driver, StreamHandle stream) {
+  wait_out([&] { driver.synchronize(stream); });
+}
+
 /// Waits for a stream on a path that has an error to report already, or nobody to report one to.
 inline void drain(Driver& driver, StreamHandle stream) noexcept {
   try {
-    driver.synchronize(stream);
+    finish(driver, stream);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed stream runs nothing more.
   }
 }
@@ -57,7 +76,7 @@ void queue_to_the_end(Driver& driver, StreamHandle stream, Queue queue) {
     drain(driver, stream);
     throw;
   }
-  driver.synchronize(stream);
+  finish(driver, stream);
 }
 
 class RangeScope : Immovable {

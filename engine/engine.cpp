@@ -29,13 +29,20 @@ Engine::Engine(Driver& driver, const ContextOptions& options, Environment enviro
 
 Engine::~Engine() {
   try {
-    if (workshop_ != nullptr) {
+    if (!birthplace_.is_here()) {
+      // Leaked: its workers cannot be joined, and the ring's addresses may hold something else by now.
+      new std::shared_ptr(std::move(workshop_));
+    } else if (workshop_ != nullptr) {
       const DeviceScope scope(driver_, device());
       if (scope.context_id() == workshop_context_id_) {
         workshop_->release();
       }
     }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): without a context, CUDA holds nothing.
+  } catch (const std::exception&) {
+    // Without a context, CUDA holds nothing. One that runs on must not be left with a ring that is unmapped.
+    if (birthplace_.is_here() && driver_.is_sound(workshop_context_id_)) {
+      workshop_->release();
+    }
   }
 }
 
@@ -56,10 +63,12 @@ Profile Engine::profile_for(const ContextOptions& options) const {
 }
 
 std::shared_ptr<Workshop> Engine::workshop(const DeviceScope& scope) {
+  birthplace_.require_here();
   const std::scoped_lock lock(mutex_);
   if (workshop_ == nullptr || workshop_context_id_ != scope.context_id()) {
     workshop_ = std::make_shared<Workshop>(
-        driver_, Placement{planner_.model().costs().budget, placement_.numa_node, placement_.cpus});
+        driver_, Placement{planner_.model().costs().budget, placement_.numa_node, placement_.cpus},
+        scope.context_id());
     workshop_context_id_ = scope.context_id();
   }
   return workshop_;
@@ -89,6 +98,9 @@ bool Engine::has_awake(unsigned workers) const {
 }
 
 std::size_t Engine::pinned_bytes() const {
+  if (!birthplace_.is_here()) {
+    return 0;
+  }
   const std::scoped_lock lock(mutex_);
   return workshop_ != nullptr ? workshop_->stager().pinned_bytes() : 0;
 }

@@ -7,6 +7,7 @@
 #include <xferplan/copy.hpp>
 
 #include "engine/back_off.hpp"
+#include "engine/host/birthplace.hpp"
 #include "engine/site.hpp"
 #include "engine/workshop.hpp"
 #include "planner/model.hpp"
@@ -33,7 +34,7 @@ class Engine : Immovable {
   /// Runs what the profile says from now on, however that turns out. Call it before any copy.
   void keep_to_profile() { back_offs_.reset(); }
 
-  /// That of the scope's CUDA context. A reset device gets a new one.
+  /// That of the scope's CUDA context. A reset device gets a new one. Throws Error in a forked child.
   [[nodiscard]] std::shared_ptr<Workshop> workshop(const DeviceScope& scope);
   void prepare();
   [[nodiscard]] std::size_t pinned_bytes() const;
@@ -81,6 +82,7 @@ class Engine : Immovable {
   const std::size_t examine_after_idle_from_ = planner_.model().examine_after_idle_from();
   std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
 
+  const Birthplace birthplace_;
   mutable std::mutex mutex_;
   std::shared_ptr<Workshop> workshop_;
   std::uint64_t workshop_context_id_ = 0;

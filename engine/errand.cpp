@@ -81,7 +81,7 @@ Plan Errand::run() {
     plan_.may_block = plan_.may_block || (order_.flight != nullptr && !is_queued());
   }
   if (clock_) {
-    driver_->synchronize(order_.stream);
+    finish(*driver_, order_.stream);
     timing.copy_seconds = seconds_since(begun);
     clock_->add_to(timing);
     plan_.timing = with_stages(timing, plan_);
@@ -186,7 +186,19 @@ bool Errand::attempt() {
     task_.copy_engines_only = true;
     return replan(Fallback::foreign_context);
   }
-  return run_in_workshop(*engine_->workshop(scope));
+  const std::shared_ptr<Workshop> workshop = engine_->workshop(scope);
+  try {
+    return run_in_workshop(*workshop);
+  } catch (const Error&) {
+    if (plan_.route != Route::kernel) {
+      throw;
+    }
+    // The memory could not be mapped, or the kernel not launched. A GPU that has failed fails the next route
+    // too.
+    task_.copy_engines_only = true;
+    given_ = false;
+    return is_queued() ? block_instead(Fallback::kernels) : replan(Fallback::kernels);
+  }
 }
 
 bool Errand::run_direct() {
@@ -194,7 +206,7 @@ bool Errand::run_direct() {
     await_turn();
     const Clock::time_point start = driver_->now();
     run_directly(*cargo_, order_.stream);
-    driver_->synchronize(order_.stream);
+    finish(*driver_, order_.stream);
     asks_for_direct_time_->note_direct(over_baseline_since(start));
   } else if (!is_queued()) {
     run_directly(*cargo_, order_.stream);
@@ -290,7 +302,7 @@ bool Errand::run_staged(Workshop& workshop, Gear gear) {
   const std::unique_ptr<Stager::Seat> seat = workshop.stager().reserve(plan_);
   if (seat == nullptr) {
     task_.may_use_ring = false;
-    return replan(Fallback::pinned_memory);
+    return replan(plan_.fallback);
   }
   if (plan_.fallback != Fallback::none && plan_.fallback != Fallback::backed_off) {
     plan_ = model().repredicted(task_, given_ ? plan_ : with_best_crew(model().costs(), task_, plan_));

@@ -11,11 +11,11 @@ namespace xferplan::detail {
 /// All that an engine holds in one CUDA context, which must be current in every call. Safe from many threads.
 class Workshop : Immovable {
  public:
-  Workshop(Driver& driver, const Placement& placement)
+  Workshop(Driver& driver, const Placement& placement, std::uint64_t context_id)
       : driver_(driver),
         stager_(driver, placement),
         scratch_(driver, placement.budget.scratch_bytes),
-        dispatcher_(driver, stager_) {}
+        dispatcher_(driver, stager_, context_id) {}
 
   [[nodiscard]] Stager& stager() { return stager_; }
   [[nodiscard]] ScratchPool& scratch() { return scratch_; }

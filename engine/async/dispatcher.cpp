@@ -1,7 +1,6 @@
 #include "engine/async/dispatcher.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "engine/staging/blocking_run.hpp"
 
@@ -25,14 +24,14 @@ std::size_t Dispatcher::operations_in(std::uint64_t stream_id) {
   return operations;
 }
 
-Track* Dispatcher::board(std::uint64_t stream_id) {
+Track* Dispatcher::board(std::uint64_t stream_id, Fallback& lack) {
   for (Track& track : tracks_) {
     if (track.board(stream_id)) {
       return &track;
     }
   }
   // Two threads that share a stream may get a track each. Neither's gates then depend on the other's.
-  std::unique_ptr<Stager::Seat> seat = stager_.take_seat(1);
+  std::unique_ptr<Stager::Seat> seat = stager_.take_seat(1, lack);
   if (seat == nullptr) {
     return nullptr;
   }
@@ -63,7 +62,9 @@ std::shared_ptr<const Ring::Lease> Dispatcher::slots_for(Plan& plan, Track& trac
       }
     }
   }
-  if (held != nullptr && capacity(*held) < slot_bytes * plan.slots) {
+  if (held == nullptr) {
+    plan.fallback = wanted.fallback;
+  } else if (capacity(*held) < slot_bytes * plan.slots) {
     plan.chunk_bytes = std::min(plan.chunk_bytes, held->slot_bytes());
     plan.slots = std::min(plan.slots, static_cast<unsigned>(held->slots().size()));
     plan.fallback = Fallback::pinned_memory;
@@ -91,23 +92,22 @@ void Dispatcher::queue_gated(const Job& job, DeviceSide& device, const Lane& lan
 
 void Dispatcher::call_off(Job& job, StreamHandle stream) noexcept {
   job.cancelled = true;
-  try {
-    driver_.synchronize(stream);
-  } catch (const std::exception&) {
-    *context_failed_ = true;
-  }
-  job.ended.wait(false);
+  drain(driver_, stream);
+  job.await_end();
 }
 
 std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lease table, StreamHandle stream,
                                        bool timed) {
   // The caller does not copy, but may be spinning in CUDA, so it keeps a CPU unless there is only one.
   const unsigned wanted = std::min(plan.threads, std::max(stager_.budget().threads - 1, 1U));
-  const unsigned helpers = *context_failed_ ? 0 : stager_.workers().start(wanted);
+  const unsigned helpers = pulse_->has_stopped() ? 0 : stager_.workers().start(wanted);
+  if (helpers == 0) {
+    plan.fallback = Fallback::threads;
+    return nullptr;
+  }
   const std::uint64_t stream_id = driver_.stream_id(stream);
-  Track* const track = helpers > 0 ? board(stream_id) : nullptr;
+  Track* const track = board(stream_id, plan.fallback);
   if (track == nullptr) {
-    plan.fallback = helpers > 0 ? Fallback::pinned_memory : Fallback::threads;
     return nullptr;
   }
   const Finally alight([&] { track->alight(); });
@@ -119,13 +119,12 @@ std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lea
   const auto luggage =
       std::make_shared<const Luggage>(Luggage{staged ? slots_for(plan, *track) : nullptr, std::move(table)});
   if (staged && luggage->slots == nullptr) {
-    plan.fallback = Fallback::pinned_memory;
     return nullptr;
   }
 
   auto job = std::make_shared<Job>();
   job->luggage = luggage;
-  job->context_failed = context_failed_;
+  job->pulse = pulse_;
   Sides sides;
   if (staged) {
     sides = cargo.sides(plan, gear);
@@ -157,16 +156,7 @@ std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lea
 }
 
 void Dispatcher::finish() noexcept {
-  constexpr std::chrono::microseconds kPoll{200};
-  for (Track& track : tracks_) {
-    while (track.is_open()) {
-      // A failed stream sets no flag.
-      if (!driver_.is_sound()) {
-        *context_failed_ = true;
-      }
-      std::this_thread::sleep_for(kPoll);
-    }
-  }
+  pulse_->wait_until([&] { return std::ranges::none_of(tracks_, &Track::is_open); });
 }
 
 }  // namespace xferplan::detail

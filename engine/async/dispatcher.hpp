@@ -11,7 +11,8 @@ namespace xferplan::detail {
 /// The stager's CUDA context must be current in every call.
 class Dispatcher : Immovable {
  public:
-  Dispatcher(Driver& driver, Stager& stager) : driver_(driver), stager_(stager) {}
+  Dispatcher(Driver& driver, Stager& stager, std::uint64_t context_id)
+      : driver_(driver), stager_(stager), pulse_(std::make_shared<Pulse>(driver, context_id)) {}
   ~Dispatcher() { stager_.workers().stop(); }
 
   /// Queues a plan that uses the ring or a table, cut to what can be had now. Null if that is too little.
@@ -24,14 +25,14 @@ class Dispatcher : Immovable {
 
  private:
   [[nodiscard]] std::size_t operations_in(std::uint64_t stream_id);
-  [[nodiscard]] Track* board(std::uint64_t stream_id);
+  [[nodiscard]] Track* board(std::uint64_t stream_id, Fallback& lack);
   [[nodiscard]] std::shared_ptr<const Ring::Lease> slots_for(Plan& plan, Track& track);
   void queue_gated(const Job& job, DeviceSide& device, const Lane& lane, StreamHandle stream);
   void call_off(Job& job, StreamHandle stream) noexcept;
 
   Driver& driver_;
   Stager& stager_;
-  const std::shared_ptr<std::atomic<bool>> context_failed_ = std::make_shared<std::atomic<bool>>(false);
+  const std::shared_ptr<Pulse> pulse_;
   std::array<Track, kLanes> tracks_;  ///< By lane.
 };
 

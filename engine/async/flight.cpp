@@ -30,29 +30,34 @@ void Flight::seal(const Plan& plan) {
 }
 
 void Flight::recall() noexcept {
-  try {
-    if (driver_ != nullptr) {
-      driver_->synchronize(stream_);
-    }
-  } catch (const std::exception&) {
-    end_jobs(true);
+  if (driver_ != nullptr) {
+    drain(*driver_, stream_);
   }
+  await_jobs();
 }
 
-void Flight::end_jobs(bool context_failed) noexcept {
+void Flight::await_jobs() const noexcept {
   for (const std::shared_ptr<Job>& job : jobs_) {
-    if (context_failed) {
-      *job->context_failed = true;
-    }
-    job->ended.wait(false);
+    job->await_end();
   }
 }
 
 bool Flight::is_done() noexcept {
   try {
-    return ended_ == nullptr || ended_->is_reached();
+    return ended_ == nullptr || !birthplace_.is_here() || ended_->is_reached();
   } catch (const std::exception&) {
-    end_jobs(true);
+    return is_done_despite_error();
+  }
+}
+
+bool Flight::is_done_despite_error() const noexcept {
+  try {
+    return ended_->is_reached();  // The error may have been a passing one.
+  } catch (const std::exception&) {
+    if (std::ranges::any_of(jobs_, [](const auto& job) { return !job->ended && job->pulse->check(); })) {
+      return false;
+    }
+    await_jobs();
     return true;
   }
 }
@@ -72,20 +77,23 @@ Plan Flight::wait() {
   if (ended_ == nullptr) {
     return plan_;
   }
+  birthplace_.require_here();
   try {
-    ended_->wait();
+    wait_out([&] { ended_->wait(); });
   } catch (...) {
-    end_jobs(true);
+    await_jobs();
     throw;
   }
   if (std::any_of(jobs_.begin(), jobs_.end(), [](const auto& job) { return job->cancelled.load(); })) {
-    end_jobs(false);
+    await_jobs();
     throw Error(ErrorCode::cuda,
                 "the copy was given up after an earlier CUDA error; fix that and restart the process");
   }
   Plan plan = plan_;
   if (timed_) {
-    end_jobs(false);
+    for (const std::shared_ptr<Job>& job : jobs_) {
+      job->ended.wait(false);
+    }
     asked_->wait();
     plan.timing = timing(*asked_, *begun_);
   }

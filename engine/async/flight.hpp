@@ -5,6 +5,7 @@
 #include <xferplan/async.hpp>
 
 #include "engine/async/job.hpp"
+#include "engine/host/birthplace.hpp"
 
 namespace xferplan::detail {
 
@@ -31,9 +32,11 @@ class Flight : Immovable {
   [[nodiscard]] Plan wait();
 
  private:
-  void end_jobs(bool context_failed) noexcept;
+  void await_jobs() const noexcept;
+  [[nodiscard]] bool is_done_despite_error() const noexcept;
   [[nodiscard]] Timing timing(const Event& asked, const Event& begun) const;
 
+  const Birthplace birthplace_;
   StreamHandle stream_;  ///< It may be gone once the flight is sealed.
   bool timed_;
   Driver* driver_ = nullptr;  ///< Null if there is nothing to wait for.

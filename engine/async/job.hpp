@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "engine/async/pulse.hpp"
 #include "engine/staging/flags.hpp"
 #include "engine/staging/piece_queue.hpp"
 #include "engine/staging/ring.hpp"
@@ -37,10 +38,14 @@ struct Job : Immovable {
 
   /// Asks for the job to end now, with its gates open.
   std::atomic<bool> cancelled{false};
-  /// Cancels every job of the CUDA context, whose streams have stopped for good.
-  std::shared_ptr<std::atomic<bool>> context_failed;
+  std::shared_ptr<Pulse> pulse;
   /// No thread will touch the caller's memory again.
   std::atomic<bool> ended{false};
+
+  /// For when CUDA could not say that the stream has passed it.
+  void await_end() const noexcept {
+    pulse->wait_until([this] { return ended.load(); });
+  }
 };
 
 }  // namespace xferplan::detail

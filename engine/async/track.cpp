@@ -81,7 +81,7 @@ bool Track::step() {
     }
     job_ = jobs_.front().get();
   }
-  if (job_->cancelled || *job_->context_failed) {
+  if (job_->cancelled || job_->pulse->has_stopped()) {
     return wind_down();
   }
   if (job_->host != nullptr && (!conveyor_ || !conveyor_->is_finished())) {

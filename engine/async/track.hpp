@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <mutex>
 
 #include "engine/async/job.hpp"
@@ -51,7 +51,7 @@ class Track final : public Duty {
   std::unique_ptr<Stager::Seat> seat_;
   std::uint64_t stream_id_ = 0;
   bool has_passenger_ = false;
-  std::deque<std::shared_ptr<Job>> jobs_;
+  std::list<std::shared_ptr<Job>> jobs_;  ///< An empty deque would allocate, for each of the lanes.
   std::size_t operations_ = 0;
   std::shared_ptr<const Ring::Lease> slots_;
 

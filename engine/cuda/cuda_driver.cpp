@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <vector>
@@ -8,9 +9,10 @@
 #include "engine/cuda/cuda_event.hpp"
 #include "engine/cuda/entry_points.hpp"
 #include "engine/cuda/kernels.hpp"
+#include "engine/cuda/relaxed_capture.hpp"
 #include "engine/cuda/shaped_calls.hpp"
 #include "engine/cuda/status.hpp"
-#include "engine/driver.hpp"
+#include "engine/driver_scopes.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -138,6 +140,7 @@ class CudaDriver final : public Driver {
   void free(void* device_memory) noexcept override { cudaFree(device_memory); }
 
   DeviceAddress pin(const void* memory, std::size_t bytes, bool read_only) override {
+    const RelaxedCapture relaxed;
     void* host = const_cast<void*>(memory);
     const unsigned flags = cudaHostRegisterPortable | cudaHostRegisterMapped;
     check(cudaHostRegister(host, bytes, read_only ? flags | cudaHostRegisterReadOnly : flags),
@@ -162,7 +165,10 @@ class CudaDriver final : public Driver {
            (flags & cudaHostAllocWriteCombined) != 0;
   }
 
-  void unpin(const void* memory) noexcept override { cudaHostUnregister(const_cast<void*>(memory)); }
+  void unpin(const void* memory) noexcept override {
+    const RelaxedCapture relaxed;
+    cudaHostUnregister(const_cast<void*>(memory));
+  }
 
   StreamHandle create_stream() override {
     cudaStream_t stream = nullptr;
@@ -197,6 +203,7 @@ class CudaDriver final : public Driver {
   }
 
   bool is_idle(StreamHandle stream) override {
+    const RelaxedCapture relaxed;
     const cudaError_t status = cudaStreamQuery(stream);
     if (status == cudaErrorNotReady) {
       return false;
@@ -206,6 +213,7 @@ class CudaDriver final : public Driver {
   }
 
   void synchronize(StreamHandle stream) override {
+    const RelaxedCapture relaxed;
     check(cudaStreamSynchronize(stream), "wait for the stream");
   }
 
@@ -217,9 +225,22 @@ class CudaDriver final : public Driver {
     synchronize(stream);
   }
 
-  bool is_sound() noexcept override {
-    // Any stream reports the context's fault.
-    const cudaError_t status = cudaStreamQuery(cudaStreamPerThread);
+  bool is_sound(std::uint64_t context_id) noexcept override {
+    const auto primary = std::ranges::find_if(primaries_, [&](CUcontext context) {
+      unsigned long long id = 0;
+      return context != nullptr && api_.context_id(context, &id) == CUDA_SUCCESS && id == context_id;
+    });
+    if (primary == primaries_.end() || api_.context_push(*primary) != CUDA_SUCCESS) {
+      return false;
+    }
+    // Any stream reports the context's fault, but asking about one that is being captured spoils that.
+    const RelaxedCapture relaxed;
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    cudaError_t status = cudaStreamIsCapturing(cudaStreamPerThread, &capture);
+    if (capture == cudaStreamCaptureStatusNone) {
+      status = cudaStreamQuery(cudaStreamPerThread);
+    }
+    leave();
     return status == cudaSuccess || status == cudaErrorNotReady;
   }
 
@@ -248,11 +269,13 @@ class CudaDriver final : public Driver {
   }
 
   void copy_box(const Box& box, StreamHandle default_stream) override {
-    // Any but the legacy stream takes the asynchronous call, which may read its source early.
-    if (default_stream != cudaStreamLegacy) {
-      await_turn(default_stream);
+    if (default_stream == cudaStreamLegacy) {
+      cuda_copy_box(box);
+      return;
     }
-    cuda_copy_box(box, default_stream);
+    // The other takes the asynchronous call, which may read its source early.
+    await_turn(default_stream);
+    queue_to_the_end(*this, default_stream, [&] { cuda_queue_box(box, default_stream); });
   }
 
   void queue_box(const Box& box, StreamHandle stream) override { cuda_queue_box(box, stream); }

@@ -5,6 +5,7 @@
 #include <xferplan/error.hpp>
 
 #include "engine/clock.hpp"
+#include "engine/cuda/relaxed_capture.hpp"
 #include "engine/cuda/status.hpp"
 #include "engine/driver_scopes.hpp"
 
@@ -22,17 +23,17 @@ class ContextScope : Immovable {
  public:
   ContextScope(const EntryPoints& api, CUcontext context) : api_(api) {
     check(api.context_push(context), "switch to the stream's context");
-    cudaThreadExchangeStreamCaptureMode(&mode_);
+    relaxed_.emplace();
   }
   ~ContextScope() {
-    cudaThreadExchangeStreamCaptureMode(&mode_);
+    relaxed_.reset();
     CUcontext popped = nullptr;
     api_.context_pop(&popped);
   }
 
  private:
   const EntryPoints& api_;
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+  std::optional<RelaxedCapture> relaxed_;
 };
 
 class CudaEvent final : public Event {

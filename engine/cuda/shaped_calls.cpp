@@ -23,11 +23,8 @@ cudaMemcpy3DParms volume_of(const Box& box) {
 
 }  // namespace
 
-void cuda_copy_box(const Box& box, StreamHandle default_stream) {
-  if (default_stream != cudaStreamLegacy) {
-    cuda_queue_box(box, default_stream);
-    check(cudaStreamSynchronize(default_stream), "copy");
-  } else if (box.layers.count > 1) {
+void cuda_copy_box(const Box& box) {
+  if (box.layers.count > 1) {
     const cudaMemcpy3DParms volume = volume_of(box);
     check(cudaMemcpy3D(&volume), "copy");
   } else {

@@ -8,7 +8,8 @@ namespace xferplan::detail {
 
 // CUDA's own calls for shapes, as Driver describes them.
 
-void cuda_copy_box(const Box& box, StreamHandle default_stream);
+/// In the legacy stream.
+void cuda_copy_box(const Box& box);
 void cuda_queue_box(const Box& box, StreamHandle stream);
 /// False, with nothing queued, if the toolkit or the driver has no batch call.
 [[nodiscard]] bool cuda_queue_batch(std::span<const Copy> copies, StreamHandle stream);

@@ -26,6 +26,8 @@ std::pair<ErrorCode, std::string> diagnose(cudaError_t status) {
     case cudaErrorInitializationError:
       return {ErrorCode::cuda,
               "CUDA cannot start, as in a child forked after its first use; spawn the process"};
+    case cudaErrorCudartUnloading:
+      return {ErrorCode::cuda, "the process is exiting, and CUDA has shut down; copy before main() returns"};
     case cudaErrorInvalidValue:
     case cudaErrorInvalidResourceHandle:
       return {ErrorCode::cuda,

@@ -99,7 +99,6 @@ class FileErrand {
     const std::shared_ptr<Workshop> workshop = engine_.workshop(scope);
     const std::unique_ptr<Stager::Seat> seat = workshop->stager().reserve(plan_);
     if (seat == nullptr) {
-      plan_.fallback = Fallback::pinned_memory;
       return false;
     }
     FileDevice device(driver_, range_.direction, memory_, host);

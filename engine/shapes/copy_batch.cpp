@@ -115,7 +115,7 @@ Plan copy_batch(std::span<const Copy> copies, const Order& order) {
   // A lone piece may have fallen back on CUDA's call, which can return early. The plan does not say so.
   if (order.flight == nullptr && summary.plan().route != Route::direct &&
       errands.back().plan().route == Route::direct) {
-    engine.driver().synchronize(order.stream);
+    finish(engine.driver(), order.stream);
   }
   return summary.plan();
 }

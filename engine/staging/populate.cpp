@@ -19,8 +19,10 @@ class Populator final : public HostSide {
 
 void begin_populating(PieceQueue& pieces, unsigned threads, std::span<const Block> starts,
                       std::size_t range_bytes, std::size_t bytes) {
-  // Leaked, because workers may outlive static destructors.
-  static const auto* const populator = new Populator;
+  // Never destroyed, because workers may outlive static destructors. Not on the heap, because a worker may be
+  // the first here, and has nobody to report a failure to.
+  alignas(Populator) static std::byte room[sizeof(Populator)];
+  static const auto* const populator = new (room) Populator;
   // Threads that fault within one page table queue for its lock, so each takes a table's worth if it can.
   const std::size_t piece_bytes =
       std::min(round_up(divide_up(bytes, threads), kMinSlotBytes), kHugePageBytes);

@@ -46,19 +46,18 @@ bool Stager::attach_flags() {
 
 void Stager::prepare() {
   const unsigned threads = 1 + workers_.start(budget_.threads - 1);
-  if (const std::unique_ptr<Seat> seat = take_seat(kMaxStreams)) {
+  Fallback lack{};
+  if (const std::unique_ptr<Seat> seat = take_seat(kMaxStreams, lack)) {
     ring_.grow(budget_.pinned_bytes / kMinSlotBytes, kMinSlotBytes,
                growth(*seat, threads, Clock::time_point::max()));
   }
 }
 
-std::unique_ptr<Stager::Seat> Stager::take_seat(unsigned streams) {
-  if (!attach_flags()) {
-    return nullptr;
-  }
-  std::uint32_t free = free_lanes_;
+std::unique_ptr<Stager::Seat> Stager::take_seat(unsigned streams, Fallback& lack) {
+  std::uint32_t free = attach_flags() ? free_lanes_.load() : 0;
   do {
     if (free == 0) {
+      lack = Fallback::pinned_memory;
       return nullptr;
     }
   } while (!free_lanes_.compare_exchange_weak(free, free & (free - 1)));
@@ -69,6 +68,7 @@ std::unique_ptr<Stager::Seat> Stager::take_seat(unsigned streams) {
     return std::make_unique<Seat>(*this, lane);
   } catch (const std::exception&) {
     free_lanes_ |= 1U << lane;
+    lack = Fallback::device_memory;
     return nullptr;
   }
 }
@@ -108,6 +108,7 @@ Ring::Lease Stager::take_slots(Plan& plan, const Ring::Growth& growth) {
       }
     }
     if (smallest) {
+      plan.fallback = Fallback::pinned_memory;
       return {};
     }
   }
@@ -115,7 +116,7 @@ Ring::Lease Stager::take_slots(Plan& plan, const Ring::Growth& growth) {
 
 std::unique_ptr<Stager::Seat> Stager::reserve(Plan& plan) {
   const Clock::time_point deadline = Clock::now() + kSetUpAllowance;
-  std::unique_ptr<Seat> seat = take_seat(plan.streams);
+  std::unique_ptr<Seat> seat = take_seat(plan.streams, plan.fallback);
   if (seat == nullptr) {
     return nullptr;
   }

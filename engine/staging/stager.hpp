@@ -50,10 +50,10 @@ class Stager : Immovable {
   void prepare();
 
   /// Cuts a staged plan to the slots and threads that can be had now, and notes that in its fallback.
-  /// Null if no slots can be had.
+  /// Null if no seat or no slots can be had, and then the fallback says why.
   [[nodiscard]] std::unique_ptr<Seat> reserve(Plan& plan);
-  /// A seat without slots, or null.
-  [[nodiscard]] std::unique_ptr<Seat> take_seat(unsigned streams);
+  /// A seat without slots. Or null, with the reason in `lack`.
+  [[nodiscard]] std::unique_ptr<Seat> take_seat(unsigned streams, Fallback& lack);
   /// One slot of at most kMaxChunkBytes. None if that is 0, or cannot be had.
   [[nodiscard]] Ring::Lease take_block(std::size_t bytes);
 

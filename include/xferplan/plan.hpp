@@ -41,7 +41,7 @@ enum class Fallback : std::uint8_t {
   foreign_context,  ///< The memory or stream belongs to another GPU or CUDA context than the Context's.
   pinned_memory,    ///< The ring is busy, still growing or at its limit, or pinning failed.
   threads,          ///< Workers could not be started.
-  device_memory,    ///< No scratch memory could be had.
+  device_memory,    ///< No scratch memory or stream could be had.
   kernels,          ///< Kernels cannot run on this GPU, or cannot reach the memory.
   backed_off,       ///< The planned route has lately been slower than CUDA's call. It is tried again later.
 };

@@ -29,7 +29,6 @@ bool survives(Mode mode, const Failure& failure) {
     const Options options{
         .context = &context, .plan = staged(kChunkBytes, 2), .timed = mode == Mode::threaded};
     const auto relay_once = [&](const Relay& relay) {
-      // One at a time: a synchronize that fails drops the fake stream's work, and yet the stream goes on.
       relay.for_each_leg([&](std::byte* dst, const std::byte* src, std::size_t bytes) {
         plan_and_copy_async(dst, src, bytes, stream.get(), options).wait();
       });
@@ -145,6 +144,38 @@ TEST_F(AsyncFaults, AResetReachesWaitAndTheContextGoesOn) {
     EXPECT_TRUE(relay.has_arrived());
     expect_lost();
   }
+}
+
+TEST_F(AsyncFaults, AnErrorOfAWaitAloneEndsNoCopy) {
+  FakeBackend fake;
+  const std::array streams{fake.create_stream(false), fake.create_stream(false)};
+  Context context(small_ring());
+  const Options options{.context = &context, .plan = staged()};
+  const std::array relays{Relay(fake), Relay(fake)};
+  const std::array releases{fake.hold(streams[0].get()), fake.hold(streams[1].get())};
+  const Transfer asked = relays[0].queue(options, streams[0].get());
+  const Transfer bystander = relays[1].queue(options, streams[1].get());
+
+  fake->fail({.call = Call::query_event});
+  EXPECT_FALSE(asked.done());
+  releases[0]();
+  EXPECT_THROW(asked.wait(), Error);
+  EXPECT_TRUE(relays[0].has_arrived());
+  fake->heal();
+
+  releases[1]();
+  bystander.wait();
+  EXPECT_TRUE(relays[1].has_arrived());
+  EXPECT_EQ(Relay(fake).queue(options, streams[0].get()).wait().route, Route::staged);
+}
+
+TEST_F(AsyncFaults, WithoutStreamsTheCopyBlocks) {
+  FakeBackend fake;
+  Context context(small_ring());
+  const Trial trial(fake, Direction::down);
+  fake->fail({.call = Call::create_stream});
+  EXPECT_EQ(queue(trial, {.context = &context, .plan = staged()}).wait().fallback, Fallback::device_memory);
+  EXPECT_TRUE(has_arrived(trial));
 }
 
 TEST_F(AsyncFaults, WithoutThreadsTheCopyBlocks) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "engine/host/cpus.hpp"
+#include "engine/staging/worker_pool.hpp"
 #include "tests/contract/trial.hpp"
 #include "tests/engine/threads.hpp"
 #include "tests/support/fake_backend.hpp"
@@ -94,9 +95,29 @@ TEST(Faults, WithoutPinnedMemoryStreamsOrFlagsTheCopyIsCudas) {
       const Plan plan = Trial(fake, Direction::up, 2 * kMiB).run({.context = &context, .plan = forced});
       const bool spared = forced.route == Route::registered && call != Call::pin;
       EXPECT_EQ(plan.route, spared ? Route::registered : Route::direct);
-      EXPECT_EQ(plan.fallback, spared ? Fallback::none : Fallback::pinned_memory);
+      const Fallback lack = call == Call::pin ? Fallback::pinned_memory : Fallback::device_memory;
+      EXPECT_EQ(plan.fallback, spared ? Fallback::none : lack);
       EXPECT_EQ(fake->streams().live_streams(), 0U);
     }
+  }
+}
+
+TEST(Faults, NoNumberOfFailuresUsesUpTheLanesOrTheRing) {
+  for (const Call call : {Call::create_stream, Call::queue_copy}) {
+    FakeBackend fake;
+    Context context(small_ring());
+    const Options options{.context = &context, .plan = staged(64 * kKiB, 3, 2, 1)};
+    const Trial trial(fake, Direction::up);
+    fake->fail({.call = call});
+    for (std::size_t copy = 0; copy <= detail::kLanes; ++copy) {
+      try {
+        EXPECT_EQ(trial.copy(options).route, Route::direct);
+      } catch (const Error&) {
+        EXPECT_EQ(call, Call::queue_copy);
+      }
+    }
+    fake->heal();
+    EXPECT_EQ(trial.run(options).fallback, Fallback::none);
   }
 }
 

@@ -156,6 +156,23 @@ TEST_F(EngineShapes, ABatchThatSpansTwoGpusIsCompleteOnReturn) {
   fake.synchronize({});
 }
 
+TEST(ShapeFaults, MemoryThatKernelsCannotReachIsLeftToTheCopyEngines) {
+  for (const Call call : {Call::map, Call::queue_kernel}) {
+    for (const bool queued : {false, true}) {
+      FakeBackend fake;
+      Dice dice(1);
+      Context context({.profile = known_profile()});
+      fake->fail({.call = call});
+      for (const ShapeTrial& trial :
+           {ShapeTrial(fake, kPinnedUp, rectangle(24, 12, 40, 32)),
+            ShapeTrial(fake, std::array{kPinnedDown}, std::vector<std::size_t>(12, 24), dice)}) {
+        EXPECT_EQ(trial.run({.context = &context, .plan = Plan{.route = Route::kernel}}, {}, queued).fallback,
+                  Fallback::kernels);
+      }
+    }
+  }
+}
+
 /// A context's first copy, under a failure. False if the copy ended before the failure was due.
 bool survives(Way way, bool batch, const Plan& plan, const Failure& failure) {
   SCOPED_TRACE(testing::Message() << to_string(plan) << ", to " << way.dst << ", call " << failure.after);

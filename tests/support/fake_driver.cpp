@@ -14,7 +14,9 @@ using detail::Space;
 using detail::StreamHandle;
 
 struct ThreadState {
-  std::vector<int> devices{0};  ///< The stack of contexts. The last is current.
+  /// The stack of contexts, which static destructors can still use. That at `depth` is current.
+  std::array<int, 8> devices{};
+  std::size_t depth = 0;
   int relaxed = 0;
   int open_ranges = 0;
 };
@@ -41,6 +43,7 @@ FakeDriver& the_driver() {
 }  // namespace
 
 void FakeDriver::admit(Call call) {
+  const Spared spared;
   this_thread();
   const std::scoped_lock lock(mutex_);
   ++calls_[call];
@@ -107,14 +110,15 @@ detail::Driver::Entered FakeDriver::enter(int device) {
   admit(Call::enter);
   const Entered entered{context_ids_.at(static_cast<std::size_t>(device)), device != device_now()};
   if (entered.switched) {
-    this_thread().devices.push_back(device);
+    ++this_thread().depth;
+    set_device(device);
   }
   return entered;
 }
 
 void FakeDriver::leave() noexcept {
-  ASSERT_GT(this_thread().devices.size(), 1U) << "left a context that was not entered";
-  this_thread().devices.pop_back();
+  ASSERT_GT(this_thread().depth, 0U) << "left a context that was not entered";
+  --this_thread().depth;
 }
 
 int FakeDriver::relax_capture_mode() noexcept { return std::exchange(this_thread().relaxed, 1); }
@@ -170,19 +174,27 @@ void FakeDriver::await_turn(StreamHandle stream) {
   synchronize(stream);
 }
 
-void FakeDriver::synchronize(StreamHandle stream) {
+void FakeDriver::admit_wait(Call call, const std::function<void()>& wait) {
   try {
-    admit(Call::synchronize);
+    admit(call);
   } catch (const Error&) {
-    streams_.abandon(stream_of(stream));
+    if (std::unique_lock lock(mutex_); failure_) {
+      lock.unlock();
+      wait();
+    }
     throw;
   }
-  streams_.synchronize(uncaptured(stream));
+  wait();
+}
+
+void FakeDriver::synchronize(StreamHandle stream) {
+  admit_wait(Call::synchronize, [&] { streams_.synchronize(uncaptured(stream)); });
   throw_if_crashed();
 }
 
 void FakeDriver::begin_range(const char* name) noexcept {
   constexpr std::size_t kMostRanges = 256;
+  const Spared spared;
   ++this_thread().open_ranges;
   const std::scoped_lock lock(mutex_);
   if (ranges_.size() < kMostRanges) {
@@ -192,9 +204,9 @@ void FakeDriver::begin_range(const char* name) noexcept {
 
 void FakeDriver::end_range() noexcept { --this_thread().open_ranges; }
 
-int FakeDriver::device_now() { return this_thread().devices.back(); }
+int FakeDriver::device_now() { return this_thread().devices.at(this_thread().depth); }
 
-void FakeDriver::set_device(int device) { this_thread().devices.back() = device; }
+void FakeDriver::set_device(int device) { this_thread().devices.at(this_thread().depth) = device; }
 
 void FakeDriver::reset_device(int device) {
   streams_.reset(device);
@@ -263,7 +275,7 @@ std::vector<std::string> FakeDriver::ranges() {
 
 bool FakeDriver::thread_is_restored() {
   const ThreadState& state = this_thread();
-  return state.devices.size() == 1 && state.relaxed == 0 && state.open_ranges == 0;
+  return state.depth == 0 && state.relaxed == 0 && state.open_ranges == 0;
 }
 
 FakeGpus::FakeGpus(Mode mode, unsigned seed) : driver_(the_driver()) { driver_.restart(mode, seed); }

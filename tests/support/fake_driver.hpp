@@ -35,11 +35,12 @@ enum class Call : std::uint8_t {
   map,
   describe_stream,
   record,
+  query_event,
   load_kernels,
   queue_kernel,
 };
 
-/// Which calls are to fail. A failed call does nothing, but a failed synchronize drops its stream's work.
+/// Which calls are to fail. A failed call does nothing, but a wait that fails for good has waited first.
 struct Failure {
   std::optional<Call> call = std::nullopt;  ///< By default, calls of every kind count.
   std::size_t after = 0;                    ///< How many succeed first.
@@ -81,7 +82,7 @@ class FakeDriver final : public detail::Driver {
   bool is_write_combined(const void* pinned) override;
   bool owns(detail::StreamHandle stream) override;
   std::uint64_t stream_id(detail::StreamHandle stream) override;
-  bool is_sound() noexcept override;
+  bool is_sound(std::uint64_t context_id) noexcept override;
   std::unique_ptr<detail::Event> record(detail::StreamHandle stream, bool timed) override;
   std::unique_ptr<detail::Event> record_now(detail::StreamHandle stream) override;
   void copy_box(const detail::Box& box, detail::StreamHandle default_stream) override;
@@ -131,6 +132,8 @@ class FakeDriver final : public detail::Driver {
  private:
   /// Every call that can fail starts here.
   void admit(Call call);
+  /// So does every wait. No caller could make sure of its memory if waits that keep failing did not wait.
+  void admit_wait(Call call, const std::function<void()>& wait);
   void throw_if_crashed();
   void forbid_beside_capture();
   [[nodiscard]] FakeStreams::Stream uncaptured(detail::StreamHandle stream);

@@ -1,5 +1,7 @@
 // The fake driver's events, and what it says of streams.
 
+#include <algorithm>
+
 #include "engine/clock.hpp"
 #include "tests/support/fake_driver.hpp"
 
@@ -20,15 +22,18 @@ class FakeDriver::FakeEvent final : public detail::Event {
   }
 
   [[nodiscard]] bool is_reached() const override {
+    driver_.admit(Call::query_event);
     const bool reached = !mark_ || driver_.streams_.has_reached(*mark_);
     throw_if_lost();
     return reached;
   }
 
   void wait() const override {
-    if (mark_) {
-      driver_.streams_.wait_for(*mark_);
-    }
+    driver_.admit_wait(Call::query_event, [this] {
+      if (mark_) {
+        driver_.streams_.wait_for(*mark_);
+      }
+    });
     throw_if_lost();
   }
 
@@ -82,9 +87,10 @@ std::uint64_t FakeDriver::stream_id(StreamHandle stream) {
   return FakeStreams::id_of(stream_of(stream));
 }
 
-bool FakeDriver::is_sound() noexcept {
+bool FakeDriver::is_sound(std::uint64_t context_id) noexcept {
   streams_.let_time_pass();
-  return !streams_.has_crashed();
+  return !streams_.has_crashed() &&
+         std::find(context_ids_.begin(), context_ids_.end(), context_id) != context_ids_.end();
 }
 
 }  // namespace xferplan::test

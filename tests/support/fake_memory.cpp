@@ -9,6 +9,7 @@
 #include <string>
 
 #include "engine/host/pages.hpp"
+#include "tests/support/spared.hpp"
 
 namespace xferplan::test {
 namespace {
@@ -47,6 +48,7 @@ Error refusal(Status status, const char* cause) {
 }
 
 void* FakeMemory::allocate(Allocation owner) {
+  const Spared spared;
   // The addresses, a page between, then the bytes.
   const std::size_t half = detail::round_up(owner.bytes, detail::page_bytes()) + detail::page_bytes();
   void* base = mmap(nullptr, 2 * half, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -65,6 +67,7 @@ void* FakeMemory::allocate(Allocation owner) {
 }
 
 detail::DeviceAddress FakeMemory::pin(const void* memory, std::size_t bytes, bool read_only, int device) {
+  const Spared spared;
   const std::uintptr_t base = address_of(memory);
   if (bytes == 0 || !is_mapped(base, bytes, !read_only)) {
     throw refusal(Status::invalid_value, "the pages cannot be pinned with that access");

@@ -250,11 +250,6 @@ void FakeStreams::drop_work(Lock& lock, const Stream& stream) {
   changed_.notify_all();
 }
 
-void FakeStreams::abandon(const Stream& stream) {
-  Lock lock(mutex_);
-  drop_work(lock, stream);
-}
-
 void FakeStreams::begin_capture(const Stream& stream) {
   const Lock lock(mutex_);
   stream->capture.emplace();

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "engine/driver.hpp"
+#include "tests/support/spared.hpp"
 
 namespace xferplan::test {
 
@@ -68,8 +69,6 @@ class FakeStreams {
   [[nodiscard]] bool is_idle(const Stream& stream);
   void synchronize(const Stream& stream);
   void synchronize_device(int device);
-  /// Drops its queued work, as a stream that has failed does.
-  void abandon(const Stream& stream);
 
   void begin_capture(const Stream& stream);
   [[nodiscard]] Graph end_capture(const Stream& stream);
@@ -88,7 +87,9 @@ class FakeStreams {
   [[nodiscard]] std::size_t queued_operations();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  struct Lock : Spared, std::unique_lock<std::mutex> {
+    using unique_lock::unique_lock;
+  };
   /// The handle and, for a default stream, its device and thread.
   using Key = std::tuple<std::uintptr_t, int, std::thread::id>;
 

@@ -12,6 +12,7 @@ using detail::Space;
 using detail::StreamHandle;
 
 bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream) {
+  const Spared spared;
   const auto on_host = [](Space space) { return space == Space::unregistered || space == Space::pinned; };
   const bool captured = streams_.is_capturing(stream);
   auto held = std::make_shared<std::deque<std::vector<std::byte>>>();

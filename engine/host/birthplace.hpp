@@ -1,0 +1,34 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <xferplan/error.hpp>
+
+namespace xferplan::detail {
+
+/// Tells the process that made it from a forked child. That has the parent's objects, but not its threads,
+/// its ring or its CUDA, and may have its mutexes locked for good.
+class Birthplace {
+ public:
+  Birthplace() {
+    [[maybe_unused]] static const int counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  }
+
+  [[nodiscard]] bool is_here() const { return forks_before_ == forks.load(std::memory_order_relaxed); }
+
+  void require_here() const {
+    if (!is_here()) {
+      throw Error(ErrorCode::cuda,
+                  "the process was forked after its first use of the GPU, which only the parent can use; "
+                  "spawn the process");
+    }
+  }
+
+ private:
+  static inline std::atomic<unsigned> forks{0};
+
+  unsigned forks_before_ = forks;
+};
+
+}  // namespace xferplan::detail
