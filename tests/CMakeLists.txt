@@ -25,6 +25,12 @@ if(fake_sources)
   target_link_libraries(xferplan_tests PRIVATE xferplan_support
     $<TARGET_NAME_IF_EXISTS:xferplan_contract> $<TARGET_NAME_IF_EXISTS:xferplan_commands>
     xferplan_c xferplan_calibrate GTest::gmock_main)
+  # So that engine/host_faults.cpp can fail or count them.
+  foreach(symbol _Znwm _ZnwmSt11align_val_t mmap munmap open close fstat fsync read write pread pwrite
+      _ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE
+      _ZNSt6chrono3_V212steady_clock3nowEv _ZN8xferplan6detail22fence_streaming_storesEv)
+    target_link_options(xferplan_tests PRIVATE LINKER:--wrap=${symbol})
+  endforeach()
   gtest_discover_tests(xferplan_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endif()
 

@@ -32,6 +32,19 @@ TEST_P(Contract, ReadsAnyRangeOfAFile) {
   }
 }
 
+TEST_P(Contract, FilesReachPast4GiB) {
+  constexpr std::uint64_t kOffset = 4096 * kMiB - 1000;
+  for (const std::optional<Plan>& plan : file_plans()) {
+    const TestFile sparse(0);
+    const Buffer src(backend(), Kind::device, kSomeBytes);
+    const Buffer dst(backend(), Kind::device, kSomeBytes);
+    copy_to_file(sparse.path(), kOffset, src.data(), kSomeBytes, {}, forcing(plan));
+    EXPECT_EQ(std::filesystem::file_size(sparse.path()), kOffset + kSomeBytes);
+    copy_from_file(dst.data(), sparse.path(), kOffset, kSomeBytes, {}, forcing(plan));
+    EXPECT_TRUE(dst.holds(src.initial()));
+  }
+}
+
 TEST_P(Contract, ReadsALargeFileWhetherCachedOrNot) {
   const TestFile file(kLargeBytes + 77);
   const Descriptor descriptor(file.path(), O_RDONLY);

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/host/cpus.hpp"
-#include "tests/contract/trial.hpp"
+#include "tests/contract/chores.hpp"
 #include "tests/engine/threads.hpp"
 #include "tests/support/fake_backend.hpp"
 
@@ -134,6 +134,23 @@ TEST_F(Engine, ThePointerChoosesTheSharedContextAndTheCurrentGpuStays) {
   EXPECT_EQ(&Context::shared(), &Context::shared(0));
   FakeDriver::set_device(1);
   EXPECT_EQ(&Context::shared(), &Context::shared(1));
+}
+
+TEST_F(Engine, EachGpuHasItsOwnRingAndNoKindOfCopyChangesTheCurrentGpu) {
+  context_.prepare();
+  const std::size_t first_ring = context_.pinned_bytes();
+  Context second({.device = 1, .profile = known_profile()});
+  FakeDriver::set_device(1);
+  const auto stream = fake_.create_stream(false);
+  const AllChores chores(fake_, second, stream.get());
+  FakeDriver::set_device(0);
+  for (const auto& [name, chore] : chores.each()) {
+    chore.run();
+    EXPECT_TRUE(chore.is_done()) << name;
+    EXPECT_EQ(FakeDriver::device_now(), 0) << name;
+  }
+  EXPECT_GT(second.pinned_bytes(), 0U);
+  EXPECT_EQ(context_.pinned_bytes(), first_ring);
 }
 
 TEST_F(Engine, ACopyOnAnotherGpuFollowsTheDefaultStreamsOfBoth) {

@@ -6,7 +6,8 @@
 #include <fstream>
 
 #include "engine/host/page_probe.hpp"
-#include "tests/contract/trial.hpp"
+#include "tests/contract/own_process.hpp"
+#include "tests/contract/test_file.hpp"
 #include "tests/support/fake_backend.hpp"
 
 namespace xferplan::test {
@@ -38,6 +39,32 @@ TEST_F(PageProbe, TellsKindsApartWithOneSampleOrSeveral) {
       }
     }
   }
+}
+
+TEST_F(PageProbe, AForkedChildSeesItsOwnPages) {
+  const Buffer buffer(fake_, Kind::untouched, kMiB);
+  EXPECT_EQ(kind_of(buffer, Direction::down), Memory::untouched);
+  const Forked child([&] {
+    std::memset(buffer.data(), 1, buffer.size());
+    EXPECT_EQ(kind_of(buffer, Direction::down), Memory::pageable);
+  });
+}
+
+TEST_F(PageProbe, TheApplicationMayCloseItsDescriptorAndReuseTheNumber) {
+  const Buffer buffer(fake_, Kind::pageable, kMiB);
+  EXPECT_EQ(kind_of(buffer, Direction::down), Memory::pageable);
+  std::vector<int> reused;
+  const Descriptor zeros("/dev/zero", O_RDONLY);
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    if (std::filesystem::read_symlink(entry).filename() == "pagemap") {
+      reused.push_back(dup2(zeros.get(), std::stoi(entry.path().filename())));
+    }
+  }
+  ASSERT_EQ(reused.size(), 1U);
+  // Read as a page table, zeros would say that no page is present.
+  EXPECT_EQ(kind_of(buffer, Direction::down), Memory::pageable);
+  EXPECT_EQ(close(reused.front()), 0) << "the probe closed the application's file";
+  EXPECT_EQ(kind_of(Buffer(fake_, Kind::untouched, kMiB), Direction::down), Memory::untouched);
 }
 
 TEST_F(PageProbe, IsNotMisledByAnAllocatorsBookkeeping) {

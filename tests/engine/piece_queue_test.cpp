@@ -7,6 +7,7 @@
 
 #include "engine/staging/conveyor.hpp"
 #include "tests/contract/trial.hpp"
+#include "tests/engine/host_faults.hpp"
 #include "tests/engine/probe_side.hpp"
 
 namespace xferplan::test {
@@ -54,6 +55,20 @@ TEST_F(Pieces, OnlyOpenChunksAreHandedOutAndEachByteOnce) {
     queue_.open(2);
     EXPECT_THAT(move_all(), ElementsAre(Piece{10, 4, 10}, Piece{14, 4, 14}, Piece{18, 2, 18}, Piece{20, 4, 0},
                                         Piece{24, 1, 4}));
+  }
+}
+
+// No test of the bytes can show a missing fence: today's CPUs also drain streaming stores at the atomic
+// operation that follows it.
+TEST_F(Pieces, AThreadFencesItsStoresAfterEachPiece) {
+  std::size_t fences_before = 0;
+  const ProbeSide side([&](auto...) { fences_before = store_fences(); });
+  work_.side = &side;
+  queue_.begin(work_);
+  queue_.open(0);
+  while (!queue_.is_done(0)) {
+    ASSERT_TRUE(queue_.move_piece());
+    EXPECT_EQ(store_fences(), fences_before + 1);
   }
 }
 

@@ -69,6 +69,20 @@ TEST(PipelineFaults, ItRunsWithoutPinnedMemoryOrWithFewerStreams) {
   }
 }
 
+TEST(PipelineOnFakes, DeviceBuffersPastTheLimitLastOnlyForTheRun) {
+  FakeBackend gpu;
+  constexpr std::size_t kLimit = 4 * kMiB;
+  Context context({.profile = known_profile(), .limits = {.max_scratch_bytes = kLimit}});
+  Echo echo(6 * kChunk);
+  PipelineStages stages = echo.stages(context);
+  stages.launch = [&](const DeviceChunk& chunk) {
+    EXPECT_LE(gpu->memory().device_bytes(), kLimit + kChunk * 2 * 3);
+    return echo.launch(chunk, context);
+  };
+  EXPECT_EQ(run_pipeline(stages, Echo::request({kChunk, 4, 3}), {}, &context).settings.streams, 3U);
+  EXPECT_LE(gpu->memory().device_bytes(), kLimit);
+}
+
 TEST(PipelineOnFakes, CallbacksRunWithThePipelinesGpuCurrent) {
   const FakeBackend gpu;
   Context context({.device = 1, .profile = known_profile()});

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/contract/own_process.hpp"
 #include "tests/contract/trial.hpp"
 #include "tests/planner/scratch.hpp"
 #include "tests/support/fake_backend.hpp"
@@ -39,6 +40,20 @@ TEST_F(Settings, TheEmbeddedProfileServesUntilOneIsInstalled) {
   known_profile().install();
   EXPECT_EQ(gpu_of_the_profile(), "Fake GPU");
   EXPECT_EQ(copy().route, Route::staged);
+}
+
+TEST_F(Settings, CalibrationsThatInstallAtOnceLeaveOneWholeProfile) {
+  const Profile profile = known_profile();
+  const auto install = [&] {
+    for (int round = 0; round < 3; ++round) {
+      EXPECT_EQ(Profile::load(profile.install()).gpu_model(), "Fake GPU");
+    }
+  };
+  {
+    const std::array calibrations{Forked(install), Forked(install), Forked(install), Forked(install)};
+  }
+  EXPECT_EQ(gpu_of_the_profile(), "Fake GPU");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path() / "xferplan"), {}), 1);
 }
 
 TEST_F(Settings, EachGpuFindsItsOwnProfile) {

@@ -6,10 +6,12 @@
 
 #include <stdexcept>
 
-#include "engine/cargo.hpp"
+#include "engine/errand.hpp"
 #include "engine/host/cpus.hpp"
 #include "engine/staging/blocking_run.hpp"
 #include "tests/contract/trial.hpp"
+#include "tests/contract/watchdog.hpp"
+#include "tests/engine/host_faults.hpp"
 #include "tests/engine/probe_side.hpp"
 #include "tests/support/fake_backend.hpp"
 
@@ -64,6 +66,91 @@ TEST_P(Staging, SeveralCallersShareEightThreads) {
       expect_right_bytes(plan);
     }
   });
+}
+
+/// A contiguous copy that passes over its first bytes, so that it can be long and yet quick.
+class SkippingCargo final : public detail::Cargo {
+ public:
+  static constexpr std::size_t kSkipped = 4092 * kMiB;
+
+  explicit SkippingCargo(const detail::ContiguousCargo& whole)
+      : Cargo(whole.driver(), whole.ends()), whole_(whole) {}
+
+  [[nodiscard]] detail::Task task() const override { return whole_.task(); }
+  [[nodiscard]] std::span<std::byte> host_range() const override { return {}; }
+  void copy_directly(detail::StreamHandle /*stream*/) const override { ADD_FAILURE(); }
+  void queue_directly(detail::StreamHandle /*stream*/) const override { ADD_FAILURE(); }
+  void queue_kernel(const detail::Gear& /*gear*/, detail::StreamHandle /*stream*/) const override {
+    ADD_FAILURE();
+  }
+
+  [[nodiscard]] detail::Sides sides(const Plan& plan, const detail::Gear& gear) const override {
+    struct Device final : detail::DeviceSide {
+      void queue(std::size_t offset, std::size_t bytes, const detail::Block& slot,
+                 detail::StreamHandle stream) override {
+        if (offset >= kSkipped) whole->device->queue(offset, bytes, slot, stream);
+      }
+      std::shared_ptr<detail::Sides> whole;
+    };
+    auto device = std::make_unique<Device>();
+    device->whole = std::make_shared<detail::Sides>(whole_.sides(plan, gear));
+    const auto move = [whole = device->whole](std::size_t offset, std::size_t bytes, std::byte* packed) {
+      if (offset >= kSkipped) whole->host->move(offset, bytes, packed);
+    };
+    return {std::make_unique<ProbeSide>(move), std::move(device)};
+  }
+
+ private:
+  const detail::ContiguousCargo& whole_;
+};
+
+TEST(LongCopies, ReachPast4GiBBlockingAndQueued) {
+  constexpr std::size_t kTail = 5 * kMiB + 1;
+  constexpr std::size_t kBytes = SkippingCargo::kSkipped + kTail;
+  FakeBackend fake(Mode::threaded);
+  Context context({.profile = known_profile()});
+  context.prepare();
+  const Options options{.context = &context, .plan = staged(4 * kMiB)};
+  const auto host = fake.allocate(Kind::managed, kBytes);  // Only for its pages, which take no memory.
+  const auto device = fake.allocate(Kind::device, kBytes);
+  const detail::ContiguousCargo whole(*fake, detail::Endpoints::between(fake->locate(device.get()), {}),
+                                      device.get(), host.get(), kBytes);
+  const SkippingCargo cargo(whole);
+  const auto run = [&](detail::Flight* flight) {
+    return detail::Errand(cargo, {Stream().handle(), &options, flight}).run();
+  };
+  for (const bool queued : {false, true}) {
+    const Bytes sent = fresh_bytes(kTail);
+    fake.copy(host.get() + SkippingCargo::kSkipped, sent.data(), kTail);
+    queued ? detail::fly(Stream().handle(), options, run).wait() : run(nullptr);
+    Bytes arrived(kTail);
+    fake.copy(arrived.data(), device.get() + SkippingCargo::kSkipped, kTail);
+    EXPECT_TRUE(same_bytes(arrived, sent)) << queued;
+  }
+}
+
+// The caller leaves a disk to the workers, so a chunk that none of them notices would never move.
+TEST_P(Staging, WorkersThatFallAsleepAsAChunkOpensAreWokenAgain) {
+  struct Disk final : detail::HostSide {
+    void move(std::size_t /*offset*/, std::size_t bytes, std::byte* /*packed*/) const override {
+      moved += bytes;
+    }
+    [[nodiscard]] bool may_block() const override { return true; }
+    mutable std::atomic<std::size_t> moved{0};
+  } disk;
+  /// Each chunk takes a little longer than the last, so that some meet the workers on their way to sleep.
+  struct SlowingLink final : detail::DeviceSide {
+    void queue(std::size_t offset, std::size_t /*bytes*/, const detail::Block& /*slot*/,
+               detail::StreamHandle /*stream*/) override {
+      std::this_thread::sleep_for(std::chrono::microseconds(100 * offset / kKiB));
+    }
+  } link;
+  const Watchdog watchdog(std::chrono::seconds(60));
+  Plan plan = sized(staged(kKiB, 1, 1, 2), Direction::down, 30 * kKiB);
+  fail_on_host(HostFault::descheduling, 0, false);
+  run_blocking(*fake_, *stager_.reserve(plan), plan, disk, &link);
+  EXPECT_GT(heal_host(), 0U);
+  EXPECT_EQ(disk.moved, plan.bytes);
 }
 
 TEST_P(Staging, TicketsWrapInTheMiddleOfACopy) {

@@ -1,16 +1,13 @@
 // Asynchronous copies never hang, whatever else the application does, and within their budget never block.
 
-#include <gmock/gmock.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstring>
 #include <thread>
 
 #include "tests/contract/async_contract.hpp"
+#include "tests/contract/own_process.hpp"
 #include "tests/gpu/kernels.hpp"
 #include "tests/gpu/must.hpp"
-#include "tests/planner/scratch.hpp"
 
 namespace xferplan::test {
 namespace {
@@ -119,18 +116,8 @@ TEST_P(Async, SurvivesMoreChunksThanTheQueueHolds) {
 }
 
 /// Runs the tests above in a new process, since CUDA reads its variables once.
-void expect_all_survive_with(const char* variable) {
-  const ScopedVariable set(variable, "1");
-  const std::string command =
-      "/proc/" + std::to_string(getpid()) + "/exe --gtest_color=no '--gtest_filter=*Async.Survives*' 2>&1";
-  std::FILE* child = popen(command.c_str(), "r");  // NOLINT(cert-env33-c)
-  ASSERT_NE(child, nullptr);
-  std::string output;
-  for (int letter = 0; (letter = std::fgetc(child)) != EOF;) {
-    output += static_cast<char>(letter);
-  }
-  EXPECT_EQ(pclose(child), 0) << output;
-  EXPECT_THAT(output, testing::HasSubstr("OK ] On/Async.Survives"));
+void expect_all_survive_with(const std::string& variable) {
+  expect_tests_pass("*Async.Survives*", variable + "=1");
 }
 
 // Not of Async, whose time-out would come before the new process can name the test that hangs.

@@ -24,6 +24,8 @@ __global__ void hold(Latch* latch, double seconds) {
   }
 }
 
+__global__ void write_zero(int* target) { *target = 0; }
+
 template <int kWhich>
 __global__ void do_nothing() {}
 
@@ -41,6 +43,11 @@ cudaError_t queue_filling_kernel(Latch* latch, double seconds, cudaStream_t stre
   const cudaError_t status = cudaOccupancyMaxPotentialBlockSize(&blocks, &threads, hold);
   return status == cudaSuccess ? cudaLaunchKernel(hold, blocks, threads, arguments.data(), 0, stream)
                                : status;
+}
+
+cudaError_t queue_writing_kernel(int* target, cudaStream_t stream) {
+  void* argument = static_cast<void*>(&target);
+  return cudaLaunchKernel(write_zero, 1, 1, &argument, 0, stream);
 }
 
 cudaError_t queue_unloaded_kernel(cudaStream_t stream) {

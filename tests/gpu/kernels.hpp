@@ -17,6 +17,9 @@ struct Latch {
 /// The same on every thread of every multiprocessor.
 [[nodiscard]] cudaError_t queue_filling_kernel(Latch* latch, double seconds, cudaStream_t stream);
 
+/// Queues a kernel that writes there. With null it faults, which ends the context.
+[[nodiscard]] cudaError_t queue_writing_kernel(int* target, cudaStream_t stream);
+
 /// Queues a kernel that does nothing. The first few calls each launch one that CUDA has yet to load.
 [[nodiscard]] cudaError_t queue_unloaded_kernel(cudaStream_t stream);
 
