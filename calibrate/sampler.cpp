@@ -73,7 +73,7 @@ class Trial {
   /// Returns the shortest of the new timings.
   double sample(std::size_t index) {
     timings_.resize(std::max(timings_.size(), index + 1));
-    if (experiment_->settles && experiment_->sizes[index] <= kFullShareBytes) {
+    if (experiment_->settles && experiment_->sizes[index] < 2 * kFullShareBytes) {
       static_cast<void>(experiment_->run(experiment_->sizes[index]));
     }
     const Clock::time_point start = Clock::now();

@@ -46,10 +46,12 @@ double time_warm(Rig& rig, const Plan& plan, bool with_link) {
 
 std::vector<std::size_t> staged_sizes(const Rig& rig, Memory memory) {
   std::vector<std::size_t> sizes = rig.ladder(kSmallestStagedBytes);
-  // Near here the ring outgrows the cores' caches, and some crews become twice as fast.
-  if (constexpr std::size_t kCliff = kFullShareBytes * 3 / 4;
-      memory == Memory::pageable && !rig.is_quick() && kCliff < sizes.back()) {
-    sizes.insert(std::ranges::lower_bound(sizes, kCliff), kCliff);
+  if (memory == Memory::pageable && sizes.back() > kFullShareBytes) {
+    // Whole laps of the ring flatter a crew: most copies start on slots that the last has just left in cache.
+    const auto laps = std::ranges::lower_bound(sizes, kFullShareBytes);
+    std::for_each(laps, sizes.end() - 1, [](std::size_t& bytes) { bytes += bytes / 4; });
+    // Near here the ring outgrows the cores' caches, and some crews become twice as fast.
+    sizes.insert(laps, kFullShareBytes * 3 / 4);
   }
   return sizes;
 }

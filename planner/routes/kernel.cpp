@@ -30,7 +30,12 @@ std::optional<Cost> cost_of(const Costs& costs, const Task& task) {
   if (!cost || shapes.mapped == nullptr) {
     return std::nullopt;
   }
-  return Cost{std::max(shapes.mapped->seconds(task.bytes), shapes.mapped->seconds(1) + cost->seconds),
+  // Each thread of a batch's upload waits for the link in turn for its table, its cells and their ragged
+  // ends.
+  constexpr double kBatchUploadCalls = 4;
+  const bool reads_in_turn = task.form == Form::batch && task.direction == Direction::up;
+  const double waits = reads_in_turn ? kBatchUploadCalls * costs.link(Direction::up).call_seconds() : 0;
+  return Cost{waits + std::max(shapes.mapped->seconds(task.bytes), shapes.mapped->seconds(1) + cost->seconds),
               std::max(cost->error, shapes.mapped->error)};
 }
 

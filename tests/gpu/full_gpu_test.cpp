@@ -23,20 +23,15 @@ TEST_P(Contract, ACopyOnTheCopyEnginesEndsWhileTheGpuIsFull) {
   }
   const Options options{.context = &context(), .copy_engines_only = true};
 
-  auto* const latch = new (pinned.get()) Latch;
-  must(queue_filling_kernel(latch, 3, busy.get()));
-  std::this_thread::sleep_for(std::chrono::milliseconds(20));
   for (const ShapeTrial& trial : trials) {
+    auto* const latch = new (pinned.get()) Latch;
+    must(queue_filling_kernel(latch, 2, busy.get()));
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
     const Plan plan = trial.copy(options);
     backend().synchronize({});
-    if (latch->expired) {
-      ADD_FAILURE() << "it waited for the kernel: " << to_string(plan);
-      break;
-    }
-  }
-  latch->released = true;
-  backend().synchronize(busy.get());
-  for (const ShapeTrial& trial : trials) {
+    EXPECT_FALSE(latch->expired) << "it waited for the kernel: " << to_string(plan);
+    latch->released = true;
+    backend().synchronize(busy.get());
     EXPECT_TRUE(trial.is_copied());
   }
 }

@@ -7,16 +7,12 @@
 namespace xferplan::test {
 namespace {
 
-__global__ void hold(Latch* latch, double seconds) {
+__device__ void wait_for(Latch* latch, double seconds) {
   using Clock = cuda::std::chrono::system_clock;
   const Clock::time_point start = Clock::now();
   while (cuda::std::chrono::duration<double>(Clock::now() - start).count() < seconds) {
     if (latch != nullptr && latch->released) {
       return;
-    }
-    // Many threads that poll without a pause would fill the link.
-    for (const Clock::time_point polled = Clock::now();
-         gridDim.x > 1 && Clock::now() - polled < cuda::std::chrono::milliseconds(2);) {
     }
   }
   if (latch != nullptr) {
@@ -25,6 +21,14 @@ __global__ void hold(Latch* latch, double seconds) {
 }
 
 __global__ void write_zero(int* target) { *target = 0; }
+
+/// One thread of a block polls for all, since the others' reads would fill the link.
+__global__ void hold(Latch* latch, double seconds) {
+  if (threadIdx.x == 0) {
+    wait_for(latch, seconds);
+  }
+  __syncthreads();
+}
 
 template <int kWhich>
 __global__ void do_nothing() {}
