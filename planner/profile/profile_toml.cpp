@@ -43,8 +43,8 @@ constexpr unsigned kMaxKeyThreads = 1024;
 constexpr unsigned kMaxKeyStreams = 4;
 
 // toml++ bounds neither dotted keys, which it frees recursively, nor tables, which it searches linearly, nor
-// values, of 100 bytes each. A real line has under 70 dots, and a real file about 6000 dots and brackets and
-// 4000 commas and equals signs.
+// values, of 100 bytes each. A real line has under 70 dots, and a real file about 4000 of each
+// kind of mark.
 constexpr std::size_t kMaxDotsInLine = 256;
 constexpr std::size_t kMaxMarks = 65536;
 
@@ -300,16 +300,17 @@ void check_lines(std::string_view text) {
     if (line.substr(0, line.size() - 1).find('\r') != std::string_view::npos) {
       throw Defect(number, "it ends in CR alone, but TOML's lines end in LF or CRLF");
     }
-    const auto count = [line](char mark) {
-      return static_cast<std::size_t>(std::count(line.begin(), line.end(), mark));
+    const auto count = [](std::string_view part, char mark) {
+      return static_cast<std::size_t>(std::count(part.begin(), part.end(), mark));
     };
-    const std::size_t dots = count('.');
-    if (dots > kMaxDotsInLine) {
+    if (count(line, '.') > kMaxDotsInLine) {
       throw Defect(number,
                    fmt::format("over {} dots in a line: its keys are nested too deeply", kMaxDotsInLine));
     }
-    dots_and_brackets += dots + count('[');
-    values += count(',') + count('=');
+    // A key ends in one of these on its own line, so the dots after them make no table. npos + 1 is 0.
+    const std::string_view keys = line.substr(0, std::max(line.rfind('=') + 1, line.rfind(']') + 1));
+    dots_and_brackets += count(keys, '.') + count(line, '[');
+    values += count(line, ',') + count(line, '=');
     if (std::max(dots_and_brackets, values) > kMaxMarks) {
       throw Defect(number, "it holds far more tables and numbers than a profile can");
     }
