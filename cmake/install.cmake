@@ -6,6 +6,6 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/xferplan)
 
 install(EXPORT xferplan NAMESPACE xferplan:: FILE xferplanTargets.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(xferplanConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(xferplanConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/xferplanConfig.cmake ${PROJECT_BINARY_DIR}/xferplanConfigVersion.cmake
   DESTINATION ${package_folder})

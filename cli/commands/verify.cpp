@@ -22,7 +22,7 @@ constexpr std::chrono::seconds kTimeLimit{55};
 struct VerifyArguments {
   std::uint64_t seed = std::random_device()();
   std::size_t cases = 300;
-  double max_regret = 0.1;
+  double max_mean_regret = 0.1;
   ProfileChoice choice;
 };
 
@@ -58,7 +58,7 @@ VerifyResult measure(const VerifyArguments& arguments, const Session& session) {
           .seed = arguments.seed,
           .verdicts = verdicts,
           .scores = scores,
-          .fits = scores.mean_regret <= arguments.max_regret};
+          .fits = scores.mean_regret <= arguments.max_mean_regret};
 }
 
 void verify(const VerifyArguments& arguments, const Session& session) {
@@ -69,7 +69,7 @@ void verify(const VerifyArguments& arguments, const Session& session) {
         ErrorCode::bad_profile,
         fmt::format("the profile does not fit this machine: its mean regret of {:.1f}% is above {:g}%; run "
                     "'xferplan calibrate' while the machine is idle",
-                    100 * result.scores.mean_regret, 100 * arguments.max_regret));
+                    100 * result.scores.mean_regret, 100 * arguments.max_mean_regret));
   }
 }
 
@@ -80,13 +80,13 @@ Command verify_command() {
   VerifyArguments& arguments = *owner;
   return {.name = "verify",
           .summary = "Check the profile's predictions and choices against new measurements",
-          .examples = {"xferplan verify", "xferplan verify --profile h100 --seed 7 --max-regret 5%"},
+          .examples = {"xferplan verify", "xferplan verify --profile h100 --seed 7 --max-mean-regret 5%"},
           .flags = {{"--seed", "N", "Draw the requests of an earlier run (default: a fresh seed)",
                      [&](const std::string& text) { arguments.seed = parse_seed(text); }},
                     {"--cases", "N", "Stop after so many requests, or else within 60 seconds (default: 300)",
                      [&](const std::string& text) { arguments.cases = parse_count(text); }},
-                    {"--max-regret", "FRACTION", "Fail if the mean regret is above this (default: 10%)",
-                     [&](const std::string& text) { arguments.max_regret = parse_fraction(text); }},
+                    {"--max-mean-regret", "FRACTION", "Fail if the mean regret is above this (default: 10%)",
+                     [&](const std::string& text) { arguments.max_mean_regret = parse_fraction(text); }},
                     arguments.choice.profile_flag("Verify this file or shipped profile"),
                     arguments.choice.device_flag()},
           .run = [owner](const Session& session) { verify(*owner, session); }};

@@ -137,7 +137,7 @@ report::Verification report::parse_verification(std::istream& input) {
   }
   for (const nlohmann::json& entry : *cases) {
     found.cases.push_back({.request = text_at(entry, "request"),
-                           .shape = text_at(entry, "shape"),
+                           .form = text_at(entry, "form"),
                            .route = text_at(entry, "route"),
                            .bytes = amount_at(entry, "bytes", 0, detail::kMaxRequestBytes),
                            .predicted_seconds = amount_at(entry, "predicted_seconds", 0, 1e9),
@@ -283,7 +283,7 @@ std::string to_json(const VerifyResult& result) {
                      {"bytes", specimen.bytes()},
                      {"direction", to_string(specimen.direction)},
                      {"memory", to_string(specimen.memory)},
-                     {"shape", form_word(specimen.form)},
+                     {"form", form_word(specimen.form)},
                      {"route", to_string(verdict.chosen.route)},
                      {"predicted_seconds", verdict.chosen.predicted_seconds},
                      {"measured_seconds", verdict.seconds},

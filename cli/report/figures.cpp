@@ -289,9 +289,9 @@ std::vector<Plot> verification_plots(const Verification& verification) {
   for (const Case& entry : verification.cases) {
     const auto add = [&](Plot& plot, double x, double y) {
       auto series = std::find_if(plot.series.begin(), plot.series.end(),
-                                 [&](const Series& it) { return it.name == entry.shape; });
+                                 [&](const Series& it) { return it.name == entry.form; });
       if (series == plot.series.end())
-        series = plot.series.insert(series, {entry.shape, nth_colour(plot.series.size())});
+        series = plot.series.insert(series, {entry.form, nth_colour(plot.series.size())});
       series->dots.push_back({x, y,
                               format("{}: error {:.1f}%, regret {:.1f}%", entry.request, 100 * entry.error,
                                      100 * entry.regret)});

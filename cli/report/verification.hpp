@@ -10,7 +10,7 @@ namespace xferplan::cli::report {
 struct Verification {
   struct Case {
     std::string request;
-    std::string shape;
+    std::string form;
     std::string route;
     double bytes = 0;
     double predicted_seconds = 0;

@@ -77,7 +77,7 @@ class CliReport : public CliTest {
   std::string verification =
       R"({"median_error": 0.04, "p95_error": 0.125, "mean_regret": 0.02, "max_regret": 0.5,
     "noise_floor": 0.01, "seed": 18446744073709551615, "later": [], "cases": [{"request": "<script>3 MiB", "bytes": 3145728,
-    "direction": "up", "memory": "pageable", "shape": "<script>", "route": "<script>", "predicted_seconds": 0.0001,
+    "direction": "up", "memory": "pageable", "form": "<script>", "route": "<script>", "predicted_seconds": 0.0001,
     "measured_seconds": 0.00015, "best_seconds": 0.0001, "error": 0.333, "regret": 0.5}]})";
 };
 

@@ -23,7 +23,7 @@ TEST_F(CliVerify, ReportsItsScoresAndEachCase) {
   const FlatJson result = outcome.json();
   EXPECT_THAT(outcome.err, HasSubstr("--seed 3"));
   EXPECT_EQ(outcome.status, result.number("/mean_regret") > 0.1 ? cli::kExitFailure : 0);
-  EXPECT_THAT(result.column("/cases", "shape"),
+  EXPECT_THAT(result.column("/cases", "form"),
               testing::ElementsAre("contiguous", "contiguous", "rectangle", "batch", "contiguous"));
   double regrets = 0;
   for (const std::string index : {"0", "1", "2", "3", "4"}) {
@@ -50,7 +50,7 @@ TEST_F(CliVerify, PrintsAFreshSeedAndTheWorstCases) {
 TEST_F(CliVerify, RefusesWhatItCannotDo) {
   expect_refusal({"verify", "--seed", "-1"}, cli::kExitBadUsage, "is not a seed");
   expect_refusal({"verify", "--cases", "0"}, cli::kExitBadUsage, "is not a count");
-  expect_refusal({"verify", "--max-regret", "10"}, cli::kExitBadUsage, "such as 0.25 or 25%");
+  expect_refusal({"verify", "--max-mean-regret", "10"}, cli::kExitBadUsage, "such as 0.25 or 25%");
   set_variable("XFERPLAN_DISABLE", "1");
   expect_refusal({"verify"}, cli::kExitBadUsage, "unset it");
   set_variable("XFERPLAN_DISABLE", "0");
