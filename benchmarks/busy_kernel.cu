@@ -19,7 +19,7 @@ __global__ void stay_busy(std::uint64_t nanoseconds) {
 cudaError_t launch(int blocks, int threads, double seconds, cudaStream_t stream) {
   auto nanoseconds = static_cast<std::uint64_t>(seconds * 1e9);
   void* argument = &nanoseconds;
-  return cudaLaunchKernel(stay_busy, blocks, threads, &argument, 0, stream);
+  return cudaLaunchKernel(reinterpret_cast<const void*>(stay_busy), blocks, threads, &argument, 0, stream);
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ cudaError_t queue_stirring(void* output, const void* input, std::size_t bytes, u
   std::size_t words = bytes / sizeof(std::uint32_t);
   void* arguments[] = {&output, &input, &words, &rounds};
   const auto blocks = static_cast<unsigned>((words + kBlockThreads - 1) / kBlockThreads);
-  return cudaLaunchKernel(stir_words, blocks, kBlockThreads, arguments, 0, stream);
+  return cudaLaunchKernel(reinterpret_cast<const void*>(stir_words), blocks, kBlockThreads, arguments, 0,
+                          stream);
 }
 
 }  // namespace xferplan::bench

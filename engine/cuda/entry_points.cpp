@@ -6,7 +6,7 @@ namespace xferplan::detail {
 namespace {
 
 /// A function's signature depends on the version asked for, so that is fixed.
-constexpr unsigned kVersion = 12000;
+[[maybe_unused]] constexpr unsigned kVersion = 12000;
 
 template <typename Function>
 void fetch(Function& function, const char* name, unsigned long long flags = cudaEnableLegacyStream) {

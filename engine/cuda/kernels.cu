@@ -35,8 +35,10 @@ cudaError_t launch_for(Job job, std::size_t threads, cudaStream_t stream) {
   const std::size_t blocks = std::min((threads + kBlockThreads - 1) / kBlockThreads,
                                       job.crosses_link ? kMostBlocksOnLink : kMostBlocks);
   void* argument = &job;
-  return cudaLaunchKernel(xferplan_copy<Job>, static_cast<unsigned>(blocks), kBlockThreads, &argument, 0,
-                          stream);
+  // Early releases of CUDA 12 take a kernel only as a plain address.
+  void (*const kernel)(Job) = xferplan_copy<Job>;
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), static_cast<unsigned>(blocks), kBlockThreads,
+                          &argument, 0, stream);
 }
 
 }  // namespace

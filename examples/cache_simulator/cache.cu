@@ -54,5 +54,5 @@ __global__ void simulate(Address* lines, const Address* addresses, std::size_t c
 cudaError_t queue_accesses(Address* lines, const void* addresses, std::size_t count, void* hits,
                            cudaStream_t stream) {
   void* arguments[] = {&lines, &addresses, &count, &hits};
-  return cudaLaunchKernel(simulate, kSets, kLanes, arguments, 0, stream);
+  return cudaLaunchKernel(reinterpret_cast<const void*>(simulate), kSets, kLanes, arguments, 0, stream);
 }
