@@ -28,6 +28,15 @@ struct Job {
   bool copy_engines_only = false;
 
   [[nodiscard]] std::size_t extent() const { return rows * pitch; }
+  [[nodiscard]] Plan by_xferplan(std::byte* dst, const std::byte* src, Context& context) const {
+    const Options options{.context = &context, .copy_engines_only = copy_engines_only};
+    return rows == 1 ? plan_and_copy(dst, src, width, {}, options)
+                     : plan_and_copy_2d(dst, pitch, src, pitch, width, rows, {}, options);
+  }
+  void by_cuda(std::byte* dst, const std::byte* src) const {
+    check(rows == 1 ? cudaMemcpy(dst, src, width, cudaMemcpyDefault)
+                    : cudaMemcpy2D(dst, pitch, src, pitch, width, rows, cudaMemcpyDefault));
+  }
   [[nodiscard]] std::string name() const {
     return fmt::format("{}/{}/{}{}{}", to_string(direction), to_string(memory), size_name(width),
                        rows > 1 ? fmt::format("x{}", rows) : "", copy_engines_only ? "/copy_engines" : "");
@@ -108,17 +117,11 @@ void race_job(benchmark::State& state, const Condition& condition, const Job& jo
     if (oncoming != nullptr) {
       oncoming->use_xferplan(ours);
     }
-    const Options options{.context = &context, .copy_engines_only = job.copy_engines_only};
     return time_through_sync([&] {
       if (ours) {
-        const Plan plan = job.rows == 1 ? plan_and_copy(dst, src, job.width, {}, options)
-                                        : plan_and_copy_2d(dst, job.pitch, src, job.pitch, job.width,
-                                                           job.rows, {}, options);
-        backed_off.push_back(plan.fallback == Fallback::backed_off ? 1 : 0);
+        backed_off.push_back(job.by_xferplan(dst, src, context).fallback == Fallback::backed_off ? 1 : 0);
       } else {
-        check(job.rows == 1
-                  ? cudaMemcpy(dst, src, job.width, cudaMemcpyDefault)
-                  : cudaMemcpy2D(dst, job.pitch, src, job.pitch, job.width, job.rows, cudaMemcpyDefault));
+        job.by_cuda(dst, src);
       }
     });
   };

@@ -29,6 +29,8 @@ class Errand {
  private:
   [[nodiscard]] const Model& model() const { return engine_->planner().model(); }
   [[nodiscard]] bool is_queued() const { return task_.asynchronous; }
+  /// A kernel waits for a free multiprocessor, and unpinning for the whole GPU.
+  [[nodiscard]] bool waits_for_gpu() const { return uses_kernels(plan_) || plan_.route == Route::registered; }
 
   /// Each returns false, having moved nothing, once it has made a plainer plan.
   [[nodiscard]] bool attempt();
