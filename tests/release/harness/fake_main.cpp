@@ -1,0 +1,11 @@
+// The command line on the fake device, with small pools of memory.
+
+#include <iostream>
+
+#include "cli/cli.hpp"
+#include "planner/units.hpp"
+
+int main(int count, char** words) {
+  return xferplan::cli::run({words + 1, words + count},
+                            {std::cout, std::cerr, false, {}, 4 * xferplan::detail::kMiB});
+}
