@@ -27,6 +27,19 @@ sigset_t only(int signal) {
 
 bool is_stop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }
 
+bool is_pending(int signal) {
+  sigset_t set;
+  sigpending(&set);
+  return sigismember(&set, signal) == 1;
+}
+
+/// Returns the signal, or -1 if it was not pending.
+int take(int signal) {
+  const sigset_t set = only(signal);
+  const timespec no_wait{};
+  return sigtimedwait(&set, nullptr, &no_wait);
+}
+
 void undergo(int signal) {
   const sigset_t set = only(signal);
   raise(signal);
@@ -71,9 +84,10 @@ class Witness {
   Witness& operator=(const Witness&) = delete;
 
   [[nodiscard]] bool received(int signal) const {
-    // It may have been stopped. A SIGCONT would discard a pending stop.
+    // It may have been stopped. A SIGCONT would discard a pending stop. One that is sent to the thread is
+    // kept apart from one that was sent to the process, and is taken first.
     if (!is_stop(signal)) {
-      kill(pid_, SIGCONT);
+      tgkill(pid_, pid_, SIGCONT);
     }
     int seen = 0;
     return send(ends_[0], &signal, sizeof signal, MSG_NOSIGNAL) > 0 &&
@@ -83,9 +97,10 @@ class Witness {
  private:
   [[noreturn]] void answer() const {
     for (int signal = 0; read(ends_[1], &signal, sizeof signal) > 0;) {
-      const sigset_t set = only(signal);
-      const timespec no_wait{};
-      signal = sigtimedwait(&set, nullptr, &no_wait);
+      if (!is_stop(signal)) {
+        take(SIGCONT);
+      }
+      signal = take(signal);
       send(ends_[1], &signal, sizeof signal, MSG_NOSIGNAL);
     }
     _exit(0);
@@ -107,6 +122,21 @@ void close_inherited_descriptors() {
   }
 }
 
+/// Stops this process if job control has stopped the program, since the shell waits for that. SIGSTOP does
+/// not count: whoever sent it to the program alone will continue the program alone.
+bool has_ended(pid_t program, int& status) {
+  // A SIGCONT that is yet to be passed on may end the stop, so that comes first.
+  while (waitpid(program, &status, is_pending(SIGCONT) ? WNOHANG : WNOHANG | WUNTRACED) != 0) {
+    if (!WIFSTOPPED(status)) {
+      return true;
+    }
+    if (is_stop(WSTOPSIG(status))) {
+      undergo(WSTOPSIG(status));
+    }
+  }
+  return false;
+}
+
 /// Lets the program start, with a byte to `gate`, and returns its wait status.
 int relay_signals(pid_t program, int gate, const sigset_t& all) {
   // A signal to the whole process group, such as Ctrl-C, has reached the program already, and nothing in it
@@ -115,7 +145,7 @@ int relay_signals(pid_t program, int gate, const sigset_t& all) {
   const Witness insider(false);
   send(gate, "", 1, MSG_NOSIGNAL);
   int status = 0;
-  while (waitpid(program, &status, WNOHANG) == 0) {
+  while (!has_ended(program, status)) {
     siginfo_t sent{};
     const int signal = sigwaitinfo(&all, &sent);
     if (signal == -1 || signal == SIGCHLD) {

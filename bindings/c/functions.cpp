@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <xferplan.h>
 
 #include <array>
@@ -8,6 +9,7 @@
 #include <xferplan/examine.hpp>
 
 #include "bindings/c/structs.hpp"
+#include "engine/immovable.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): C's names.
 struct xferplan_transfer {
@@ -42,8 +44,19 @@ std::int32_t fail(std::int32_t status, const char* message, int cuda_status = 0)
   return status;
 }
 
+/// A cancellation unwinds the thread, which aborts the process in noexcept code. So it stays pending.
+class Uncancellable : detail::Immovable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~Uncancellable() { pthread_setcancelstate(before_, &before_); }
+
+ private:
+  int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
 template <typename Action>
 std::int32_t status_of(Action action) noexcept {
+  const Uncancellable uncancellable;
   try {
     action();
     return XFERPLAN_OK;
@@ -171,6 +184,7 @@ int32_t xferplan_copy_batch_async(const xferplan_piece* pieces, size_t count, vo
 }
 
 int32_t xferplan_transfer_done(const xferplan_transfer* transfer) {
+  const Uncancellable uncancellable;
   return transfer == nullptr || transfer->transfer.done() ? 1 : 0;
 }
 
@@ -178,7 +192,10 @@ int32_t xferplan_transfer_wait(const xferplan_transfer* transfer, xferplan_plan*
   return report(ran, [&] { return transfer != nullptr ? transfer->transfer.wait() : Plan{}; });
 }
 
-void xferplan_transfer_destroy(xferplan_transfer* transfer) { delete transfer; }
+void xferplan_transfer_destroy(xferplan_transfer* transfer) {
+  const Uncancellable uncancellable;
+  delete transfer;
+}
 
 int32_t xferplan_planner_create(const char* profile_file, xferplan_planner** planner) {
   return status_of([&] {

@@ -1,5 +1,6 @@
 // The C functions: that each argument reaches its place, and how structs of other releases are treated.
 
+#include <pthread.h>
 #include <xferplan.h>
 
 #include <array>
@@ -55,6 +56,19 @@ TEST_P(Contract, CCopiesByAGivenPlanAndReportsIt) {
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "took", text.data());
   ASSERT_EQ(xferplan_describe_plan(&ran, text.data(), 4), XFERPLAN_OK);
   EXPECT_STREQ(text.data(), "448");
+}
+
+TEST(CFunctions, LeaveACancellationPending) {
+  std::int32_t status = XFERPLAN_OK;
+  int state = PTHREAD_CANCEL_DISABLE;
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    xferplan_planner* planner = nullptr;
+    status = xferplan_planner_create("/dev/null/profile.toml", &planner);  // open() is a cancellation point.
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  }).join();
+  EXPECT_EQ(status, XFERPLAN_ERROR_IO);
+  EXPECT_EQ(state, PTHREAD_CANCEL_ENABLE);
 }
 
 /// Each form copies the same two layers of three rows of five bytes, behind work that writes the source.

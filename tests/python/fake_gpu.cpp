@@ -23,6 +23,7 @@ test::FakeStreams::Stream find(const GpuStream& stream) {
 void use(int device, const std::function<void()>& work) {
   const detail::Finally go_back([before = FakeDriver::device_now()] { FakeDriver::set_device(before); });
   FakeDriver::set_device(device);
+  const detail::Finally restore([mode = fake().relax_capture_mode()] { fake().restore_capture_mode(mode); });
   work();
 }
 
@@ -32,7 +33,10 @@ void* allocate(int device, std::size_t bytes) {
   return memory;
 }
 
-void free(int /*device*/, void* memory) noexcept { fake().free(memory); }
+void free(int /*device*/, void* memory) noexcept {
+  EXPECT_FALSE(fake().streams().is_any_capturing()) << "waiting for the GPU has spoiled a capture";
+  fake().free(memory);
+}
 
 void order(const GpuStream& later, const GpuStream& earlier) {
   fake().streams().queue(find(later), {[] {}}, {fake().streams().mark(find(earlier))});
@@ -40,11 +44,23 @@ void order(const GpuStream& later, const GpuStream& earlier) {
 
 void synchronize(const GpuStream& stream) { fake().streams().synchronize(find(stream)); }
 
+void await_turn(const GpuStream& stream) { fake().streams().wait_for(fake().streams().mark(find(stream))); }
+
+bool is_capturing(const GpuStream& stream) { return fake().streams().is_capturing(find(stream)); }
+
 extern "C" {
 XFERPLAN_API void* fake_create_stream() { return fake().create_stream(); }
+XFERPLAN_API void fake_begin_capture(CUstream_st* stream) {
+  fake().streams().begin_capture(find({0, stream}));
+}
+/// Returns how many operations the graph holds.
+XFERPLAN_API std::size_t fake_end_capture(CUstream_st* stream) {
+  return fake().streams().end_capture(find({0, stream})).size();
+}
 XFERPLAN_API std::size_t fake_queued_operations() { return fake().streams().queued_operations(); }
 XFERPLAN_API std::size_t fake_device_bytes() { return fake().memory().device_bytes(); }
 XFERPLAN_API std::size_t fake_pinned_bytes() { return fake().memory().pinned_bytes(); }
+XFERPLAN_API void fake_finish() { fake().streams().synchronize_device(0); }
 XFERPLAN_API void fake_crash() { fake().streams().crash_after(0); }
 /// How often the fake has been misused.
 XFERPLAN_API std::size_t fake_complaints() {

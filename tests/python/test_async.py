@@ -1,5 +1,6 @@
 """Order and lifetimes. The fake device runs work as late as it may, so a missing wait shows."""
 
+import contextlib
 import ctypes
 import gc
 import os
@@ -57,6 +58,62 @@ def test_a_consumers_stream_follows_a_device_arrays_copies(framework):
     xferplan.copy_async(memory, values)
     memory.__dlpack__(stream=support.current.ptr)
     assert_same(xferplan.to_host(taken), values)
+
+
+def test_a_host_source_that_is_read_first_follows_the_stream(framework):
+    values, host = noise(LARGE), np.zeros(LARGE, np.uint8)
+    first, second, third = map(framework, xferplan.to_device([values, host, host]))
+    xferplan.copy_async(host, first)
+    xferplan.copy([second, host], [host, third])
+    assert_same(xferplan.to_host(second), values)
+
+
+def test_two_host_arrays_follow_their_batchs_stream(framework):
+    values, host, result = noise(LARGE), np.zeros(LARGE, np.uint8), np.zeros(LARGE, np.uint8)
+    first, second = map(framework, xferplan.to_device([values, host]))
+    xferplan.copy_async(host, first)
+    xferplan.copy_async([second, result], [first, host]).wait()
+    assert_same(result, values)
+
+
+@contextlib.contextmanager
+def capture(fake, *, operations):
+    stream = ctypes.c_void_p(support.current.ptr)
+    fake.fake_begin_capture(stream)
+    try:
+        yield
+    finally:
+        captured = fake.fake_end_capture(stream)
+    assert captured == operations
+
+
+def test_a_copy_that_must_wait_stays_out_of_a_graph(framework, fake):
+    host = noise(8)
+    captured, other = framework(xferplan.to_device(host)), xferplan.to_device(host)
+    with capture(fake, operations=0):
+        for copy, dst, src in [
+            (xferplan.copy, host, captured),
+            (xferplan.copy, other, captured),
+            (xferplan.copy_async, [captured, host], [host, captured]),
+            (xferplan.copy_async, [captured, host], [noise(8), noise(8)]),
+        ]:
+            with pytest.raises(xferplan.Error, match="only copy_async"):
+                copy(dst, src)
+
+
+def test_a_captured_copy_frees_no_array(framework, fake):
+    dst, src = map(framework, xferplan.to_device([noise(8), noise(8)]))
+    gc.collect()
+    xferplan.copy_async(xferplan.to_device(noise(8)), src)
+    fake.fake_finish()
+    held = fake.fake_device_bytes()
+    with capture(fake, operations=1):
+        xferplan.copy_async(dst, src)
+        with pytest.raises(xferplan.Error):
+            xferplan.copy(dst, src)
+        assert fake.fake_device_bytes() == held
+    xferplan.copy_async(dst, src).wait()
+    assert fake.fake_device_bytes() < held
 
 
 def test_other_owners_are_asked_to_order_the_legacy_stream(gpu):

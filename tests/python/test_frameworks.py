@@ -1,8 +1,11 @@
 """The real PyTorch, CuPy and JAX."""
 
 import contextlib
+import ctypes
+import gc
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -237,8 +240,66 @@ def test_a_graph_holds_only_async_copies(cupy):
         stream.begin_capture()
         with pytest.raises(xferplan.Error, match="only copy_async"):
             xferplan.to_host(on_gpu)
-        with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
-            stream.end_capture()
+        stream.end_capture()
+
+
+def in_a_new_thread(function):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(function).result()
+
+
+@pytest.mark.parametrize("size", [8, LARGE])
+def test_another_thread_copies_during_a_capture(torch, real_gpu, size):
+    values, count, graph = noise(size), torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
+    count += 1
+    xferplan.to_host(count)  # Lets go of earlier tests' arrays.
+    gc.collect()
+
+    def load():
+        memory = xferplan.to_device(values)
+        return memory, xferplan.to_host(memory)
+
+    with torch.cuda.graph(graph, capture_error_mode="global"):
+        count += 1
+        _freed_after_the_capture, back = in_a_new_thread(load)
+    graph.replay()
+    assert count.item() == 2
+    assert_same(back, values)
+
+
+def test_a_captured_copy_frees_no_array(cupy):
+    dst, src = cupy.zeros(8, "u1"), cupy.ones(8, "u1")
+    gc.collect()
+    xferplan.copy_async(xferplan.to_device(noise(8)), src)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        xferplan.copy_async(dst, src)
+        graph = stream.end_capture()
+        graph.launch()
+        assert dst.get().all()
+
+
+def test_a_host_source_that_is_read_first_follows_the_legacy_stream(cupy):
+    values, host, stall = noise(LARGE), np.zeros(LARGE, np.uint8), Cupy(cupy).stall
+    first, second, third = map(cupy.array, [values, host, host])
+    blocking = cupy.cuda.Stream()
+    with xferplan.pin(host):
+        stall()
+        xferplan.copy_async(host, first)
+        with blocking:
+            xferplan.copy([second, host], [host, third])
+    assert_same(second.get(), values)
+
+
+def test_a_thread_without_a_context_is_left_without(real_gpu):
+    memory, context = xferplan.to_device(noise(8)), ctypes.c_void_p()
+
+    def copy_and_ask():
+        xferplan.copy(memory, noise(8))
+        return ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context))
+
+    assert (in_a_new_thread(copy_and_ask), context.value) == (0, None)
 
 
 def test_jax_arrays_are_read_only(jax):

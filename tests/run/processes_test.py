@@ -72,7 +72,7 @@ class Processes(unittest.TestCase):
                 os.kill(each, number)
 
         for send in [os.kill, os.killpg, by_name, os.kill]:
-            for number in [signal.SIGINT, signal.SIGTERM, signal.SIGRTMIN]:
+            for number in [signal.SIGINT, signal.SIGCONT, signal.SIGTERM, signal.SIGRTMIN]:
                 send(process.pid, number)
                 self.assertEqual(self.hear(process), number)
                 os.kill(process.pid, signal.SIGRTMAX)
@@ -86,6 +86,18 @@ class Processes(unittest.TestCase):
         self.assertTrue(os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1]))
         process.send_signal(signal.SIGCONT)
         self.assertEqual(self.hear(process), signal.SIGCONT)
+
+    def test_it_stops_when_the_program_stops_itself(self) -> None:
+        process = self.start("import signal\nfor _ in range(4): signal.raise_signal(signal.SIGTSTP)")
+        for send in [os.kill, os.killpg] * 2:
+            status = os.waitpid(process.pid, os.WUNTRACED)[1]
+            self.assertEqual((os.WIFSTOPPED(status), os.WSTOPSIG(status)), (True, signal.SIGTSTP))
+            send(process.pid, signal.SIGCONT)
+        self.assertEqual(process.wait(timeout=60), 0)
+
+    def test_the_program_alone_can_be_paused(self) -> None:
+        done = run("sh", "-c", "(while sleep 0.2; do kill -CONT $$ || exit; done) & kill -STOP $$; kill $!")
+        self.assertEqual(done.returncode, 0)
 
     def test_killing_it_leaves_no_process(self) -> None:
         process = self.start(LISTENER)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 #include <xferplan/copy_shapes.hpp>
+#include <xferplan/error.hpp>
 
 #include "bindings/python/core/without_gil.hpp"
 
@@ -35,6 +36,27 @@ std::vector<Leg> legs_of(const Pairs& pairs) {
     }
   }
   return legs;
+}
+
+std::vector<GpuStream> streams_of(const Pairs& pairs) {
+  std::vector<GpuStream> streams;
+  for (const auto& [dst, src] : pairs) {
+    for (const View* view : {dst, src}) {
+      if (view->home && std::ranges::count(streams, *view->home) == 0) {
+        streams.push_back(*view->home);
+      }
+    }
+  }
+  return streams;
+}
+
+/// Comes before any wait, which would spoil the capture.
+void refuse_if_captured(const Pairs& pairs) {
+  if (is_captured(pairs)) {
+    throw Error(ErrorCode::cuda,
+                "cannot wait for the stream during a capture; a graph can hold only copy_async(), of arrays "
+                "that do not overlap and are not both on the host");
+  }
 }
 
 /// Calls `move` on the leg's GPU, once its stream follows the pending work on all its arrays.
@@ -82,11 +104,21 @@ std::exception_ptr first_error_of(std::span<const Transfer> transfers) {
 void copy_now(const Pairs& pairs) {
   const std::vector<Leg> legs = legs_of(pairs);
   const WithoutGil unlocked;
+  refuse_if_captured(pairs);
   for (const Leg& leg : legs) {
-    run(leg, move_now);
-    // CUDA's own call may return before the copy has ended, and in a capture it has not even begun.
-    gpu::synchronize(leg.home);
+    run(leg, [&](const Moves& moves, Stream stream) {
+      move_now(moves, stream);
+      // CUDA's own call may return before the copy has ended.
+      gpu::synchronize(leg.home);
+    });
   }
+}
+
+bool is_captured(const Pairs& pairs) { return std::ranges::any_of(streams_of(pairs), gpu::is_capturing); }
+
+void await_turn(const Pairs& pairs) {
+  refuse_if_captured(pairs);
+  std::ranges::for_each(streams_of(pairs), gpu::await_turn);
 }
 
 std::unique_ptr<Flight> Flight::start(const Pairs& pairs) {

@@ -44,6 +44,12 @@ class Flight {
 /// Copies the pairs that have a side on a GPU, and returns when they are complete.
 void copy_now(const Pairs& pairs);
 
+/// Whether a graph is capturing the stream of any of the arrays.
+[[nodiscard]] bool is_captured(const Pairs& pairs);
+
+/// Waits for the earlier work in the arrays' streams, which may still use host arrays.
+void await_turn(const Pairs& pairs);
+
 /// The indices of the pairs whose source some destination may overwrite.
 [[nodiscard]] std::vector<std::size_t> endangered_sources(const Pairs& pairs);
 

@@ -1,34 +1,65 @@
 #include "bindings/python/core/gpu.hpp"
 
+#include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
 #include <fmt/format.h>
 
 #include <memory>
 #include <xferplan/error.hpp>
 
+#include "engine/cuda/relaxed_capture.hpp"
+
 namespace xferplan::python::gpu {
 namespace {
 
 void check(cudaError_t status, const char* action) {
   if (status != cudaSuccess) {
-    const char* const remedy = status == cudaErrorStreamCaptureUnsupported
-                                   ? "a graph can hold only copy_async()"
-                                   : "if earlier GPU work caused this, fix that and restart the process";
-    throw Error(ErrorCode::cuda, fmt::format("cannot {}: {}; {}", action, cudaGetErrorString(status), remedy),
-                status);
+    throw Error(
+        ErrorCode::cuda,
+        fmt::format("cannot {}: {}; if earlier GPU work caused this, fix that and restart the process",
+                    action, cudaGetErrorString(status)),
+        status);
   }
+}
+
+template <typename Function>
+Function from_driver(const char* name) {
+  void* address = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault, nullptr), "use the GPU");
+#else
+  check(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault, nullptr), "use the GPU");
+#endif
+  return reinterpret_cast<Function>(address);
+}
+
+auto record(const GpuStream& stream, unsigned flags) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, flags), "create an event");
+  std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
+  check(cudaEventRecord(event, stream.stream.handle()), "record an event");
+  return owner;
 }
 
 }  // namespace
 
+// Going back with cudaSetDevice() would put a primary context in place of the caller's own, or of none.
 void use(int device, const std::function<void()>& work) {
-  int before = 0;
-  check(cudaGetDevice(&before), "find the current GPU");
-  const auto go_back = [](const int* previous) { cudaSetDevice(*previous); };
-  const std::unique_ptr<int, decltype(go_back)> way_back(before != device ? &before : nullptr, go_back);
+  static const auto get_context = from_driver<PFN_cuCtxGetCurrent_v4000>("cuCtxGetCurrent");
+  static const auto set_context = from_driver<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent");
+  CUcontext before = nullptr;
+  check(static_cast<cudaError_t>(get_context(&before)), "find the current GPU");
+  int current = -1;
+  if (before != nullptr) {
+    check(cudaGetDevice(&current), "find the current GPU");
+  }
+  const auto go_back = [](const CUcontext* previous) { set_context(*previous); };
+  const std::unique_ptr<CUcontext, decltype(go_back)> way_back(current != device ? &before : nullptr,
+                                                               go_back);
   if (way_back) {
     check(cudaSetDevice(device), "switch to the array's GPU");
   }
+  const detail::RelaxedCapture relaxed;
   work();
 }
 
@@ -59,16 +90,29 @@ void free(int device, void* memory) noexcept {
 
 void order(const GpuStream& later, const GpuStream& earlier) {
   use(earlier.device, [&] {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
-    const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
-    check(cudaEventRecord(event, earlier.stream.handle()), "record an event");
-    use(later.device, [&] { check(cudaStreamWaitEvent(later.stream.handle(), event), "order two streams"); });
+    const auto event = record(earlier, cudaEventDisableTiming);
+    use(later.device,
+        [&] { check(cudaStreamWaitEvent(later.stream.handle(), event.get()), "order two streams"); });
   });
 }
 
 void synchronize(const GpuStream& stream) {
   use(stream.device, [&] { check(cudaStreamSynchronize(stream.stream.handle()), "finish the copy"); });
+}
+
+void await_turn(const GpuStream& stream) {
+  use(stream.device,
+      [&] { check(cudaEventSynchronize(record(stream, cudaEventDefault).get()), "wait for the stream"); });
+}
+
+bool is_capturing(const GpuStream& stream) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaError_t status = cudaSuccess;
+  use(stream.device, [&] { status = cudaStreamIsCapturing(stream.stream.handle(), &capture); });
+  if (status != cudaErrorStreamCaptureImplicit) {
+    check(status, "query the stream");
+  }
+  return status != cudaSuccess || capture != cudaStreamCaptureStatusNone;
 }
 
 }  // namespace xferplan::python::gpu

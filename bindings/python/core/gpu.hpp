@@ -19,7 +19,8 @@ struct GpuStream {
 
 namespace gpu {
 
-/// Runs `work` with that GPU as the thread's current one.
+/// Runs `work` with that GPU as the thread's current one, and its calls legal beside another thread's
+/// capture.
 void use(int device, const std::function<void()>& work);
 
 [[nodiscard]] void* allocate(int device, std::size_t bytes);
@@ -29,6 +30,10 @@ void free(int device, void* memory) noexcept;
 /// Makes the further work of `later` wait for what `earlier` holds now.
 void order(const GpuStream& later, const GpuStream& earlier);
 void synchronize(const GpuStream& stream);
+/// Waits for all that new work would follow. In an empty stream, synchronize() misses the legacy stream's.
+void await_turn(const GpuStream& stream);
+/// True also for the legacy stream while a blocking stream is being captured.
+[[nodiscard]] bool is_capturing(const GpuStream& stream);
 
 }  // namespace gpu
 }  // namespace xferplan::python

@@ -34,16 +34,19 @@ def copy_async(dst: Array, src: Array) -> Transfer:
     meanwhile, even if the transfer is dropped. Two host arrays are copied before the call returns.
     """
     pairs = _checked_pairs(dst, src)
-    let_go_of_finished()
+    if not _core.is_captured(pairs):  # Freeing a DeviceArray would spoil the capture.
+        let_go_of_finished()
+    if on_host := _host_pairs(pairs):
+        _core.await_turn(pairs)
     transfer = Transfer(_core.start(pairs))
-    _move_on_host(pairs)
+    _move_on_host(on_host)
     return transfer
 
 
 def move(pairs: Pairs) -> None:
-    let_go_of_finished()
     _core.copy_now(pairs)
-    _move_on_host(pairs)
+    _move_on_host(_host_pairs(pairs))
+    let_go_of_finished()
 
 
 def _checked_pairs(dst: Array, src: Array) -> Pairs:
@@ -53,7 +56,9 @@ def _checked_pairs(dst: Array, src: Array) -> Pairs:
         pairs = [_checked_pair(dst[index], src[index], f"[{index}]") for index in range(len(dst))]
     else:
         pairs = [_checked_pair(dst, src, "")]
-    for index in _core.endangered_sources(pairs):
+    if endangered := _core.endangered_sources(pairs):
+        _core.await_turn(pairs)
+    for index in endangered:
         pairs[index] = (pairs[index][0], _snapshot(pairs[index][1]))
     return pairs
 
@@ -81,10 +86,14 @@ def _snapshot(view: View) -> View:
     return snapshot
 
 
+def _host_pairs(pairs: Pairs) -> Pairs:
+    return [(dst, src) for dst, src in pairs if dst.device is None and src.device is None]
+
+
 def _move_on_host(pairs: Pairs) -> None:
     """NumPy needs no GPU for it, and is faster with strides than CUDA."""
     for dst, src in pairs:
-        if dst.device is None and src.device is None and dst.itemsize > 0 and all(dst.shape):
+        if dst.itemsize > 0 and all(dst.shape):
             np.copyto(_raw_elements(dst), _raw_elements(src))
 
 
