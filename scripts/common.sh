@@ -5,12 +5,17 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(g++ cmake ninja-build libcli11-dev libeigen3-dev libfmt-dev libnuma-dev libtomlplusplus-dev
                 nlohmann-json3-dev)
-test_packages=(git libbenchmark-dev libgmock-dev libgtest-dev python3-dev python3-venv)
-lint_packages=(clang-format-19 clang-tidy-19)
+test_packages=(clang-19 git libclang-rt-19-dev libbenchmark-dev libgmock-dev libgtest-dev python3-dev python3-venv)
+# Unlike earlier ones, clang-tidy 22 passes over system headers, which took two thirds of the time.
+lint_packages=(clang-format-19 clang-tidy-22)
 
 # NVIDIA's packages leave nvcc off the PATH.
 PATH=$PATH:/usr/local/cuda/bin
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+# g++ 12's sanitizers crash under the wider address randomization of recent kernels. Containers may forbid setarch.
+fixed_addresses=(setarch --addr-no-randomize)
+"${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
 
 # Installs those of the given Debian packages that are missing.
 install_packages() {
@@ -30,6 +35,16 @@ install_packages() {
 # configure FOLDER [CMAKE OPTION...]
 configure() {
   cmake -S . -B "$1" -G Ninja "${@:2}"
+}
+
+# configure_sanitized SANITIZERS. The folder is build-address or build-thread.
+configure_sanitized() {
+  # clang has libFuzzer, and so the tests run with both compilers.
+  local compiler=g++
+  [[ $1 != address* ]] || compiler=clang++-19
+  # -O1 compiles much faster than -O3, and -g1 is enough for stack traces.
+  configure "build-${1%,*}" -DXFERPLAN_SANITIZE="$1" -DCMAKE_CXX_COMPILER=$compiler -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_CXX_FLAGS='-O1 -g1'
 }
 
 # Configures build/ with the tests and the Python module. The Python tools go into .venv.
