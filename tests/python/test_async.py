@@ -68,11 +68,13 @@ def test_a_host_source_that_is_read_first_follows_the_stream(framework):
     assert_same(xferplan.to_host(second), values)
 
 
-def test_two_host_arrays_follow_their_batchs_stream(framework):
+@pytest.mark.parametrize("copy", [xferplan.copy, xferplan.copy_async])
+@pytest.mark.parametrize("size_on_gpu", [0, 8])
+def test_two_host_arrays_follow_their_batchs_stream(framework, copy, size_on_gpu):
     values, host, result = noise(LARGE), np.zeros(LARGE, np.uint8), np.zeros(LARGE, np.uint8)
-    first, second = map(framework, xferplan.to_device([values, host]))
+    first, second = map(framework, xferplan.to_device([values, noise(size_on_gpu)]))
     xferplan.copy_async(host, first)
-    xferplan.copy_async([second, result], [first, host]).wait()
+    copy([second, result], [noise(size_on_gpu), host])
     assert_same(result, values)
 
 
@@ -94,11 +96,24 @@ def test_a_copy_that_must_wait_stays_out_of_a_graph(framework, fake):
         for copy, dst, src in [
             (xferplan.copy, host, captured),
             (xferplan.copy, other, captured),
+            (xferplan.copy_async, captured, other),
+            (xferplan.copy_async, other, captured),
             (xferplan.copy_async, [captured, host], [host, captured]),
             (xferplan.copy_async, [captured, host], [noise(8), noise(8)]),
         ]:
             with pytest.raises(xferplan.Error, match="only copy_async"):
                 copy(dst, src)
+
+
+def test_a_refused_copy_makes_no_array(framework, fake):
+    captured = framework(xferplan.to_device(noise(8)))
+    gc.collect()
+    held = fake.fake_device_bytes()
+    with capture(fake, operations=0):
+        for src in [captured, [noise(8), captured]]:
+            with pytest.raises(xferplan.Error, match="only copy_async"):
+                xferplan.to_device(src)
+            assert fake.fake_device_bytes() == held
 
 
 def test_a_captured_copy_frees_no_array(framework, fake):

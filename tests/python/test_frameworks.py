@@ -284,6 +284,7 @@ def test_a_host_source_that_is_read_first_follows_the_legacy_stream(cupy):
     values, host, stall = noise(LARGE), np.zeros(LARGE, np.uint8), Cupy(cupy).stall
     first, second, third = map(cupy.array, [values, host, host])
     blocking = cupy.cuda.Stream()
+    xferplan.to_host(first)  # Letting go of earlier tests' arrays would sit out the stall.
     with xferplan.pin(host):
         stall()
         xferplan.copy_async(host, first)

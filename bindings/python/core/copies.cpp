@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <exception>
 #include <xferplan/copy_shapes.hpp>
-#include <xferplan/error.hpp>
 
 #include "bindings/python/core/without_gil.hpp"
 
@@ -48,15 +47,6 @@ std::vector<GpuStream> streams_of(const Pairs& pairs) {
     }
   }
   return streams;
-}
-
-/// Comes before any wait, which would spoil the capture.
-void refuse_if_captured(const Pairs& pairs) {
-  if (is_captured(pairs)) {
-    throw Error(ErrorCode::cuda,
-                "cannot wait for the stream during a capture; a graph can hold only copy_async(), of arrays "
-                "that do not overlap and are not both on the host");
-  }
 }
 
 /// Calls `move` on the leg's GPU, once its stream follows the pending work on all its arrays.
@@ -116,6 +106,10 @@ void copy_now(const Pairs& pairs) {
 
 bool is_captured(const Pairs& pairs) { return std::ranges::any_of(streams_of(pairs), gpu::is_capturing); }
 
+void refuse_if_captured(const Pairs& pairs) {
+  std::ranges::for_each(streams_of(pairs), gpu::refuse_if_capturing);
+}
+
 void await_turn(const Pairs& pairs) {
   refuse_if_captured(pairs);
   std::ranges::for_each(streams_of(pairs), gpu::await_turn);
@@ -128,6 +122,9 @@ std::unique_ptr<Flight> Flight::start(const Pairs& pairs) {
   }
   const std::vector<Leg> legs = legs_of(pairs);
   const WithoutGil unlocked;
+  if (std::ranges::any_of(legs, [](const Leg& leg) { return !leg.guests.empty(); })) {
+    refuse_if_captured(pairs);
+  }
   for (const Leg& leg : legs) {
     run(leg, [&](const Moves& moves, Stream stream) { queue(moves, stream, flight->transfers_); });
     for (const GpuStream& guest : leg.guests) {

@@ -46,6 +46,7 @@ void copy_now(const Pairs& pairs);
 
 /// Whether a graph is capturing the stream of any of the arrays.
 [[nodiscard]] bool is_captured(const Pairs& pairs);
+void refuse_if_captured(const Pairs& pairs);
 
 /// Waits for the earlier work in the arrays' streams, which may still use host arrays.
 void await_turn(const Pairs& pairs);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <xferplan/error.hpp>
 #include <xferplan/stream.hpp>
 
 namespace xferplan::python {
@@ -34,6 +35,15 @@ void synchronize(const GpuStream& stream);
 void await_turn(const GpuStream& stream);
 /// True also for the legacy stream while a blocking stream is being captured.
 [[nodiscard]] bool is_capturing(const GpuStream& stream);
+
+/// Comes before any wait, which would spoil the capture.
+inline void refuse_if_capturing(const GpuStream& stream) {
+  if (is_capturing(stream)) {
+    throw Error(ErrorCode::cuda,
+                "cannot wait for the stream during a capture; a graph can hold only copy_async(), of arrays "
+                "in one stream that do not overlap and are not both on the host");
+  }
+}
 
 }  // namespace gpu
 }  // namespace xferplan::python

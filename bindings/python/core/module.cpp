@@ -92,6 +92,7 @@ void bind_copies(nb::module_& module) {
   nb::class_<Flight>(module, "Flight").def("done", &Flight::done).def("wait", &Flight::wait);
   module.def("copy_now", copy_now).def("start", Flight::start).def("endangered_sources", endangered_sources);
   module.def("is_captured", is_captured, Unlocked()).def("await_turn", await_turn, Unlocked());
+  module.def("refuse_if_captured", refuse_if_captured, Unlocked());
 
   const auto pin_extent = [](const View& view) {
     const Extent extent = view.layout.extent();

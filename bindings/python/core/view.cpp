@@ -137,6 +137,11 @@ View allocate_like(const View& like, std::optional<int> device) {
   {
     const WithoutGil unlocked;
     memory->device = Context::shared(device).device();
+    // The copy that follows would be refused, and freeing the array would then spoil the capture.
+    gpu::refuse_if_capturing({memory->device});
+    if (like.home) {
+      gpu::refuse_if_capturing(*like.home);
+    }
     // Frameworks ask CUDA about the pointer even of an empty array.
     memory->data = gpu::allocate(memory->device, std::max<std::size_t>(like.layout.bytes(), 1));
   }

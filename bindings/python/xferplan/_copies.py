@@ -36,16 +36,16 @@ def copy_async(dst: Array, src: Array) -> Transfer:
     pairs = _checked_pairs(dst, src)
     if not _core.is_captured(pairs):  # Freeing a DeviceArray would spoil the capture.
         let_go_of_finished()
-    if on_host := _host_pairs(pairs):
-        _core.await_turn(pairs)
+    on_host = _host_pairs_in_turn(pairs)
     transfer = Transfer(_core.start(pairs))
     _move_on_host(on_host)
     return transfer
 
 
 def move(pairs: Pairs) -> None:
+    on_host = _host_pairs_in_turn(pairs)
     _core.copy_now(pairs)
-    _move_on_host(_host_pairs(pairs))
+    _move_on_host(on_host)
     let_go_of_finished()
 
 
@@ -86,8 +86,12 @@ def _snapshot(view: View) -> View:
     return snapshot
 
 
-def _host_pairs(pairs: Pairs) -> Pairs:
-    return [(dst, src) for dst, src in pairs if dst.device is None and src.device is None]
+def _host_pairs_in_turn(pairs: Pairs) -> Pairs:
+    """The pairs that lie on the host, once the streams of the others have done with them."""
+    on_host = [(dst, src) for dst, src in pairs if dst.device is None and src.device is None]
+    if on_host:
+        _core.await_turn(pairs)
+    return on_host
 
 
 def _move_on_host(pairs: Pairs) -> None:

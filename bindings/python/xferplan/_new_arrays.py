@@ -99,6 +99,8 @@ def to_device(src: Array, *, device: int | None = None) -> DeviceArray | list[De
 
 def _copy_into_new(src: Array, make: Callable[[View], tuple[_New, View]]) -> _New | list[_New]:
     sources = [view_of(array) for array in (src if isinstance(src, LISTS) else [src])]
+    if len(sources) > 1:  # Freeing the earlier arrays after a later one's refusal would spoil a capture.
+        _core.refuse_if_captured([(source, source) for source in sources])
     made = [make(source) for source in sources]
     move([(view, source) for (_, view), source in zip(made, sources, strict=True)])
     return [array for array, _ in made] if isinstance(src, LISTS) else made[0][0]
