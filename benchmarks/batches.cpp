@@ -13,7 +13,7 @@ void add_batch(Direction direction, Memory memory, std::size_t count, std::size_
   const std::string name = fmt::format("batch/{}/{}/{}x{}", to_string(direction), to_string(memory), count,
                                        size_name(piece_bytes));
   add_case(name, [=](benchmark::State& state) {
-    std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same layout on every run.
+    std::mt19937 random(1);  // The same layout on every run.
     const Scattered batch(direction, memory, std::vector(count, piece_bytes), 256, random);
     Plan plan;
     race(state,

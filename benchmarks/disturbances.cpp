@@ -69,8 +69,8 @@ std::shared_ptr<void> start_neighbours() {
                                           kNeighbourVariable, getpid());
   const auto pipes = std::make_shared<std::array<std::shared_ptr<std::FILE>, 3>>();
   for (std::shared_ptr<std::FILE>& pipe : *pipes) {
-    if (std::FILE* const opened =
-            popen(command.c_str(), "re")) {  // NOLINT(cert-env33-c): no user's text is in it.
+    // NOLINTNEXTLINE(bugprone-command-processor): no user's text is in it.
+    if (std::FILE* const opened = popen(command.c_str(), "re")) {
       pipe.reset(opened, pclose);
     }
   }

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <xferplan/xferplan.hpp>
 
 #include "benchmarks/buffers.hpp"
@@ -65,7 +66,7 @@ std::byte* host_buffer() {
 }
 
 void must_be_whole(ssize_t count) {
-  if (static_cast<std::size_t>(must(count)) != kBytes) {
+  if (std::cmp_not_equal(must(count), kBytes)) {
     throw std::runtime_error("the benchmark's file came short; free some space");
   }
 }

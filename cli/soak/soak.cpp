@@ -94,7 +94,7 @@ SoakRecord Soak::run(const std::function<bool(const SoakSample&)>& goes_on) {
   stopping_ = true;
   while (has_sound_copies_in_flight()) nap(kLongestNapSeconds / 10);
 
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   SoakRecord record = record_;
   const bool is_sound = record.verdict == SoakVerdict::passed;
   record.judged_growth =
@@ -138,7 +138,7 @@ void Soak::keep_copying(Runner& runner) {
       record_.bytes_by_route.at(detail::index_of(plan.route)) += chore.bytes;
     }
   } catch (const std::exception& error) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     fail(SoakVerdict::error, runner, fmt::format("failed ({})", error.what()));
     runner.chore = nullptr;
   }
@@ -148,7 +148,7 @@ SoakSample Soak::sample(Clock::time_point start) {
   const std::size_t resident = resident_bytes();
   const std::size_t threads = entries_in("/proc/self/task");
   const std::size_t descriptors = entries_in("/proc/self/fd") - 1;  // Less the listing's own.
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   totals_.seconds = detail::seconds_since(start);
   totals_.resident_bytes = resident;
   totals_.threads = threads;
@@ -157,7 +157,7 @@ SoakSample Soak::sample(Clock::time_point start) {
 }
 
 bool Soak::has_sound_copies_in_flight() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const Runner* oldest = nullptr;
   for (const Runner& runner : runners_) {
     if (runner.chore != nullptr && (oldest == nullptr || runner.since < oldest->since)) oldest = &runner;

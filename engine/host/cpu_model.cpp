@@ -1,6 +1,6 @@
 #include "engine/host/cpu_model.hpp"
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <cpuid.h>
 #endif
 
@@ -41,7 +41,7 @@ std::string cpu_model_from(std::istream& cpuinfo) {
   return "unknown";
 }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 // Asks the CPU itself: on some kernels, opening /proc/cpuinfo sleeps while it samples every core's clock.
 std::string cpu_model() {

@@ -1,6 +1,7 @@
 #include "engine/shapes/batch_cargo.hpp"
 
 #include <algorithm>
+#include <utility>
 #include <xferplan/stream.hpp>
 
 #include "engine/host/row_loops.hpp"
@@ -51,7 +52,7 @@ class BatchHost final : public ShapedHost {
   void move_runs(std::size_t offset, std::size_t bytes, std::byte* packed,
                  CopyLoop copy_long) const override {
     for (const Stretch& stretch : within(table_, offset, offset + bytes)) {
-      if (static_cast<std::size_t>(&table_.back() - &stretch) >= ahead_) {
+      if (std::cmp_greater_equal(&table_.back() - &stretch, ahead_)) {
         const Stretch& soon = *(&stretch + ahead_);
         // A destination that is streamed to need not be fetched.
         if (stream_side_ == Side::dst || soon.bytes < kLongRunBytes) {

@@ -28,6 +28,16 @@ void look_for_errors(Driver& driver, std::span<const StreamHandle> streams, bool
   }
 }
 
+/// Throws the pieces' failure, once no thread or stream touches the caller's memory.
+[[noreturn]] void give_up(Driver& driver, Conveyor& conveyor, PieceQueue& pieces,
+                          std::span<const StreamHandle> streams) {
+  finish_pieces(pieces, [&] { return conveyor.host_is_quiet(pieces); });
+  for (StreamHandle stream : streams) {
+    drain(driver, stream);
+  }
+  std::rethrow_exception(pieces.failure());
+}
+
 }  // namespace
 
 HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block> slots) {
@@ -98,11 +108,7 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
     pieces.fail(std::current_exception());
   }
   if (pieces.has_failed()) {
-    finish_pieces(pieces, [&] { return conveyor.host_is_quiet(pieces); });
-    for (StreamHandle stream : streams) {
-      drain(driver, stream);
-    }
-    std::rethrow_exception(pieces.failure());
+    give_up(driver, conveyor, pieces, streams);
   }
 }
 

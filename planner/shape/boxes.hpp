@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "planner/shape/strided.hpp"
 
@@ -13,7 +14,7 @@ inline constexpr std::ptrdiff_t kMaxPitch = std::numeric_limits<std::int32_t>::m
 /// Whether CUDA's 2-D call can step runs of this width along the axis.
 constexpr bool fits_rows(std::size_t width, const Dimension& axis) {
   const auto fits = [&](std::ptrdiff_t stride) {
-    return stride >= static_cast<std::ptrdiff_t>(width) && stride <= kMaxPitch;
+    return std::cmp_greater_equal(stride, width) && stride <= kMaxPitch;
   };
   return fits(axis.dst_stride) && fits(axis.src_stride) && axis.count <= static_cast<std::size_t>(kMaxPitch);
 }

@@ -49,7 +49,7 @@ std::set<Path> paths_of(const Profile& profile) {
 TEST_F(Calibration, MeasuresEveryPathAndSurvivesASave) {
   // How long one pass takes depends on the machine and on its load.
   std::optional<Profile> profile;
-  for (double seconds = 2; seconds < 200 && (steps.empty() || steps.back() != "done"); seconds *= 4) {
+  for (int seconds = 2; seconds < 200 && (steps.empty() || steps.back() != "done"); seconds *= 4) {
     fractions.clear();
     profile = calibrate_for(seconds);
   }

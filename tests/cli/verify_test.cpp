@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <set>
 
 #include "calibrate/verify/sweep.hpp"
@@ -26,8 +28,10 @@ TEST_F(CliVerify, ReportsItsScoresAndEachCase) {
   EXPECT_THAT(result.column("/cases", "form"),
               testing::ElementsAre("contiguous", "contiguous", "rectangle", "batch", "contiguous"));
   double regrets = 0;
-  for (const std::string index : {"0", "1", "2", "3", "4"}) {
-    const auto number = [&](const std::string& key) { return result.number("/cases/" + index + "/" + key); };
+  for (int index = 0; index < 5; ++index) {
+    const auto number = [&](const char* key) {
+      return result.number(fmt::format("/cases/{}/{}", index, key));
+    };
     EXPECT_GT(number("predicted_seconds"), 0);
     EXPECT_NEAR(number("error"), std::abs(number("predicted_seconds") / number("measured_seconds") - 1),
                 1e-6);

@@ -159,7 +159,7 @@ TEST_P(Contract, StagesInChunksOfAnySize) {
 }
 
 TEST_P(Contract, StagesWithRandomSettings) {
-  std::mt19937 random(20240229);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same cases on every run.
+  std::mt19937 random(20240229);  // The same cases on every run.
   const auto up_to = [&](unsigned most) { return 1 + static_cast<unsigned>(random() % most); };
   for (int round = 0; round < 60; ++round) {
     const unsigned chunk = up_to(1U << (10 + up_to(8)));

@@ -21,7 +21,7 @@ inline void expect_tests_pass(const std::string& filter, const std::string& vari
   const std::string command = "unset GTEST_TOTAL_SHARDS GTEST_SHARD_INDEX GTEST_OUTPUT; " + variables +
                               " /proc/" + std::to_string(getpid()) +
                               "/exe --gtest_color=no '--gtest_filter=" + filter + "' 2>&1";
-  std::FILE* child = popen(command.c_str(), "r");  // NOLINT(cert-env33-c)
+  std::FILE* child = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
   ASSERT_NE(child, nullptr);
   std::string output;
   for (int letter = 0; (letter = std::fgetc(child)) != EOF;) {

@@ -61,7 +61,7 @@ TEST_P(Contract, ARegistrationThatFailsLeavesTheCopyToAnotherRoute) {
   const Trial trial(backend(), Direction::up, 8 * kMiB);
   const Pin tail = pin(trial.src().data() + 7 * kMiB, kMiB);
   if (context().planner().plan({.bytes = 8 * kMiB}).route != Route::staged) {
-    GTEST_SKIP() << "too few CPUs for staging to pay, and CUDA refuses memory that is pinned in part";
+    GTEST_SKIP() << "too few CPUs for staging to pay";
   }
   const Plan plan = trial.run(forcing(Plan{.route = Route::registered}));
   EXPECT_EQ(plan.route, Route::staged);

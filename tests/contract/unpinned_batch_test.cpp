@@ -11,7 +11,7 @@ TEST_P(Contract, ABatchThatWouldFaultCudasOwnCallIsCopiedDirectlyAllTheSame) {
   const Buffer host(backend(), Kind::pageable, kPieces * kPitch);
   const Buffer device(backend(), Kind::device, kPieces * kPitch);
   Bytes expected(device.initial().begin(), device.initial().end());
-  std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same sizes on every run.
+  std::minstd_rand random(1);  // The same sizes on every run.
   std::vector<Copy> copies;
   for (std::size_t offset = 0; offset < host.size(); offset += kPitch) {
     const std::size_t bytes = 1 + (random() % (kPitch - 1) >> random() % 14);

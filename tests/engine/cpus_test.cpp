@@ -92,7 +92,7 @@ TEST(CpuModel, ComesFromTheFirstCpusLines) {
   }
 }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 TEST(CpuModel, AgreesWithTheKernel) {
   const auto field = [](const std::string& name) {
     std::ifstream cpuinfo("/proc/cpuinfo");

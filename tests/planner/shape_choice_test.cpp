@@ -52,7 +52,8 @@ TEST(ShapeChoice, APageableTileIsStagedAsFastAsOneBlock) {
 TEST(ShapeChoice, SmallPinnedOrDevicePiecesGoToAKernel) {
   const Plan batch = plan_of(pieces_up(10'000, 400, Memory::pinned), {.max_threads = 1});
   EXPECT_EQ(batch.route, Route::kernel);
-  EXPECT_NEAR(batch.predicted_seconds, 8e-6 + 10'000 * 20e-9, 1e-9);
+  // A launch, four round trips over the link, and the pieces.
+  EXPECT_NEAR(batch.predicted_seconds, 8e-6 + 4 * 1.5e-6 + 10'000 * 20e-9, 1e-9);
   EXPECT_NEAR(batch.baseline_seconds, 10e-6 + 10'000 * 1008e-9, 1e-9);
   const Plan column = plan_of({.bytes = 4'000'000, .direction = Direction::device, .shape = {4, 4, 4096}});
   EXPECT_EQ(column.route, Route::kernel);

@@ -1,6 +1,7 @@
 // Canonical forms, and the check that a destination does not overlap itself.
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "planner/shape/boxes.hpp"
@@ -69,7 +70,7 @@ bool overlaps_by_brute_force(std::size_t element_bytes, const Axes& axes) {
   }
   std::ranges::sort(starts);
   return std::ranges::adjacent_find(starts, [&](std::ptrdiff_t low, std::ptrdiff_t high) {
-           return static_cast<std::size_t>(high - low) < element_bytes;
+           return std::cmp_less(high - low, element_bytes);
          }) != starts.end();
 }
 

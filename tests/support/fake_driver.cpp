@@ -280,7 +280,7 @@ bool FakeDriver::thread_is_restored() {
 
 FakeGpus::FakeGpus(Mode mode, unsigned seed) : driver_(the_driver()) { driver_.restart(mode, seed); }
 
-FakeGpus::~FakeGpus() {
+FakeGpus::~FakeGpus() {  // NOLINT(bugprone-exception-escape): only a malformed format would throw.
   EXPECT_TRUE(FakeDriver::thread_is_restored()) << "a context, a capture mode or a range was left open";
   driver_.restart(Mode::deferred, 1);
 }

@@ -110,7 +110,7 @@ class FakeStreams {
   std::uintptr_t last_handle_ = 0x100;
   std::optional<std::size_t> operations_to_crash_;
   Mode mode_ = Mode::deferred;
-  std::minstd_rand random_;  // NOLINT(cert-msc32-c,cert-msc51-cpp): set_mode() seeds it.
+  std::minstd_rand random_;  // set_mode() seeds it.
   std::thread scheduler_;
 };
 
