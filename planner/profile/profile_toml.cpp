@@ -291,6 +291,8 @@ ProfileData read_profile(const toml::table& document) {
   return profile;
 }
 
+bool is_beyond_ascii(char byte) { return static_cast<unsigned char>(byte) >= 0x80; }
+
 void check_lines(std::string_view text) {
   std::size_t dots_and_brackets = 0;
   std::size_t values = 0;
@@ -299,6 +301,10 @@ void check_lines(std::string_view text) {
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.substr(0, line.size() - 1).find('\r') != std::string_view::npos) {
       throw Defect(number, "it ends in CR alone, but TOML's lines end in LF or CRLF");
+    }
+    if (const std::size_t first = line.find_first_not_of(" \t");
+        first != std::string_view::npos && is_beyond_ascii(line[first])) {
+      throw Defect(number, "it starts with a character beyond ASCII");
     }
     const auto count = [](std::string_view part, char mark) {
       return static_cast<std::size_t>(std::count(part.begin(), part.end(), mark));
@@ -317,13 +323,26 @@ void check_lines(std::string_view text) {
   }
 }
 
-toml::table parse_toml(std::string_view text) {
-  check_lines(text);
+toml::table parse_or_refuse(std::string_view text, std::string_view note = "") {
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
-    throw Defect(error.source().begin.line, one_line(error.description()));
+    throw Defect(error.source().begin.line, one_line(error.description()).append(note));
   }
+}
+
+toml::table parse_toml(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  text.remove_prefix(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  check_lines(text);
+  // toml++ 3.3 has undefined behaviour for a letter with an accent where a space may stand: at a line's
+  // start, or outside quotes and comments. A question mark is legal only inside them.
+  if (std::ranges::any_of(text, is_beyond_ascii)) {
+    std::string masked(text);
+    std::ranges::replace_if(masked, is_beyond_ascii, '?');
+    static_cast<void>(parse_or_refuse(masked, " (a ? stands for any character beyond ASCII)"));
+  }
+  return parse_or_refuse(text);
 }
 
 /// The first `format` line's value, or 0. The line is parsed alone, as a later format may use later TOML.

@@ -108,7 +108,7 @@ TEST(ProfileToml, AcceptsWhatEditorsAndPeopleDoToAFile) {
   const std::string expected = canonical(sample());
   EXPECT_EQ(canonical("\xEF\xBB\xBF" + sample()), expected);
   EXPECT_EQ(canonical(replaced(sample(), "\n", "\r\n")), expected);
-  EXPECT_EQ(canonical(replaced(sample(), "\n", "  # format = 9, for now\n\n\t")), expected);
+  EXPECT_EQ(canonical(replaced(sample(), "\n", "  # format = 9, in µs\n\n\t")), expected);
   EXPECT_EQ(canonical(kHead + baselines() + kMachine + kHostCurve), expected);
   EXPECT_EQ(canonical(replaced(sample(), "20.0", "20")), expected);
   EXPECT_EQ(canonical(replaced(sample(), "4096", "4.096e3")), expected);
@@ -139,6 +139,10 @@ TEST(ProfileToml, NamesTheDamagedValueAndItsLine) {
            {"curves = 5", "curves = 6", "line 4: 'curves' is 6, but the file holds 5"},
            {"[machine]", "machine = 1", "line 5: 'machine' must be a table"},
            {"\"13.0\"", "13.0", "line 9: 'driver' must be text"},
+           {"cpus = 16", "cpus = 16 µ", "a ? stands for any character beyond ASCII"},
+           {"cpus = 16", "cpüs = 16", "line 10: "},
+           {"cpus = 16", "é = 16", "line 10: it starts with a character beyond ASCII"},
+           {"\"13.0\"", "\"\"\"\\\n é\"\"\"", "line 10: it starts with"},
            {"cpus = 16", "cpus = 0", "line 10: 'cpus'"},
            {"\"host\"", R"("ho\nst")", "line 12: 'path' is \"ho?st\", but must be one of cuda,"},
            {"\"streaming\"", "\"fast\"", "line 15: 'store'"},
