@@ -138,6 +138,10 @@ bool is_worth_planning(const Costs& costs, const Task& task, Route route) {
   // repay.
   const LinkCosts& link = costs.link(task.direction);
   const std::size_t stream_bytes = route == Route::gaps ? task.strided.extent(Side::src).bytes : task.bytes;
+  // As a block, so few bytes would not be staged, and packing them is as fast or faster.
+  if (route == Route::gaps && stream_bytes < smallest) {
+    return false;
+  }
   const double hopeless = link.pinned().seconds(stream_bytes) + link.pinned().seconds(1);
   return kDirectRoute.predict(costs, task, {}) >
          std::max(hopeless, costs.borrowed ? link.pinned().seconds(smallest) : 0);

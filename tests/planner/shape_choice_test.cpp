@@ -65,6 +65,18 @@ TEST(ShapeChoice, SmallGapsAreCarriedWhenPackingCostsMore) {
   EXPECT_EQ(plan_of(rows_up(4'000'000, 3, 400), {.max_threads = 1}).route, Route::staged);
 }
 
+TEST(ShapeChoice, TheGapsOfASmallRectangleAreNotCarried) {
+  detail::ProfileData data = known_profile_data();
+  for (auto& [key, curve] : data.curves) {
+    if (key.path == Path::rows && key.memory == Memory::pageable) {
+      curve.pieces = {{.from_bytes = 0, .latency_seconds = 1e-6, .seconds_per_byte = 0}};
+    }
+  }
+  const Planner planner(profile_of(data), {.max_threads = 1});
+  EXPECT_EQ(planner.plan(rows_up(8000, 3, 4)).route, Route::staged);
+  EXPECT_EQ(planner.plan(rows_up(9000, 3, 4)).route, Route::gaps);
+}
+
 TEST(ShapeChoice, ACliffInCudasCallMovesTheChoiceToTheByte) {
   detail::ProfileData data = known_profile_data();
   data.curves.at({.path = Path::batch, .memory = Memory::pinned, .layout = Layout::far})
