@@ -12,6 +12,8 @@ namespace {
 
 /// Up to this size, CUDA's one thread is the faster if it finds the source in its own cache.
 constexpr std::size_t kLargestHotBytes = 384 * kKiB;
+/// A longer copy does not feel the cost of waking, so the next one needs no workers kept ready.
+constexpr double kLongestMusterSeconds = 5e-3;
 
 Task task_for(const Cargo& cargo, const Order& order) {
   Task task = cargo.task();
@@ -144,9 +146,12 @@ void Errand::allow_for_sleep() {
   task_.after_idle = true;
   static_cast<void>(replan(plan_.fallback));
   if (plan_.threads == 1 && Engine::is_in_a_run()) {
-    // They wake while this copy runs, and so cost the next one nothing.
+    // They wake while this copy runs, and so cost the next one nothing. It may take twice its prediction.
+    const auto copying =
+        std::chrono::duration<double>(std::min(2 * plan_.predicted_seconds, kLongestMusterSeconds));
     const DeviceScope scope(*driver_, engine_->device());
-    engine_->workshop(scope)->stager().workers().muster(helpers);
+    engine_->workshop(scope)->stager().workers().muster(
+        helpers, std::chrono::ceil<Clock::duration>(copying) + kLinger);
   }
 }
 

@@ -7,7 +7,6 @@
 #include <bit>
 #include <csignal>
 
-#include "engine/clock.hpp"
 #include "engine/host/cpus.hpp"
 
 namespace xferplan::detail {
@@ -139,9 +138,10 @@ bool WorkerPool::are_awake(unsigned count) const {
   return 2 * static_cast<unsigned>(std::popcount(awake)) >= count;
 }
 
-void WorkerPool::muster(unsigned count) {
+void WorkerPool::muster(unsigned count, Clock::duration wait) {
   const std::uint64_t workers = bit(start(count)) - 1;
   callers_cpu.store(sched_getcpu(), std::memory_order_relaxed);
+  awake_until_.store(Clock::now() + wait, std::memory_order_relaxed);
   mustered_ = workers;
   wake_one(workers);
 }
@@ -193,7 +193,7 @@ void WorkerPool::run(unsigned worker) {
       relax_cpu();
     } else if (std::exchange(worked, false)) {
       idle_since = Clock::now();
-    } else if (Clock::now() - idle_since < kLinger) {
+    } else if (Clock::now() < std::max(idle_since + kLinger, awake_until_.load(std::memory_order_relaxed))) {
       std::this_thread::yield();
     } else if (sleep(worker)) {
       for (std::uint64_t rest = mustered_.exchange(0); rest != 0; rest &= rest - 1) {

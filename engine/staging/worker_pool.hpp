@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "engine/clock.hpp"
 #include "engine/staging/piece_queue.hpp"
 
 namespace xferplan::detail {
@@ -68,8 +69,9 @@ class WorkerPool : Immovable {
 
   /// Whether enough of the first `count` workers are spinning to wake the rest at no cost to a copy.
   [[nodiscard]] bool are_awake(unsigned count) const;
-  /// Starts or wakes the first `count` workers for a copy that is likely to come. It does not wait for them.
-  void muster(unsigned count);
+  /// Starts or wakes the first `count` workers for a copy that is likely to come within `wait`, and keeps
+  /// them spinning so long. It does not wait for them.
+  void muster(unsigned count, Clock::duration wait);
 
  private:
   struct Bed {
@@ -101,6 +103,7 @@ class WorkerPool : Immovable {
   std::atomic<unsigned> started_{0};
   std::atomic<std::uint64_t> asleep_{0};
   std::atomic<std::uint64_t> mustered_{0};
+  std::atomic<Clock::time_point> awake_until_{};
   std::atomic<bool> stopping_{false};
 };
 

@@ -57,6 +57,15 @@ TEST(WorkerPool, WorkersSleepAfterACopyAndAllWakeForTheNext) {
   }
 }
 
+TEST(WorkerPool, MusteredWorkersStayAwakeUntilTheirCopyIsDue) {
+  WorkerPool pool = pool_of(2);
+  pool.muster(1, std::chrono::hours(1));
+  std::this_thread::sleep_for(50 * detail::kLinger);
+  EXPECT_TRUE(pool.are_awake(1));
+  pool.muster(1, detail::kLinger);
+  EXPECT_TRUE(eventually([&] { return !pool.are_awake(1); }));
+}
+
 TEST(WorkerPool, ACopyGetsNoMoreHelpersThanItAskedFor) {
   WorkerPool pool = pool_of(8);
   pool.start(7);
