@@ -84,7 +84,7 @@ const bool kRegistered = [] {
     for (const std::size_t bytes :
          {4 * kKiB, 256 * kKiB, 512 * kKiB, kMiB, 2 * kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB}) {
       for (const Memory memory : {Memory::pageable, Memory::pinned}) {
-        add_copy("after_10ms", direction, memory, bytes, {.fewest_rounds = 15, .pause = milliseconds(10)});
+        add_copy("after_10ms", direction, memory, bytes, {.fewest_rounds = 45, .pause = milliseconds(10)});
       }
     }
     for (const std::size_t bytes : {4 * kKiB, kMiB, 4 * kMiB}) {

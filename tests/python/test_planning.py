@@ -55,7 +55,8 @@ def test_the_environment_names_the_profile(monkeypatch, tmp_path):
     [
         ({"nbytes": -1}, ValueError, "nbytes is -1"),
         ({"nbytes": 1 << 60}, ValueError, "256 ?TiB"),
-        ({"nbytes": 1.5}, TypeError, "integer"),
+        ({"nbytes": 1.5}, TypeError, "nbytes is 1.5; give a whole number"),
+        ({"nbytes": "1GiB"}, TypeError, "nbytes is .1GiB.; give a whole number"),
         ({"direction": "sideways"}, ValueError, "up, down, device"),
         ({"memory": "paged"}, ValueError, "pageable, pinned"),
         ({"reuse": 0}, ValueError, "reuse is 0"),
