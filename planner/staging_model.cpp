@@ -28,7 +28,8 @@ double staging_seconds(const LinkCosts& link, const Crew& crew, std::size_t byte
            slower_stage_seconds(link, crew, size);
   };
   if (ring_bytes >= bytes || 4 * ring_bytes > 3 * kFullShareBytes) {
-    return extra(bytes);
+    // Nothing smaller is measured, and the crews' first pieces would part by chance.
+    return extra(std::max(bytes, kSmallestStagedBytes));
   }
   return std::max(extra(bytes),
                   static_cast<double>(bytes) / static_cast<double>(ring_bytes) * extra(ring_bytes));
@@ -36,9 +37,11 @@ double staging_seconds(const LinkCosts& link, const Crew& crew, std::size_t byte
 
 }  // namespace
 
-Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::size_t share_bytes) {
-  const std::size_t chunk_bytes =
-      round_up(divide_up(bytes, divide_up(bytes, chunk_limit)), kSmallestPageBytes);
+Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::size_t share_bytes,
+             std::size_t grain) {
+  const bool by_grain = grain > 1 && grain <= chunk_limit;
+  const std::size_t chunks = divide_up(bytes, by_grain ? round_down(chunk_limit, grain) : chunk_limit);
+  const std::size_t chunk_bytes = round_up(divide_up(bytes, chunks), by_grain ? grain : kSmallestPageBytes);
   const std::size_t slots = std::min({divide_up(bytes, chunk_bytes), std::size_t{kMaxSlots},
                                       share_bytes / round_up(chunk_bytes, kMinSlotBytes)});
   return {.chunk_bytes = std::min(chunk_bytes, bytes),
@@ -46,7 +49,8 @@ Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::
           .streams = std::min(streams, static_cast<unsigned>(slots))};
 }
 
-Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes) {
+Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes,
+                         std::size_t grain) {
   // Each chunk costs the caller time and the stream's queue room, and a single stream cannot hide its gate.
   constexpr std::size_t kMostChunks = 16;
   constexpr std::size_t kQuicklyQueuedChunks = 128;
@@ -54,7 +58,7 @@ Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t
   const std::size_t largest = std::bit_floor(std::clamp(share_bytes / 2, kMinSlotBytes, ceiling));
   // Three quarters of the usual share leave room for three more streams.
   return cut(bytes, std::clamp(std::bit_ceil(bytes / kMostChunks), std::min(chunk_limit, largest), largest),
-             1, std::max(share_bytes * 3 / 4, 2 * largest));
+             1, std::max(share_bytes * 3 / 4, 2 * largest), grain);
 }
 
 StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes, const Chunking& chunking,
@@ -67,6 +71,8 @@ StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t byte
   // The caller is one of the crew, and does not copy while it submits.
   const double host = (crew.host->seconds(bytes) + burden.host_seconds) * share +
                       (seconds_or_zero(link.submit, chunk) + calls) / crew.threads;
+  // The chunk that overlaps with none waits for the crew's whole latency, and not for a share of it.
+  const double lone_host = host + crew.host->seconds(1) * (1 - share);
   const double shaped = std::max(burden.link_seconds * share, calls);
   const double wire = std::max(chunk_curve(link, chunking.streams).seconds(chunk), shaped);
   const double first_wire = std::max(link.pinned().seconds(chunk) + calls, link.pinned().seconds(1) + shaped);
@@ -75,11 +81,12 @@ StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t byte
   // arrive together, so that the host starts late on the first and ends late on the last.
   const double late = link.direction == Direction::down ? std::min(host, wire) - link.call_seconds() : 0;
   const double sharing = (chunking.streams - 1) * std::max(late, link.call_seconds());
+  const Crew& disturbing = burden.disturbed_as != nullptr ? *burden.disturbed_as : crew;
   return {.host_seconds = chunks * host,
           .link_seconds = chunks * wire,
           .pipeline_seconds =
-              burden.preparing_seconds + host + first_wire + (chunks - 1) * each_further + sharing,
-          .staging_seconds = staging_seconds(link, crew, bytes, chunk * chunking.slots)};
+              burden.preparing_seconds + lone_host + first_wire + (chunks - 1) * each_further + sharing,
+          .staging_seconds = staging_seconds(link, disturbing, bytes, chunk * chunking.slots)};
 }
 
 std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew, std::size_t bytes,

@@ -22,6 +22,8 @@ struct Burden {
   std::size_t further_calls = 0;
   std::size_t calls_in_chunk = 0;  ///< Beside the one that moves it.
   double preparing_seconds = 0;    ///< Before the first chunk.
+  /// The crew whose stages disturb each other as this copy's do, if that is not the one which runs it.
+  const Crew* disturbed_as = nullptr;
 };
 
 /// The parts of a staged copy's predicted time. docs/model.md derives them.
@@ -41,12 +43,14 @@ struct StagedCost {
   }
 };
 
-/// Equal chunks of at most `chunk_limit`, in as many slots as `share_bytes` holds.
+/// Equal chunks of at most `chunk_limit`, in as many slots as `share_bytes` holds. They are a multiple of
+/// `grain`, or else of a page, if that is within the limit.
 [[nodiscard]] Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams,
-                           std::size_t share_bytes);
+                           std::size_t share_bytes, std::size_t grain = 1);
 
 /// For an asynchronous copy, all of whose chunks are queued at once, in one stream.
-[[nodiscard]] Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes);
+[[nodiscard]] Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes,
+                                       std::size_t grain);
 
 /// The slower of the two stages, each alone. A crew's `staging` curve is the same when they run together.
 [[nodiscard]] inline double slower_stage_seconds(const LinkCosts& link, const Crew& crew, std::size_t bytes) {

@@ -4,15 +4,9 @@
 #include <array>
 
 #include "engine/host/row_loops.hpp"
+#include "planner/shape/packing.hpp"
 
 namespace xferplan::detail {
-namespace {
-
-// A run takes at least as long as this many contiguous bytes do, and at most as long as that many more.
-constexpr std::size_t kLeastRunCostBytes = 8;
-constexpr std::size_t kMostGapCostBytes = 192;
-
-}  // namespace
 
 ShapedHost::ShapedHost(const Plan& plan, std::size_t stream_bytes, std::size_t run_bytes, std::size_t pitch)
     : up_(plan.direction == Direction::up),
@@ -20,8 +14,7 @@ ShapedHost::ShapedHost(const Plan& plan, std::size_t stream_bytes, std::size_t r
       copy_(copy_loop_for(plan)),
       short_runs_(run_bytes < kLongRunBytes),
       stream_bytes_(stream_bytes),
-      effort_(std::max(std::clamp(pitch, run_bytes, run_bytes + kMostGapCostBytes), kLeastRunCostBytes) /
-              run_bytes) {}
+      effort_(packing_effort(run_bytes, pitch)) {}
 
 void ShapedHost::move(std::size_t offset, std::size_t bytes, std::byte* packed) const {
   if (!short_runs_ || store_ == Store::cached) {

@@ -10,10 +10,8 @@ namespace xferplan::detail {
 
 namespace {
 
-/// Several pieces a thread keep the threads level. Smaller ones cost more to hand out than they gain, and
-/// larger ones keep the caller from submitting.
+/// Several pieces a thread keep the threads level. Larger ones keep the caller from submitting.
 constexpr std::size_t kPiecesInChunk = 16;
-constexpr std::size_t kSmallestPieceBytes = 16 * kKiB;
 constexpr std::size_t kLargestPieceBytes = 64 * kKiB;
 /// Far shorter than any disk takes to fill the slots.
 constexpr std::chrono::microseconds kDiskNap{100};

@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kSmallestBorrowedBytes = 4 * kMiB;
 /// A kernel waits when the GPU is full, and scratch memory is the application's: each must gain this much.
 constexpr double kScatterHurdle = 0.05;
-/// In a larger shape, cached stores wait for each of the slots' lines to be fetched.
+/// In a larger shape, cached stores pay only if a kernel reads the slots.
 constexpr std::size_t kLargestCachedShapeBytes = 256 * kKiB;
 
 Chunking chunking_of(const Plan& plan, const StagedLoad& load) {
@@ -33,13 +33,9 @@ double seconds_with(const Costs& costs, const StagedLoad& load, const Crew& crew
 
 Chunking chunking_for(const Costs& costs, const StagedLoad& load, const ChunkChoice& choice) {
   const std::size_t share = costs.budget.share_bytes();
-  Chunking chunking = load.is_asynchronous()
-                          ? cut_for_queuing(load.stream().bytes, choice.chunk_limit, share)
-                          : cut(load.stream().bytes, choice.chunk_limit, choice.streams, share);
-  if (load.grain() > 1 && load.grain() < chunking.chunk_bytes) {
-    chunking.chunk_bytes = round_down(chunking.chunk_bytes, load.grain());
-  }
-  return chunking;
+  return load.is_asynchronous()
+             ? cut_for_queuing(load.stream().bytes, choice.chunk_limit, share, load.grain())
+             : cut(load.stream().bytes, choice.chunk_limit, choice.streams, share, load.grain());
 }
 
 /// `plan` with these settings.
@@ -99,7 +95,8 @@ std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route ro
   const Chunking chunking = chunking_for(costs, *load, settings->chunks);
   double best_seconds = std::numeric_limits<double>::infinity();
   for (const Crew& crew : crews_for(costs, load->stream())) {
-    if (crew.threads >= fewest && crew.staging != nullptr && (crew.store == Store::cached) == cached) {
+    const bool suits = crew.store == Store::cached ? cached || scatter == Scatter::in_place : !cached;
+    if (crew.threads >= fewest && crew.staging != nullptr && suits) {
       const double seconds = cost_with(costs, *load, crew, chunking).hedged_seconds() +
                              wake_seconds(costs.link(task.direction), load->stream(), crew);
       if (clearly_faster(seconds, best_seconds)) {

@@ -19,6 +19,14 @@ Part Leg::part(std::size_t offset, std::size_t bytes, std::uintptr_t address) co
   return part;
 }
 
+std::size_t packing_effort(std::size_t run_bytes, std::size_t pitch) {
+  // A run takes at least as long as this many contiguous bytes do, and at most as long as that many more.
+  constexpr std::size_t kLeastRunCostBytes = 8;
+  constexpr std::size_t kMostGapCostBytes = 192;
+  return std::max(std::clamp(pitch, run_bytes, run_bytes + kMostGapCostBytes), kLeastRunCostBytes) /
+         run_bytes;
+}
+
 bool has_readable_gaps(const Strided& shape) {
   const std::size_t pitch = shape.pitch(Side::src);
   return shape.rank == 1 && pitch > shape.width && pitch - shape.width < kSmallestPageBytes;

@@ -35,6 +35,9 @@ struct Packing {
   std::size_t stream_bytes = 0;
 };
 
+/// Roughly how many times longer a byte of such runs takes a thread than one of a block.
+[[nodiscard]] std::size_t packing_effort(std::size_t run_bytes, std::size_t pitch);
+
 /// Whether the source is a rectangle whose gaps can be read: none holds a whole page.
 [[nodiscard]] bool has_readable_gaps(const Strided& shape);
 

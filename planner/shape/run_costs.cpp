@@ -9,6 +9,8 @@
 namespace xferplan::detail {
 namespace {
 
+constexpr std::size_t kVectorBytes = 16;
+
 /// Where the pitch lies between the near layout's, 0, and the far one's, 1.
 double farness(const Runs& runs) {
   const std::size_t near = 2 * runs.width;
@@ -23,7 +25,6 @@ double farness(const Runs& runs) {
 }
 
 double raggedness_of(std::size_t width, std::size_t alignment, Mover mover) {
-  constexpr std::size_t kVectorBytes = 16;
   const std::size_t ideal =
       std::min(std::bit_floor(width), mover == Mover::host ? kHostLineBytes : kVectorBytes);
   if (alignment >= ideal) {
@@ -32,6 +33,25 @@ double raggedness_of(std::size_t width, std::size_t alignment, Mover mover) {
   return mover == Mover::kernel
              ? 1 - static_cast<double>(std::countr_zero(alignment)) / std::countr_zero(ideal)
              : 1;
+}
+
+/// The driver writes a row's aligned vectors past the cache, and then the rest through it. Where both meet in
+/// one line, the core stalls for ten times what a short row takes. Returns the mean of such stalls in a row.
+double stalls_in_row(std::uintptr_t start, std::size_t width, std::size_t pitch) {
+  constexpr double kForPartOfLine = 0.22;
+  // The curves of narrower rows include what parts of lines cost.
+  const bool may_leave_parts = width >= kHostLineBytes && pitch > width;
+  const std::size_t step = alignment_of(pitch | kHostLineBytes);
+  double stalls = 0;
+  for (std::size_t end = (start + width) % step; end < kHostLineBytes; end += step) {
+    if (const std::size_t rest = end % kVectorBytes;
+        rest > 0 && end > kVectorBytes && width >= kVectorBytes + rest) {
+      stalls += 1;
+    } else if (may_leave_parts && (end >= kVectorBytes || end != width % kHostLineBytes)) {
+      stalls += kForPartOfLine;
+    }
+  }
+  return stalls * static_cast<double>(step) / kHostLineBytes;
 }
 
 std::array<RunCurves, 2> by_pinnedness(const ProfileData& profile, Path path, Direction direction) {
@@ -45,11 +65,21 @@ std::array<RunCurves, 2> by_pinnedness(const ProfileData& profile, Path path, Di
 
 Runs Runs::of(const Strided& shape, Side side, Mover mover) {
   const std::size_t pitch = shape.pitch(side);
-  const std::size_t on_host =
-      mover == Mover::host ? (side == Side::dst ? shape.dst : shape.src) | shape.width | pitch : pitch;
+  const std::size_t on_host = (side == Side::dst ? shape.dst : shape.src) | shape.width | pitch;
   const std::size_t alignment =
       mover == Mover::kernel ? shape.alignment() : alignment_of(on_host | kHostLineBytes);
   return {shape.runs(), shape.width, pitch, raggedness_of(shape.width, alignment, mover)};
+}
+
+Runs Runs::staged_by_driver(const Strided& shape, Direction direction, std::size_t pitch) {
+  // An upload is written to the driver's own buffer, where the rows lie end to end.
+  const bool up = direction == Direction::up;
+  const double stalls = stalls_in_row(up ? 0 : shape.dst, shape.width, up ? shape.width : pitch);
+  constexpr std::size_t kOdd = 2 * kHostLineBytes - 1;
+  const double stalls_at_odd_addresses = stalls_in_row(0, kOdd, up ? kOdd : 2 * kOdd + 1);
+  // The unaligned curves show the whole stall only from two vectors on.
+  const std::size_t width = stalls > 0 ? std::max(shape.width, 2 * kVectorBytes) : shape.width;
+  return {shape.runs(), width, pitch, stalls / stalls_at_odd_addresses};
 }
 
 RunCurves::RunCurves(const ProfileData& profile, CurveKey key) {

@@ -22,7 +22,6 @@ struct Cost {
 /// Who moves runs, which decides what alignment they need.
 enum class Mover : std::uint8_t {
   host,    ///< A CPU or a copy engine: any cache line of the host that is not whole costs the same.
-  driver,  ///< CUDA's staging, which is ten times slower for each row unless the pitch suits its vectors.
   kernel,  ///< Each halving of the alignment adds an access at both ends of a run.
 };
 
@@ -35,6 +34,8 @@ struct Runs {
   double raggedness = 0;
 
   [[nodiscard]] static Runs of(const Strided& shape, Side side, Mover mover);
+  /// As CUDA's own call sees rows of unpinned memory, which lie `pitch` apart there.
+  [[nodiscard]] static Runs staged_by_driver(const Strided& shape, Direction direction, std::size_t pitch);
 };
 
 /// What one way of moving runs costs for each, by width and layout.

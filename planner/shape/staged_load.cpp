@@ -27,8 +27,18 @@ Burden StagedLoad::burden(const Crew& crew) const {
   if (packing_) {
     // Packing is measured with streaming stores, and other stores cost it what they cost a block.
     const Curve& block = *crew.streaming_host;
+    const std::size_t pieces = divide_up(stream_.bytes * effort_, kSmallestPieceBytes);
+    const auto busy = static_cast<unsigned>(std::min<std::size_t>(crew.threads, pieces));
     burden.host_seconds =
-        std::max(block.seconds(1) + packing_->seconds(crew.threads) - block.seconds(stream_.bytes), 0.0);
+        std::max(block.seconds(1) + packing_->seconds(busy) - block.seconds(stream_.bytes), 0.0);
+  }
+  // The copy engine is slow to reach lines that lie in a core's own cache, and a kernel is not. So it gains
+  // what demoting them gains, from any store.
+  for (const Crew& other : crews_in_place_) {
+    if (other.threads == crew.threads && other.store == Store::demoting && other.staging != nullptr &&
+        (stream_.direction == Direction::down || crew.store == Store::cached)) {
+      burden.disturbed_as = &other;
+    }
   }
   return burden;
 }
@@ -42,6 +52,9 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   const ShapeCosts& shapes = costs.shapes(task.direction);
   const ShapeCosts& on_device = costs.shapes(Direction::device);
 
+  if (scatter == Scatter::in_place) {
+    load.crews_in_place_ = costs.link(task.direction).of(load.stream_.memory).crews;
+  }
   load.burden_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
 
   load.burden_.preparing_seconds =
@@ -51,6 +64,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   if (task.form == Form::batch) {
     load.packing_ = shapes.packing_cost(task.batch, Mover::host);
     load.short_runs_ = task.bytes < kLongRunBytes * task.batch.pieces();
+    load.effort_ = packing_effort(task.bytes / task.batch.pieces(), kMaxRequestBytes);
     load.stream_.bytes += task.batch.padding_bytes;
     // A batch of single bytes within the device costs what its table does.
     load.burden_.preparing_seconds +=
@@ -64,17 +78,19 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
     const Packing packing = packing_of(task.strided, task.direction, route, scatter);
     load.stream_.bytes = packing.stream_bytes;
     if (packing.host.shape.rank > 0) {
-      load.short_runs_ = packing.host.shape.width < kLongRunBytes;
-      load.packing_ =
-          shapes.packing_cost(Runs::of(packing.host.shape, other(packing.host.stream), Mover::host));
+      const Runs on_host = Runs::of(packing.host.shape, other(packing.host.stream), Mover::host);
+      load.short_runs_ = on_host.width < kLongRunBytes;
+      load.effort_ = packing_effort(std::max(on_host.width, packing.host.stream_pitch), on_host.pitch);
+      load.packing_ = shapes.packing_cost(on_host);
     }
     const Strided& device = packing.device.shape;
     Runs runs = Runs::of(device, other(packing.device.stream), Mover::kernel);
     if (scatter != Scatter::copy_engine) {
       link_cost = (scatter == Scatter::scratch ? on_device.kernel : shapes.scatter).cost(runs);
     } else if (device.rank > 0) {
-      runs.raggedness = 0;  // The rows leave no gaps in the slot.
-      link_cost = shapes.rows[1].cost(runs);
+      runs.raggedness = 0;  // Packed rows leave no gaps in the slot.
+      link_cost = shapes.rows[1].cost(
+          packing.device.stream_pitch == 0 ? runs : Runs::of(device, packing.device.stream, Mover::host));
       load.burden_.further_calls = calls_for(device) - 1;
       load.grain_ = std::max(device.width, packing.device.stream_pitch);
     } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "planner/staging_model.hpp"
 #include "planner/task.hpp"
@@ -32,8 +33,10 @@ class StagedLoad {
   bool asynchronous_;
   bool short_runs_ = false;
   std::size_t grain_ = 1;
+  std::size_t effort_ = 1;  ///< As packing_effort().
   double error_ = 0;
   Burden burden_;
+  std::span<const Crew> crews_in_place_;  ///< Empty unless a kernel works in the slots.
 
   std::optional<PackingCost> packing_;  ///< Unless the side on the host is contiguous.
 };

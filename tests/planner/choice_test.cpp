@@ -139,6 +139,21 @@ TEST(Choice, UsesASecondStreamUnlessItHurts) {
   EXPECT_EQ(Planner(profile_of(data)).plan({kGB}).streams, 2);
 }
 
+TEST(Choice, MoreChunksDoNotHideTheCrewsLatency) {
+  ProfileData data = RoundMachine{}.data();
+  for (auto& [key, curve] : data.curves) {
+    if (key.path == Path::host) {
+      curve = line(50, 0);
+    }
+  }
+  const Costs costs(data, {.threads = 16});
+  const LinkCosts& link = costs.link(Direction::up);
+  const auto pipeline_seconds = [&](unsigned chunks) {
+    return staged_cost(link, link.pageable().crews.back(), kMiB, {kMiB / chunks, chunks}).pipeline_seconds;
+  };
+  EXPECT_GT(pipeline_seconds(2), pipeline_seconds(1));
+}
+
 TEST(Choice, AvoidsACrewWhoseCliffLiesWithinTheClassOfSizes) {
   ProfileData data = RoundMachine{.thread_gb_per_s = 12}.data();
   ASSERT_EQ(Planner(profile_of(data)).plan({21 * kMiB}).threads, 8);

@@ -99,6 +99,85 @@ TEST(ShapeChoice, APitchBetweenTwoLayoutsCostsBetweenThem) {
   EXPECT_NEAR(each_row(4100), 100.8e-9, 1e-12);
 }
 
+TEST(ShapeChoice, CudasRowsStallWhereTheyEndBetweenTwoVectors) {
+  detail::ProfileData data = known_profile_data();
+  for (const Direction direction : {Direction::up, Direction::down}) {
+    data.curves[{.path = Path::rows, .direction = direction, .layout = Layout::far}].pieces = {
+        {.latency_seconds = 10e-9}};
+    data.curves[{.path = Path::rows, .direction = direction, .layout = Layout::far_unaligned}].pieces = {
+        {.latency_seconds = 10e-9}, {.from_bytes = 32, .latency_seconds = 460e-9}};
+  }
+  const Planner planner(profile_of(data));
+  const auto extra_ns = [&](Direction direction, std::size_t width, std::size_t pitch) {
+    const Request request{.bytes = 1000 * width, .direction = direction, .shape = {width, pitch, pitch}};
+    const double seconds = planner.plan(request).baseline_seconds;
+    const double block = planner.plan({.bytes = request.bytes, .direction = direction}).baseline_seconds;
+    return seconds <= block ? 0 : (seconds - 10e-6) * 1e6 - 10;
+  };
+  // An upload's rows lie end to end in the driver's buffer, so only the width counts. Of 64 odd rows, 45
+  // stall.
+  for (const std::size_t pitch : {256U, 257U}) {
+    EXPECT_NEAR(extra_ns(Direction::up, 127, pitch), 450, 1);
+    EXPECT_NEAR(extra_ns(Direction::up, 84, pitch), 360, 1);
+    EXPECT_NEAR(extra_ns(Direction::up, 72, pitch), 240, 1);
+    EXPECT_NEAR(extra_ns(Direction::up, 17, pitch), 30, 1);
+    EXPECT_NEAR(extra_ns(Direction::up, 80, pitch), 0, 1);
+  }
+  // At this pitch, every row of a download stalls or none does.
+  for (const std::size_t width : {20U, 84U, 148U}) {
+    EXPECT_GT(extra_ns(Direction::down, width, 256), 450) << width;
+  }
+  for (const std::size_t width : {12U, 64U, 68U, 128U}) {
+    EXPECT_NEAR(extra_ns(Direction::down, width, 256), 0, 1) << width;
+  }
+  EXPECT_NEAR(extra_ns(Direction::down, 64, 257), 450, 10);
+}
+
+TEST(ShapeChoice, ChunksOfWholeRowsLeaveNoSliverAtTheEnd) {
+  for (std::size_t rows = 200; rows < 4000; rows += 37) {
+    const Plan plan = plan_of(rows_up(rows, 1331, 8192, Memory::pageable, 2048), {.max_threads = 1});
+    ASSERT_EQ(plan.scatter, Scatter::copy_engine);
+    const std::size_t chunks = detail::divide_up(plan.bytes, plan.chunk_bytes);
+    EXPECT_EQ(plan.chunk_bytes, detail::divide_up(rows, chunks) * 1331) << rows;
+    EXPECT_EQ(plan.slots, std::min<std::size_t>(chunks, detail::kMaxSlots)) << rows;
+  }
+}
+
+TEST(ShapeChoice, AKernelInTheSlotsNeedsNoDemoting) {
+  for (const auto& [direction, plain] :
+       {std::pair{Direction::up, Store::cached}, std::pair{Direction::down, Store::streaming}}) {
+    // The plain store is the fastest on the host alone, but slows the copy engine down.
+    detail::ProfileData data = known_profile_data();
+    for (auto& [key, curve] : data.curves) {
+      if (key.path == Path::host && key.store == plain) {
+        curve.pieces.front().seconds_per_byte /= 2;
+      } else if (key.path == Path::staging && key.store != Store::demoting) {
+        curve.pieces.front().seconds_per_byte *= 2;
+      }
+    }
+    const Planner planner(profile_of(data), {.max_threads = 4});
+    EXPECT_EQ(planner.plan({.bytes = 16 * kMiB, .direction = direction}).store, Store::demoting);
+    const Plan batch = planner.plan({.bytes = 16 * kMiB, .direction = direction, .shape = {4096}});
+    EXPECT_EQ(batch.scatter, Scatter::in_place);
+    EXPECT_EQ(batch.store, plain);
+  }
+}
+
+TEST(ShapeChoice, RowsThatAreOneThreadsPieceAreNotShared) {
+  detail::ProfileData data = known_profile_data();
+  data.curves.at({.path = Path::rows, .layout = Layout::far}).pieces = {{.latency_seconds = 10e-6}};
+  for (auto& [key, curve] : data.curves) {
+    if (key.path == Path::pack) {
+      curve.pieces = {{.latency_seconds = 1e-6 / key.threads}};
+    }
+  }
+  const Planner planner(profile_of(data));
+  const Plan few = planner.plan(rows_up(60, 64, 8192));
+  EXPECT_EQ(few.route, Route::staged);
+  EXPECT_GT(few.predicted_seconds, 60e-6);
+  EXPECT_LT(planner.plan(rows_up(600, 64, 8192)).predicted_seconds, 150e-6);
+}
+
 TEST(ShapeChoice, TheOptionRulesOutEveryKernel) {
   for (Request request : {pieces_up(10'000, 256), pieces_up(10'000, 256, Memory::pinned),
                           rows_up(1'000'000, 4, 8192, Memory::pageable, 64)}) {
