@@ -149,9 +149,11 @@ void add_link_experiments(std::vector<Experiment>& experiments, Rig& rig, const 
                           Direction direction) {
   experiments.push_back(
       cuda_rows(rig, known, {.path = Path::rows, .direction = direction, .layout = Layout::dense}));
-  experiments.push_back(cuda_batch(
-      rig, known,
-      {.path = Path::batch, .direction = direction, .memory = Memory::pinned, .layout = Layout::far}));
+  for (const Layout layout : {Layout::far, Layout::far_unaligned}) {
+    experiments.push_back(cuda_batch(
+        rig, known,
+        {.path = Path::batch, .direction = direction, .memory = Memory::pinned, .layout = layout}));
+  }
   const unsigned most = rig.budget().threads;
   for (const Layout layout : {Layout::far, Layout::near, Layout::far_unaligned, Layout::near_unaligned}) {
     if (is_unaligned(layout) && rig.is_quick()) {

@@ -81,12 +81,16 @@ StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t byte
   // arrive together, so that the host starts late on the first and ends late on the last.
   const double late = link.direction == Direction::down ? std::min(host, wire) - link.call_seconds() : 0;
   const double sharing = (chunking.streams - 1) * std::max(late, link.call_seconds());
-  const Crew& disturbing = burden.disturbed_as != nullptr ? *burden.disturbed_as : crew;
+  // A crew's own term may be negative, to cancel an error in its host curve. Another's cancels nothing.
+  const std::size_t ring_bytes = chunk * chunking.slots;
+  const double staging = burden.disturbed_as != nullptr
+                             ? std::max(staging_seconds(link, *burden.disturbed_as, bytes, ring_bytes), 0.0)
+                             : staging_seconds(link, crew, bytes, ring_bytes);
   return {.host_seconds = chunks * host,
           .link_seconds = chunks * wire,
           .pipeline_seconds =
               burden.preparing_seconds + lone_host + first_wire + (chunks - 1) * each_further + sharing,
-          .staging_seconds = staging_seconds(link, disturbing, bytes, chunk * chunking.slots)};
+          .staging_seconds = staging};
 }
 
 std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew, std::size_t bytes,

@@ -87,16 +87,17 @@ std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route ro
   if (scatter != Scatter::copy_engine) {
     settings->chunks.streams = std::max(settings->chunks.streams, 2U);
   }
-  // Streaming many short runs takes a fence for every few. Packing may need more threads than a block, never
-  // fewer.
+  // Streaming many short runs takes a fence for every few.
   const bool cached = task.direction == Direction::up && load->stream().bytes <= kLargestCachedShapeBytes &&
                       load->has_short_runs();
+  // Packing may need more threads than a block, never fewer. But a lone piece is not worth handing over.
+  const bool alone = load->pieces() == 1;
   const unsigned fewest = settings->crew->threads;
   const Chunking chunking = chunking_for(costs, *load, settings->chunks);
   double best_seconds = std::numeric_limits<double>::infinity();
   for (const Crew& crew : crews_for(costs, load->stream())) {
     const bool suits = crew.store == Store::cached ? cached || scatter == Scatter::in_place : !cached;
-    if (crew.threads >= fewest && crew.staging != nullptr && suits) {
+    if ((alone ? crew.threads == 1 : crew.threads >= fewest) && crew.staging != nullptr && suits) {
       const double seconds = cost_with(costs, *load, crew, chunking).hedged_seconds() +
                              wake_seconds(costs.link(task.direction), load->stream(), crew);
       if (clearly_faster(seconds, best_seconds)) {

@@ -15,20 +15,27 @@ std::size_t calls_for(const Strided& leg) {
 
 /// What the first chunk waits for beyond a block's, in calls of CUDA's: a kernel starts later than a copy,
 /// scratch memory takes both, and a batch's table must be lent, and read over the link.
-double latency_in_calls(Form form, Scatter scatter) {
+double latency_in_calls(const Task& task, Route route, Scatter scatter) {
+  if (route == Route::gaps && task.direction == Direction::up && scatter == Scatter::copy_engine) {
+    return 3;  // What rows with gaps in a slot were measured to add.
+  }
   constexpr std::array kByScatter{0.0, 2.0, 4.0};
-  return kByScatter[index_of(scatter)] + (form == Form::batch ? 4 : 0);
+  return kByScatter[index_of(scatter)] + (task.form == Form::batch ? 4 : 0);
 }
 
 }  // namespace
+
+unsigned StagedLoad::pieces() const {
+  return static_cast<unsigned>(
+      std::min<std::size_t>(divide_up(stream_.bytes * effort_, kSmallestPieceBytes), kMaxThreads));
+}
 
 Burden StagedLoad::burden(const Crew& crew) const {
   Burden burden = burden_;
   if (packing_) {
     // Packing is measured with streaming stores, and other stores cost it what they cost a block.
     const Curve& block = *crew.streaming_host;
-    const std::size_t pieces = divide_up(stream_.bytes * effort_, kSmallestPieceBytes);
-    const auto busy = static_cast<unsigned>(std::min<std::size_t>(crew.threads, pieces));
+    const unsigned busy = std::min(crew.threads, pieces());
     burden.host_seconds =
         std::max(block.seconds(1) + packing_->seconds(busy) - block.seconds(stream_.bytes), 0.0);
   }
@@ -58,7 +65,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   load.burden_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
 
   load.burden_.preparing_seconds =
-      costs.link(task.direction).call_seconds() * latency_in_calls(task.form, scatter);
+      costs.link(task.direction).call_seconds() * latency_in_calls(task, route, scatter);
 
   std::optional<Cost> link_cost;
   if (task.form == Form::batch) {

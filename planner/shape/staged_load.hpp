@@ -25,6 +25,8 @@ class StagedLoad {
   [[nodiscard]] std::size_t grain() const { return grain_; }
   [[nodiscard]] bool is_asynchronous() const { return asynchronous_; }
   [[nodiscard]] bool has_short_runs() const { return short_runs_; }
+  /// How many threads can take part at most.
+  [[nodiscard]] unsigned pieces() const;
   [[nodiscard]] double error() const { return error_; }
   [[nodiscard]] Burden burden(const Crew& crew) const;
 

@@ -163,6 +163,18 @@ TEST(ShapeChoice, AKernelInTheSlotsNeedsNoDemoting) {
   }
 }
 
+TEST(ShapeChoice, ASlowDemotingCrewMakesNoOtherLookFaster) {
+  detail::ProfileData data = known_profile_data();
+  for (auto& [key, curve] : data.curves) {
+    if (key.path == Path::host && key.store == Store::demoting) {
+      curve.pieces.front().seconds_per_byte *= 10;
+    }
+  }
+  const Planner planner(profile_of(data));
+  EXPECT_GT(planner.plan(pieces_up(4096, 1024)).predicted_seconds,
+            planner.plan({.bytes = 4 * kMiB, .memory = Memory::pinned}).predicted_seconds);
+}
+
 TEST(ShapeChoice, RowsThatAreOneThreadsPieceAreNotShared) {
   detail::ProfileData data = known_profile_data();
   data.curves.at({.path = Path::rows, .layout = Layout::far}).pieces = {{.latency_seconds = 10e-6}};
@@ -174,6 +186,7 @@ TEST(ShapeChoice, RowsThatAreOneThreadsPieceAreNotShared) {
   const Planner planner(profile_of(data));
   const Plan few = planner.plan(rows_up(60, 64, 8192));
   EXPECT_EQ(few.route, Route::staged);
+  EXPECT_EQ(few.threads, 1U);
   EXPECT_GT(few.predicted_seconds, 60e-6);
   EXPECT_LT(planner.plan(rows_up(600, 64, 8192)).predicted_seconds, 150e-6);
 }
