@@ -87,12 +87,12 @@ std::optional<Estimate> best_with(const Basis& basis, const Task& task, Route ro
   if (scatter != Scatter::copy_engine) {
     settings->chunks.streams = std::max(settings->chunks.streams, 2U);
   }
-  // Streaming many short runs takes a fence for every few.
-  const bool cached = task.direction == Direction::up && load->stream().bytes <= kLargestCachedShapeBytes &&
-                      load->has_short_runs();
   // Packing may need more threads than a block, never fewer. But a lone piece is not worth handing over.
   const bool alone = load->pieces() == 1;
   const unsigned fewest = settings->crew->threads;
+  // Streaming many short runs takes a fence for every few.
+  const bool cached = task.direction == Direction::up && load->stream().bytes <= kLargestCachedShapeBytes &&
+                      (alone || load->has_short_runs());
   const Chunking chunking = chunking_for(costs, *load, settings->chunks);
   double best_seconds = std::numeric_limits<double>::infinity();
   for (const Crew& crew : crews_for(costs, load->stream())) {

@@ -8,6 +8,9 @@
 namespace xferplan::detail {
 namespace {
 
+/// From this width on, streaming stores pack even a small shape faster than cached ones.
+constexpr std::size_t kShortRunBytes = 128;
+
 /// How many calls the copy engine takes for a leg, whose order is fixed.
 std::size_t calls_for(const Strided& leg) {
   return fits_rows(leg.width, leg.axes[0]) ? leg.runs() / leg.axes[0].count : leg.runs();
@@ -70,7 +73,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   std::optional<Cost> link_cost;
   if (task.form == Form::batch) {
     load.packing_ = shapes.packing_cost(task.batch, Mover::host);
-    load.short_runs_ = task.bytes < kLongRunBytes * task.batch.pieces();
+    load.short_runs_ = task.bytes < kShortRunBytes * task.batch.pieces();
     load.effort_ = packing_effort(task.bytes / task.batch.pieces(), kMaxRequestBytes);
     load.stream_.bytes += task.batch.padding_bytes;
     // A batch of single bytes within the device costs what its table does.
@@ -86,7 +89,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
     load.stream_.bytes = packing.stream_bytes;
     if (packing.host.shape.rank > 0) {
       const Runs on_host = Runs::of(packing.host.shape, other(packing.host.stream), Mover::host);
-      load.short_runs_ = on_host.width < kLongRunBytes;
+      load.short_runs_ = on_host.width < kShortRunBytes;
       load.effort_ = packing_effort(std::max(on_host.width, packing.host.stream_pitch), on_host.pitch);
       load.packing_ = shapes.packing_cost(on_host);
     }
