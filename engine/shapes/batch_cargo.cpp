@@ -156,8 +156,9 @@ Task BatchCargo::task() const {
 
 void BatchCargo::queue_directly(StreamHandle stream) const {
   const bool unpinned = ends().dst.space == Space::unregistered || ends().src.space == Space::unregistered;
+  const bool is_small = pieces_.size() <= kMostUnpinnedInCall && bytes_ <= kMostUnpinnedBytesInCall;
   // Into unpinned memory, CUDA's batch call takes four times as long for a piece as a call of its own does.
-  if (!unpinned || (ends().direction != Direction::down && pieces_.size() <= kMostUnpinnedInCall)) {
+  if (!unpinned || (ends().direction != Direction::down && is_small)) {
     driver().queue_batch(pieces_, stream);
     return;
   }

@@ -13,8 +13,9 @@ class BatchCargo final : public Cargo {
   static constexpr std::size_t kStretchBytes = 16 * kKiB;
   /// Their table fits in one slot, and their stream within 32-bit offsets.
   static constexpr std::size_t kMostStretches = 128 * kKiB;
-  /// Driver 580's batch call faults the GPU, for good, on a few thousand unpinned pieces of mixed sizes.
+  /// Driver 580's batch call faults the GPU, for good, on megabytes of unpinned pieces of mixed sizes.
   static constexpr std::size_t kMostUnpinnedInCall = 256;
+  static constexpr std::size_t kMostUnpinnedBytesInCall = 256 * kKiB;
 
   using Cargo::Cargo;
 

@@ -115,12 +115,14 @@ void FakeDriver::queue_batch(std::span<const Copy> copies, StreamHandle stream) 
     return memory_.locate(piece.dst).space == Space::unregistered ||
            memory_.locate(piece.src).space == Space::unregistered;
   };
-  // The most, of mixed sizes, that a real driver is known to survive.
-  constexpr std::ptrdiff_t kMostUnpinned = 1000;
+  std::size_t unpinned_bytes = 0;
+  for (const Copy& piece : copies) {
+    unpinned_bytes += is_unpinned(piece) ? piece.bytes : 0;
+  }
   const auto differs = [&](const Copy& piece) { return piece.bytes != copies.front().bytes; };
-  if (std::any_of(copies.begin(), copies.end(), differs)) {
-    EXPECT_LE(std::count_if(copies.begin(), copies.end(), is_unpinned), kMostUnpinned)
-        << "such a batch call can fault the GPU";
+  if (std::ranges::any_of(copies, differs)) {
+    EXPECT_LE(std::ranges::count_if(copies, is_unpinned), 1000) << "such a batch call can fault the GPU";
+    EXPECT_LE(unpinned_bytes, std::size_t{1} << 20) << "such a batch call can fault the GPU";
   }
   // Last first, since CUDA promises no order.
   start_copies({copies.rbegin(), copies.rend()}, stream_of(stream));
