@@ -72,7 +72,7 @@ StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t byte
   const double host = (crew.host->seconds(bytes) + burden.host_seconds) * share +
                       (seconds_or_zero(link.submit, chunk) + calls) / crew.threads;
   // The chunk that overlaps with none waits for the crew's whole latency, and not for a share of it.
-  const double lone_host = host + crew.host->seconds(1) * (1 - share);
+  const double lone_host = host + crew.host->pieces.front().latency_seconds * (1 - share);
   const double shaped = std::max(burden.link_seconds * share, calls);
   const double wire = std::max(chunk_curve(link, chunking.streams).seconds(chunk), shaped);
   const double first_wire = std::max(link.pinned().seconds(chunk) + calls, link.pinned().seconds(1) + shaped);
