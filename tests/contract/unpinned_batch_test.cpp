@@ -6,7 +6,7 @@ namespace xferplan::test {
 namespace {
 
 TEST_P(Contract, ABatchThatWouldFaultCudasOwnCallIsCopiedDirectlyAllTheSame) {
-  // Many short pieces, and few long ones.
+  // Past the limit on pieces, and past that on bytes alone. Only the fake is known to object to the second.
   for (const auto& [pieces, pitch] : {std::pair{3626UL, 16 * kKiB}, std::pair{256UL, 64 * kKiB}}) {
     const Buffer host(backend(), Kind::pageable, pieces * pitch);
     const Buffer device(backend(), Kind::device, pieces * pitch);
