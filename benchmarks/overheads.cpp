@@ -21,6 +21,17 @@ void choosing_a_plan(benchmark::State& state) {
 }
 BENCHMARK(choosing_a_plan)->ArgsProduct({{64, 1 << 20, 1 << 30}, {0, 1, 2}})->MinTime(0.02);
 
+/// Pageable rows, in as many shapes as the argument says, in turn. Few are remembered and many are not.
+void choosing_a_shapes_plan(benchmark::State& state) {
+  const Planner planner(Profile::load("profiles/h100.toml"));
+  const auto shapes = static_cast<std::size_t>(state.range(0));
+  for (std::size_t step = 0; state.KeepRunning(); ++step) {
+    const std::size_t width = 64 + 4 * (step % shapes);
+    benchmark::DoNotOptimize(planner.plan({.bytes = 1000 * width, .shape = {width, width, 2 * width}}));
+  }
+}
+BENCHMARK(choosing_a_shapes_plan)->Arg(4)->Arg(1000)->MinTime(0.02);
+
 /// The most that any one call on a new context takes beyond the same call on a prepared one. The first call's
 /// time includes making the context, as the first copy of a process does.
 void add_set_up(std::size_t bytes) {

@@ -84,7 +84,21 @@ Plan Model::direct(const Task& task) const {
   return completed(task, plan, plan.predicted_seconds);
 }
 
-[[gnu::flatten]] Plan Model::plan(const Task& task) const {
+Plan Model::plan(const Task& task) const {
+  return task.form == Form::contiguous ? choose(task) : recall(task);
+}
+
+Plan Model::recall(const Task& task) const {
+  const ShapeKey key(task);
+  if (const std::optional<Plan> known = shapes_.find(key)) {
+    return *known;
+  }
+  const Plan chosen = choose(task);
+  shapes_.keep(key, chosen);
+  return chosen;
+}
+
+[[gnu::flatten]] Plan Model::choose(const Task& task) const {
   const Estimate direct = kDirectRoute.propose(basis_, task).value_or(Estimate{});
   std::optional<Plan> best;
   for (const RouteInfo* route : rivals_for(task)) {

@@ -3,6 +3,7 @@
 #include <xferplan/planner.hpp>
 
 #include "planner/routes/route.hpp"
+#include "planner/shape/shape_memo.hpp"
 
 namespace xferplan::detail {
 
@@ -31,6 +32,9 @@ class Model {
   [[nodiscard]] const Costs& costs() const { return basis_.costs; }
 
  private:
+  [[nodiscard]] Plan choose(const Task& task) const;
+  /// As choose(), unless the shape was met lately.
+  [[nodiscard]] Plan recall(const Task& task) const;
   /// Whether the gain over CUDA's call is larger than the model's error.
   [[nodiscard]] bool surely_beats(const Task& task, const Estimate& rival, const Estimate& direct) const;
   /// Roughly what the best plan would take if the memory were pageable.
@@ -40,6 +44,7 @@ class Model {
 
   Profile profile_;
   Basis basis_;
+  ShapeMemo shapes_;
 };
 
 }  // namespace xferplan::detail

@@ -37,6 +37,7 @@ struct BatchSizes {
 };
 
 /// A request as the routes see it: with its shape in full, and without what has turned out not to be had.
+/// A new field of either must join ShapeKey.
 struct Task : Request {
   /// Throws Error: invalid_argument or out_of_range.
   Task(const Request& request);  // NOLINT(google-explicit-constructor): every request is a task.

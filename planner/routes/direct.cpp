@@ -24,11 +24,11 @@ std::optional<Cost> shape_cost(const Costs& costs, const Task& task, const Curve
   }
   const Boxes boxes = as_boxes(task.strided);
   const Side host = host_side_of(task.direction);
-  const std::size_t pitch = magnitude(stride_of(boxes.rows, host));
-  Runs runs = pinned == 0 && crosses_link(task.direction)
-                  ? Runs::staged_by_driver(task.strided, task.direction, pitch)
-                  : Runs::of(task.strided, host, Mover::host);
-  runs.pitch = pitch;
+  Runs runs = Runs::of(task.strided, host, Mover::host);
+  runs.pitch = magnitude(stride_of(boxes.rows, host));
+  if (pinned == 0 && crosses_link(task.direction)) {
+    runs = runs.staged_by_driver(task.direction, task.strided.dst);
+  }
   std::optional<Cost> cost = shapes.rows[pinned].cost(runs);
   if (cost) {
     // Only a download into unpinned memory waits for each call to finish.

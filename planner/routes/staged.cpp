@@ -132,8 +132,7 @@ bool is_worth_planning(const Costs& costs, const Task& task, Route route) {
   if (task.form == Form::contiguous) {
     return task.memory != Memory::pinned && task.bytes >= smallest;
   }
-  // Planning takes a microsecond or two, which a shape that CUDA copies about as fast as a block cannot
-  // repay.
+  // A first plan takes microseconds, which a shape that CUDA copies about as fast as a block cannot repay.
   const LinkCosts& link = costs.link(task.direction);
   const std::size_t stream_bytes = route == Route::gaps ? task.strided.extent(Side::src).bytes : task.bytes;
   // As a block, so few bytes would not be staged, and packing them is as fast or faster.

@@ -35,9 +35,9 @@ double raggedness_of(std::size_t width, std::size_t alignment, Mover mover) {
              : 1;
 }
 
-/// The driver writes a row's aligned vectors past the cache, and then the rest through it. Where both meet in
-/// one line, the core stalls for ten times what a short row takes. Returns the mean of such stalls in a row.
-double stalls_in_row(std::uintptr_t start, std::size_t width, std::size_t pitch) {
+/// Timings suggest that the driver writes a row's aligned vectors past the cache, and the rest through it.
+/// Where both meet in a line, a short row takes ten times as long. Returns the mean of such stalls in a row.
+constexpr double stalls_in_row(std::uintptr_t start, std::size_t width, std::size_t pitch) {
   constexpr double kForPartOfLine = 0.22;
   // The curves of narrower rows include what parts of lines cost.
   const bool may_leave_parts = width >= kHostLineBytes && pitch > width;
@@ -71,15 +71,15 @@ Runs Runs::of(const Strided& shape, Side side, Mover mover) {
   return {shape.runs(), shape.width, pitch, raggedness_of(shape.width, alignment, mover)};
 }
 
-Runs Runs::staged_by_driver(const Strided& shape, Direction direction, std::size_t pitch) {
-  // An upload is written to the driver's own buffer, where the rows lie end to end.
-  const bool up = direction == Direction::up;
-  const double stalls = stalls_in_row(up ? 0 : shape.dst, shape.width, up ? shape.width : pitch);
+Runs Runs::staged_by_driver(Direction direction, std::uintptr_t dst) const {
   constexpr std::size_t kOdd = 2 * kHostLineBytes - 1;
-  const double stalls_at_odd_addresses = stalls_in_row(0, kOdd, up ? kOdd : 2 * kOdd + 1);
+  constexpr double kOddUploadStalls = stalls_in_row(0, kOdd, kOdd);
+  constexpr double kOddDownloadStalls = stalls_in_row(0, kOdd, 2 * kOdd + 1);
+  // An upload is written to the driver's own buffer, where the rows lie end to end.
+  const double share = direction == Direction::up ? stalls_in_row(0, width, width) / kOddUploadStalls
+                                                  : stalls_in_row(dst, width, pitch) / kOddDownloadStalls;
   // The unaligned curves show the whole stall only from two vectors on.
-  const std::size_t width = stalls > 0 ? std::max(shape.width, 2 * kVectorBytes) : shape.width;
-  return {shape.runs(), width, pitch, stalls / stalls_at_odd_addresses};
+  return {count, share > 0 ? std::max(width, 2 * kVectorBytes) : width, pitch, share};
 }
 
 RunCurves::RunCurves(const ProfileData& profile, CurveKey key) {

@@ -34,8 +34,8 @@ struct Runs {
   double raggedness = 0;
 
   [[nodiscard]] static Runs of(const Strided& shape, Side side, Mover mover);
-  /// As CUDA's own call sees rows of unpinned memory, which lie `pitch` apart there.
-  [[nodiscard]] static Runs staged_by_driver(const Strided& shape, Direction direction, std::size_t pitch);
+  /// These rows of unpinned memory, as CUDA's own call sees them.
+  [[nodiscard]] Runs staged_by_driver(Direction direction, std::uintptr_t dst) const;
 };
 
 /// What one way of moving runs costs for each, by width and layout.
