@@ -1,10 +1,12 @@
 #include "benchmarks/batch_race.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <xferplan/copy_shapes.hpp>
 
 #include "benchmarks/buffers.hpp"
+#include "engine/shapes/batch_cargo.hpp"
 
 namespace xferplan::bench {
 namespace {
@@ -17,6 +19,23 @@ cudaStream_t created_stream() {
     return created;
   }();
   return stream;
+}
+
+void queue_by_cuda(std::span<void* const> destinations, std::span<const void* const> sources,
+                   std::span<const std::size_t> sizes, [[maybe_unused]] bool one_by_one) {
+#if CUDART_VERSION >= 13000
+  if (!one_by_one) {
+    cudaMemcpyAttributes attributes{};
+    attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+    check(cudaMemcpyBatchAsync(destinations.data(), sources.data(), sizes.data(), sizes.size(), &attributes,
+                               std::array<std::size_t, 1>{}.data(), 1, created_stream()));
+    return;
+  }
+#endif
+  for (std::size_t piece = 0; piece < sizes.size(); ++piece) {
+    check(cudaMemcpyAsync(destinations[piece], sources[piece], sizes[piece], cudaMemcpyDefault,
+                          created_stream()));
+  }
 }
 
 }  // namespace
@@ -61,29 +80,23 @@ Contender Scattered::ours(Plan& plan) const {
           }};
 }
 
+bool Scattered::may_fault_batch_call() const {
+  using detail::BatchCargo;
+  return memory_ != Memory::pinned && direction_ != Direction::device &&
+         std::ranges::adjacent_find(sizes_, std::not_equal_to()) != sizes_.end() &&
+         (sizes_.size() > BatchCargo::kMostUnpinnedInCall || bytes_ > BatchCargo::kMostUnpinnedBytesInCall);
+}
+
 Contender Scattered::cudas() const {
-  return {"cuda", [this] {
+  return {"cuda", [this, one_by_one = may_fault_batch_call()] {
             std::vector<void*> destinations;
             std::vector<const void*> sources;
             for (const Copy& copy : in_cold_buffers()) {
               destinations.push_back(copy.dst);
               sources.push_back(copy.src);
             }
-            return time_through_sync(
-                [&] {
-#if CUDART_VERSION >= 13000
-                  cudaMemcpyAttributes attributes{};
-                  attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
-                  check(cudaMemcpyBatchAsync(destinations.data(), sources.data(), sizes_.data(),
-                                             sizes_.size(), &attributes, std::array<std::size_t, 1>{}.data(),
-                                             1, created_stream()));
-#else
-                  for (std::size_t piece = 0; piece < sizes_.size(); ++piece) {
-                    check(cudaMemcpyAsync(destinations[piece], sources[piece], sizes_[piece], cudaMemcpyDefault, created_stream()));
-                  }
-#endif
-                },
-                created_stream());
+            return time_through_sync([&] { queue_by_cuda(destinations, sources, sizes_, one_by_one); },
+                                     created_stream());
           }};
 }
 

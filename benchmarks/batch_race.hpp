@@ -19,11 +19,12 @@ class Scattered {
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   /// plan_and_copy_batch(), planning included. It stores each plan.
   [[nodiscard]] Contender ours(Plan& plan) const;
-  /// cudaMemcpyBatchAsync or, before CUDA 13, a loop.
+  /// cudaMemcpyBatchAsync. A loop before CUDA 13, and where that call may fault the GPU.
   [[nodiscard]] Contender cudas() const;
 
  private:
   [[nodiscard]] std::vector<Copy> in_cold_buffers() const;
+  [[nodiscard]] bool may_fault_batch_call() const;
 
   Direction direction_;
   Memory memory_;

@@ -74,8 +74,6 @@ void race_batch(benchmark::State& state, Direction direction, Memory memory, std
   const std::size_t largest = draw(random, 2 * kMiB);
   std::vector<std::size_t> sizes(draw(random, std::min(5'000 * largest, 64 * kMiB) / largest), largest);
   if (random() % 2 == 0) {
-    // With more unpinned pieces of mixed sizes, driver 580's own call faults the GPU.
-    sizes.resize(memory == Memory::pinned ? sizes.size() : std::min<std::size_t>(sizes.size(), 1000));
     std::generate(sizes.begin(), sizes.end(), [&] { return draw(random, largest); });
   }
   const Scattered batch(direction, memory, sizes, draw_alignment(random), random);

@@ -98,9 +98,12 @@ Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
       sizes.push_back(size + size / 2);
     }
   }
-  return {key, sizes, [&, key](std::size_t width) {
-            const Strided shape =
-                rectangle(rig, key, key.memory, width, {4 * kMiB, BatchCargo::kMostUnpinnedInCall});
+  // A larger upload of unpinned pieces would time single calls, and is staged anyway.
+  const bool is_limited = key.direction == Direction::up && key.memory != Memory::pinned;
+  const Amount amount{is_limited ? BatchCargo::kMostUnpinnedBytesInCall : 4 * kMiB,
+                      BatchCargo::kMostUnpinnedInCall};
+  return {key, sizes, [&, key, amount](std::size_t width) {
+            const Strided shape = rectangle(rig, key, key.memory, width, amount);
             BatchCargo batch(rig.driver(), rig.ends(key.direction, key.memory));
             add_rows(batch, shape);
             return for_each_run(rig.time_directly(batch), cuda_curve(known, key), shape);

@@ -8,6 +8,7 @@
 #include "calibrate/sampler.hpp"
 #include "cli/pattern.hpp"
 #include "cli/race.hpp"
+#include "engine/shapes/batch_cargo.hpp"
 
 namespace xferplan::cli {
 
@@ -22,6 +23,9 @@ Timing Race::copy_shaped(Runner runner, const Transfer& transfer, const Tiling& 
   for (std::size_t index = 0; index < pieces.size(); ++index) {
     pieces[index] = {dst + index * dst_pitch, src + index * src_pitch, tiling.piece_bytes};
   }
+  // Not the bare batch call, which is not safe with many pageable pieces.
+  detail::BatchCargo cudas_batch(driver_, {.direction = direction, .dst = {}, .src = {}});
+  cudas_batch.add_all(pieces, true);
   const Dimension rows{count, static_cast<std::ptrdiff_t>(dst_pitch), static_cast<std::ptrdiff_t>(src_pitch)};
   // CUDA's batch call refuses the legacy stream.
   const Stream stream = tiling.is_batch ? Stream(nullptr, detail::DefaultStream::per_thread) : Stream();
@@ -32,7 +36,7 @@ Timing Race::copy_shaped(Runner runner, const Transfer& transfer, const Tiling& 
                                           : plan_and_copy_2d(dst, dst_pitch, src, src_pitch,
                                                              tiling.piece_bytes, count, stream, options);
     } else if (tiling.is_batch) {
-      driver_.queue_batch(pieces, stream.handle());
+      cudas_batch.queue_directly(stream.handle());
     } else {
       driver_.copy_box({dst, src, tiling.piece_bytes, rows, {}}, stream.handle());
     }

@@ -147,6 +147,11 @@ void BatchCargo::add_all(std::span<const Copy> pieces, bool last) {
   sizes_.alignment = alignment_of(bits);
 }
 
+void BatchCargo::join(const BatchCargo& part) {
+  add_all(part.pieces_, false);
+  parts_.push_back(&part);
+}
+
 Task BatchCargo::task() const {
   Task task(Request{.bytes = bytes_, .direction = ends().direction, .memory = ends().memory});
   task.form = Form::batch;
@@ -154,11 +159,28 @@ Task BatchCargo::task() const {
   return task;
 }
 
+void BatchCargo::queue_parts(StreamHandle stream) const {
+  std::vector<Copy> in_one_call;
+  for (const BatchCargo* part : parts_) {
+    if (part->is_unpinned()) {
+      part->queue_alike(stream);
+    } else {
+      in_one_call.insert(in_one_call.end(), part->pieces_.begin(), part->pieces_.end());
+    }
+  }
+  if (!in_one_call.empty()) {
+    driver().queue_batch(in_one_call, stream);
+  }
+}
+
 void BatchCargo::queue_directly(StreamHandle stream) const {
-  const bool unpinned = ends().dst.space == Space::unregistered || ends().src.space == Space::unregistered;
+  parts_.empty() ? queue_alike(stream) : queue_parts(stream);
+}
+
+void BatchCargo::queue_alike(StreamHandle stream) const {
   const bool is_small = pieces_.size() <= kMostUnpinnedInCall && bytes_ <= kMostUnpinnedBytesInCall;
   // Into unpinned memory, CUDA's batch call takes four times as long for a piece as a call of its own does.
-  if (!unpinned || (ends().direction != Direction::down && is_small)) {
+  if (!is_unpinned() || (ends().direction != Direction::down && is_small)) {
     driver().queue_batch(pieces_, stream);
     return;
   }
@@ -207,8 +229,9 @@ void BatchCargo::queue_kernel(const Gear& gear, StreamHandle stream) const {
 }
 
 Sides BatchCargo::sides(const Plan& plan, const Gear& gear) const {
-  const Table table = tabulate(
-      gear.table, [](const Copy& piece) { return std::pair{address_of(piece.dst), address_of(piece.src)}; });
+  const Table table = tabulate(gear.table, [](const Copy& piece) {
+    return std::pair{address_of(piece.dst), address_of(piece.src)};
+  });
   return {std::make_unique<BatchHost>(plan, table),
           std::make_unique<BatchDevice>(driver(), plan, gear, table)};
 }

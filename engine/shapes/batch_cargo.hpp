@@ -23,6 +23,8 @@ class BatchCargo final : public Cargo {
   /// list costs more in page faults than all else that is done with it.
   void add_all(std::span<const Copy> pieces, bool last);
   void add(const Copy& piece) { add_all({&piece, 1}, false); }
+  /// Adds a part of any kind, which must outlive this cargo. It then suits the direct route alone.
+  void join(const BatchCargo& part);
 
   [[nodiscard]] std::span<const Copy> pieces() const { return pieces_; }
   [[nodiscard]] std::size_t stretches() const { return stretches_; }
@@ -37,12 +39,19 @@ class BatchCargo final : public Cargo {
   [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
 
  private:
+  [[nodiscard]] bool is_unpinned() const {
+    return ends().dst.space == Space::unregistered || ends().src.space == Space::unregistered;
+  }
+  void queue_alike(StreamHandle stream) const;
+  void queue_parts(StreamHandle stream) const;
+
   /// Fills the table. `reach` turns a piece into the one that the table's reader can address.
   template <typename Reach>
   [[nodiscard]] std::span<const Stretch> tabulate(const Block& table, Reach reach) const;
 
   std::span<const Copy> pieces_;
   std::vector<Copy> own_pieces_;
+  std::vector<const BatchCargo*> parts_;  ///< Those that were joined.
   BatchSizes sizes_;
   std::size_t bytes_ = 0;
   std::size_t stretches_ = 0;

@@ -49,7 +49,7 @@ bool joins_direct_call(const Errand& errand) {
   return plan.route == Route::direct || plan.predicted_seconds + latency > plan.baseline_seconds;
 }
 
-/// Runs several parts as one call of CUDA's.
+/// Runs several parts by CUDA's calls, with one wait for them all.
 Plan run_together(std::span<const Errand> errands, std::span<const BatchCargo* const> parts, Order order) {
   Summary predicted;
   Endpoints ends = parts.front()->ends();
@@ -57,7 +57,7 @@ Plan run_together(std::span<const Errand> errands, std::span<const BatchCargo* c
   BatchCargo all(parts.front()->driver(), ends);
   for (std::size_t index = 0; index < parts.size(); ++index) {
     predicted.add(errands[index].plan());
-    std::ranges::for_each(parts[index]->pieces(), [&](const Copy& piece) { all.add(piece); });
+    all.join(*parts[index]);
   }
   Options options = *order.options;
   options.plan = Plan{.route = Route::direct};
@@ -127,8 +127,9 @@ Plan plan_and_copy_batch(std::span<const Copy> copies, Stream stream, const Opti
 }
 
 Transfer plan_and_copy_batch_async(std::span<const Copy> copies, Stream stream, const Options& options) {
-  return fly(stream.handle(), options,
-             [&](Flight* flight) { return copy_batch(copies, {stream.handle(), &options, flight}); });
+  return fly(stream.handle(), options, [&](Flight* flight) {
+    return copy_batch(copies, {stream.handle(), &options, flight});
+  });
 }
 
 }  // namespace xferplan

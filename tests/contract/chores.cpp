@@ -60,6 +60,15 @@ auto file(Direction direction, const Plan& plan) {
   };
 }
 
+/// Planned, since a given plan would keep its parts from sharing CUDA's call.
+Chore mixed_batch(Backend& backend, Context& context, Stream stream) {
+  Dice dice(1);
+  const auto trial =
+      std::make_shared<const ShapeTrial>(backend, kWays, std::vector<std::size_t>(12, 100), dice);
+  const Options options{.context = &context, .copy_engines_only = true};
+  return {[=] { trial->copy(options, stream); }, [=] { return trial->is_copied(); }};
+}
+
 Chore pipeline(Backend& /*backend*/, Context& context, Stream stream) {
   const auto echo = std::make_shared<Echo>(kBytes);
   return {[=, &context, stages = echo->stages(context)] {
@@ -80,12 +89,11 @@ std::vector<ChoreKind> every_chore() {
     const auto add_block = [&](const Plan& plan, bool queued) {
       kinds.push_back({name("block", plan, queued), block(direction, plan, queued)});
     };
-    // Each shape goes one way only, which halves the sweeps over them.
-    const bool up = direction == Direction::up;
     const auto add_shape = [&](const Plan& plan, bool queued) {
-      const bool batch = up == queued;
-      kinds.push_back(
-          {name(batch ? "batch" : "rectangle", plan, queued), shape(direction, plan, queued, batch)});
+      kinds.push_back({name("rectangle", plan, queued), shape(direction, plan, queued, false)});
+      if (plan.route != Route::gaps) {
+        kinds.push_back({name("batch", plan, queued), shape(direction, plan, queued, true)});
+      }
     };
     for (const bool queued : {false, true}) {
       add_block(small(Route::staged), queued);
@@ -95,13 +103,12 @@ std::vector<ChoreKind> every_chore() {
     add_block(small(Route::direct), false);
     add_block(small(Route::registered), false);
     add_shape(small(Route::direct), false);
-    if (up) {
-      add_shape(small(Route::gaps), false);
-    }
+    add_shape(small(Route::gaps), false);
     for (const Plan& plan : {small(Route::direct), small(Route::staged)}) {
       kinds.push_back({name("file", plan), file(direction, plan)});
     }
   }
+  kinds.push_back({"mixed batch", mixed_batch});
   kinds.push_back({"pipeline", pipeline});
   return kinds;
 }
