@@ -52,7 +52,11 @@ Cost cost_of(const Costs& costs, const Task& task) {
   }
   // A tiny block goes up within the call's own commands, which no shape does.
   const double latency = std::max(curve->seconds(1), costs.link(Direction::down).pinned().seconds(1));
-  return {std::max(whole.seconds, latency + parts->seconds), parts->error};
+  // Measured: the driver starts on rows of unpinned memory about two calls later than on a block.
+  const bool starts_late =
+      task.form == Form::strided && crosses_link(task.direction) && is_unpinned(task.memory);
+  const double delay = starts_late ? 2 * costs.link(task.direction).call_seconds() : 0;
+  return {std::max(whole.seconds, latency + delay + parts->seconds), parts->error};
 }
 
 const char* refuses(const Task& /*task*/) { return nullptr; }

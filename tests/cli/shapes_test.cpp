@@ -35,7 +35,7 @@ TEST_F(CliShapes, PlansARectangleOfWholeRows) {
   EXPECT_EQ(result.number("/shape/device_pitch"), 4);
   EXPECT_EQ(result.at("/route"), "staged");
   EXPECT_NEAR(result.number("/predicted_seconds"), plan.predicted_seconds, 1e-9);
-  EXPECT_NEAR(result.number("/baseline_seconds"), 10e-6 + 1e6 * 100.8e-9, 1e-8);
+  EXPECT_NEAR(result.number("/baseline_seconds"), 13e-6 + 1e6 * 100.8e-9, 1e-8);
   const std::string text = run(arguments).out;
   EXPECT_THAT(text, HasSubstr("1000000 rows of 4 B, at a pitch of 8 KiB on the host and 4 B on the GPU"));
   EXPECT_THAT(text, ContainsRegex("scatter +by the copy engine"));
@@ -101,7 +101,7 @@ TEST_F(CliShapes, TimesARectangleBesideAContiguousCopy) {
   EXPECT_EQ(result.at("/rows/0/shaped/plan/route"), "direct");
   EXPECT_NE(result.at("/rows/3/shaped/plan/route"), "direct");
   EXPECT_GT(result.number("/rows/3/shaped/xferplan/seconds"), 0);
-  EXPECT_NEAR(result.number("/rows/3/shaped/cuda_pageable/predicted_seconds"), 10e-6 + 3072 * 120e-9, 1e-9);
+  EXPECT_NEAR(result.number("/rows/3/shaped/cuda_pageable/predicted_seconds"), 13e-6 + 3072 * 120e-9, 1e-9);
   EXPECT_THAT(run({"bench", "300", "--width", "100"}).out,
               ContainsRegex("rows +CUDA +ratio +xferplan +ratio.*\n  up +300 B +3 .*s +[0-9]+\\.[0-9]{2} "));
 }

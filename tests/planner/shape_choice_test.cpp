@@ -15,6 +15,9 @@ using detail::kMiB;
 using detail::Layout;
 using detail::Path;
 
+/// That of a block, and two calls.
+constexpr double kUnpinnedRowsLatency = 10e-6 + 2 * 1.5e-6;
+
 /// Packed on the device, unless that pitch is given.
 Request rows_up(std::size_t rows, std::size_t width, std::size_t pitch, Memory memory = Memory::pageable,
                 std::size_t device_pitch = 0) {
@@ -92,7 +95,7 @@ TEST(ShapeChoice, APitchBetweenTwoLayoutsCostsBetweenThem) {
   near.pieces = {{.latency_seconds = 20e-9}};
   const Planner planner(profile_of(data));
   const auto each_row = [&](std::size_t pitch) {
-    return (planner.plan(rows_up(1'000'000, 4, pitch)).baseline_seconds - 10e-6) / 1e6;
+    return (planner.plan(rows_up(1'000'000, 4, pitch)).baseline_seconds - kUnpinnedRowsLatency) / 1e6;
   };
   EXPECT_NEAR(each_row(8), 20e-9, 1e-12);
   EXPECT_NEAR(each_row(181), 60.4e-9, 1e-10) << "half of the octaves from 8 to 4100";
@@ -112,7 +115,7 @@ TEST(ShapeChoice, CudasRowsStallWhereTheyEndBetweenTwoVectors) {
     const Request request{.bytes = 1000 * width, .direction = direction, .shape = {width, pitch, pitch}};
     const double seconds = planner.plan(request).baseline_seconds;
     const double block = planner.plan({.bytes = request.bytes, .direction = direction}).baseline_seconds;
-    return seconds <= block ? 0 : (seconds - 10e-6) * 1e6 - 10;
+    return seconds <= block ? 0 : (seconds - kUnpinnedRowsLatency) * 1e6 - 10;
   };
   // An upload's rows lie end to end in the driver's buffer, so only the width counts. Of 64 odd rows, 45
   // stall.
