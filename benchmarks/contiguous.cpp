@@ -92,6 +92,10 @@ const bool kRegistered = [] {
                {.fewest_rounds = 5, .pause = milliseconds(1000)});
     }
   }
+  for (const std::size_t bytes : {kMiB, 2 * kMiB, 4 * kMiB}) {
+    add_copy("after_10ms", Direction::down, Memory::untouched, bytes,
+             {.fewest_rounds = 15, .pause = milliseconds(10)});
+  }
   return true;
 }();
 

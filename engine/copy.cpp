@@ -37,15 +37,23 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& o
   }
   check_ranges(dst, src, bytes);
   Driver& driver = system_driver();
-  if (!any_engine(options).skips_planning(bytes, options)) {
-    return copy_examined(dst, src, bytes, {stream.handle(), &options});
+  Engine& engine = any_engine(options);
+  if (!engine.skips_planning(bytes, options)) {
+    const Plan plan = copy_examined(dst, src, bytes, {stream.handle(), &options});
+    engine.faults().note_examined(plan);
+    return plan;
   }
+  const bool is_watched = bytes >= kProbeFromBytes;
+  const Clock::time_point start = is_watched ? driver.now() : Clock::time_point();
   try {
     const RangeScope range(driver, "xferplan copy");
     run_directly(ContiguousCargo(driver, {}, dst, src, bytes), stream.handle());
   } catch (const Error&) {
     static_cast<void>(endpoints_of(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
     throw;
+  }
+  if (is_watched) {
+    engine.faults().note_unexamined(bytes, driver.now() - start);
   }
   Engine::note_busy(bytes);
   return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};

@@ -7,6 +7,7 @@
 #include <xferplan/copy.hpp>
 
 #include "engine/back_off.hpp"
+#include "engine/fault_watch.hpp"
 #include "engine/host/birthplace.hpp"
 #include "engine/site.hpp"
 #include "engine/workshop.hpp"
@@ -44,8 +45,10 @@ class Engine : Immovable {
   /// Whether a contiguous copy had best go to CUDA at once: no other route could repay planning it.
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
     return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
-           (bytes < kSmallestStagedBytes || (bytes < examine_after_idle_from_ && !is_in_a_run()));
+           (bytes < kSmallestStagedBytes ||
+            (bytes < examine_after_idle_from_ && !is_in_a_run() && !faults_.suspects(bytes)));
   }
+  [[nodiscard]] FaultWatch& faults() { return faults_; }
 
   /// Whether copies that were large enough to stage have just followed each other, and moved enough to make
   /// waking the workers a small cost.
@@ -80,6 +83,7 @@ class Engine : Immovable {
   const Placement placement_;
   const Planner planner_;
   const std::size_t examine_after_idle_from_ = planner_.model().examine_after_idle_from();
+  FaultWatch faults_{planner_.model().costs()};
   std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
 
   const Birthplace birthplace_;

@@ -1,0 +1,58 @@
+// Which lone copies of a few MiB get a look at their pointers. The fake's clock stands still unless slowed.
+
+#include <thread>
+
+#include "engine/staging/worker_pool.hpp"
+#include "tests/contract/trial.hpp"
+#include "tests/support/fake_backend.hpp"
+
+namespace xferplan::test {
+namespace {
+
+using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
+
+class LoneCopies : public testing::Test {
+ protected:
+  /// A letter for each download: unexamined, or found to be untouched or pageable.
+  std::string downloads(std::initializer_list<Kind> kinds, std::size_t bytes = kMiB) {
+    std::string letters;
+    for (const Kind kind : kinds) {
+      const Trial trial(fake_, Direction::down, bytes, End{kind});
+      std::this_thread::sleep_for(2 * detail::kLinger);
+      const Plan plan = trial.run({.context = &context_});
+      letters += std::string_view("..pu").at((plan.examined ? 2U : 0U) +
+                                             (plan.memory == Memory::untouched ? 1U : 0U));
+    }
+    return letters;
+  }
+  void let_cuda_take(detail::Clock::duration each) { fake_->slow_down(Call::copy, each); }
+
+ private:
+  FakeBackend fake_;
+  Context context_{
+      {.profile = Profile::load(XFERPLAN_SOURCE_DIR "/profiles/h200.toml"), .limits = {.max_threads = 1}}};
+};
+
+using enum Kind;
+
+TEST_F(LoneCopies, AreNotLookedAtWhileTheyTakeWhatPageableOnesDo) {
+  let_cuda_take(200us);
+  EXPECT_EQ(downloads({pageable, pageable, pageable}), "...");
+}
+
+TEST_F(LoneCopies, AreLookedAtAfterASlowOneOfTheirSizeForAsLongAsPagesFault) {
+  let_cuda_take(5ms);
+  EXPECT_EQ(downloads({untouched}), ".");
+  let_cuda_take(0ms);
+  EXPECT_EQ(downloads({untouched}, kMiB + 13 * 4 * kKiB), ".");
+  EXPECT_EQ(downloads({untouched, pageable, pageable, untouched}), "uppu");
+  EXPECT_EQ(downloads({pageable, pageable, pageable, pageable, untouched}), "ppp..");
+}
+
+TEST_F(LoneCopies, TooSmallToProbeAreNeverLookedAt) {
+  let_cuda_take(5ms);
+  EXPECT_EQ(downloads({untouched, untouched}, kMiB - 1), "..");
+}
+
+}  // namespace
+}  // namespace xferplan::test
