@@ -98,7 +98,7 @@ Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
       sizes.push_back(size + size / 2);
     }
   }
-  // A larger upload of unpinned pieces would time single calls, and is staged anyway.
+  // Keeps short unpinned pieces in the batch call. More of them would go one by one, but are staged.
   const bool is_limited = key.direction == Direction::up && key.memory != Memory::pinned;
   const Amount amount{is_limited ? BatchCargo::kMostUnpinnedBytesInCall : 4 * kMiB,
                       BatchCargo::kMostUnpinnedInCall};

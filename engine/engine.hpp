@@ -83,7 +83,7 @@ class Engine : Immovable {
   const Placement placement_;
   const Planner planner_;
   const std::size_t examine_after_idle_from_ = planner_.model().examine_after_idle_from();
-  FaultWatch faults_{planner_.model().costs()};
+  FaultWatch faults_{planner_.model().costs(), examine_after_idle_from_};
   std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
 
   const Birthplace birthplace_;

@@ -18,8 +18,9 @@ double seconds_per_byte(const Costs& costs, Direction direction) {
 
 }  // namespace
 
-FaultWatch::FaultWatch(const Costs& costs)
-    : slow_seconds_per_byte_(kSlowdown * std::max(seconds_per_byte(costs, Direction::up),
+FaultWatch::FaultWatch(const Costs& costs, std::size_t examined_from)
+    : examined_from_(examined_from),
+      slow_seconds_per_byte_(kSlowdown * std::max(seconds_per_byte(costs, Direction::up),
                                                   seconds_per_byte(costs, Direction::down))) {}
 
 void FaultWatch::note_unexamined(std::size_t bytes, Clock::duration took) {
@@ -30,6 +31,9 @@ void FaultWatch::note_unexamined(std::size_t bytes, Clock::duration took) {
 }
 
 void FaultWatch::note_examined(const Plan& plan) {
+  if (plan.bytes >= examined_from_) {
+    return;
+  }
   if (plan.memory == Memory::untouched || plan.memory == Memory::file_mapped) {
     suspect(plan.bytes);
   } else if (suspects(plan.bytes)) {

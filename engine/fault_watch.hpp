@@ -14,7 +14,8 @@ namespace xferplan::detail {
 /// pointers only then. Safe from many threads; a race only adds or skips a look.
 class FaultWatch {
  public:
-  explicit FaultWatch(const Costs& costs);
+  /// Copies of `examined_from` bytes or more are looked at anyway.
+  FaultWatch(const Costs& costs, std::size_t examined_from);
 
   [[nodiscard]] bool suspects(std::size_t bytes) const {
     const Suspect& suspect = suspects_[slot_of(bytes)];
@@ -35,6 +36,7 @@ class FaultWatch {
   [[nodiscard]] static std::size_t slot_of(std::size_t bytes) { return bytes % kSlots; }
   void suspect(std::size_t bytes);
 
+  const std::size_t examined_from_;
   const double slow_seconds_per_byte_;
   std::array<Suspect, kSlots> suspects_{};
 };

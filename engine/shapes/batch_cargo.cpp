@@ -229,9 +229,8 @@ void BatchCargo::queue_kernel(const Gear& gear, StreamHandle stream) const {
 }
 
 Sides BatchCargo::sides(const Plan& plan, const Gear& gear) const {
-  const Table table = tabulate(gear.table, [](const Copy& piece) {
-    return std::pair{address_of(piece.dst), address_of(piece.src)};
-  });
+  const Table table = tabulate(
+      gear.table, [](const Copy& piece) { return std::pair{address_of(piece.dst), address_of(piece.src)}; });
   return {std::make_unique<BatchHost>(plan, table),
           std::make_unique<BatchDevice>(driver(), plan, gear, table)};
 }

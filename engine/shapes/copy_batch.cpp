@@ -53,7 +53,7 @@ bool joins_direct_call(const Errand& errand) {
 Plan run_together(std::span<const Errand> errands, std::span<const BatchCargo* const> parts, Order order) {
   Summary predicted;
   Endpoints ends = parts.front()->ends();
-  ends.src = {};  // Some source may be unpinned.
+  ends.src.space = Space::unregistered;  // Some source may be unpinned.
   BatchCargo all(parts.front()->driver(), ends);
   for (std::size_t index = 0; index < parts.size(); ++index) {
     predicted.add(errands[index].plan());
@@ -127,9 +127,8 @@ Plan plan_and_copy_batch(std::span<const Copy> copies, Stream stream, const Opti
 }
 
 Transfer plan_and_copy_batch_async(std::span<const Copy> copies, Stream stream, const Options& options) {
-  return fly(stream.handle(), options, [&](Flight* flight) {
-    return copy_batch(copies, {stream.handle(), &options, flight});
-  });
+  return fly(stream.handle(), options,
+             [&](Flight* flight) { return copy_batch(copies, {stream.handle(), &options, flight}); });
 }
 
 }  // namespace xferplan

@@ -80,8 +80,8 @@ struct Plan {
 
   Fallback fallback = Fallback::none;
 
-  /// False if the copy was too small for any other route to win, and went to CUDA without a look at its
-  /// pointers. Then only `bytes`, `route` and `chunk_bytes` say anything.
+  /// False if the copy was too small to repay a look at its pointers, and went to CUDA without one.
+  /// Then only `bytes`, `route` and `chunk_bytes` say anything.
   bool examined = true;
   /// An asynchronous call was past what can be queued, and may have waited for the stream.
   bool may_block = false;

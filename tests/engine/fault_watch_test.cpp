@@ -49,6 +49,13 @@ TEST_F(LoneCopies, AreLookedAtAfterASlowOneOfTheirSizeForAsLongAsPagesFault) {
   EXPECT_EQ(downloads({pageable, pageable, pageable, pageable, untouched}), "ppp..");
 }
 
+TEST_F(LoneCopies, StayUnderSuspicionBesideLargeOnes) {
+  let_cuda_take(5ms);
+  EXPECT_EQ(downloads({untouched}), ".");
+  EXPECT_EQ(downloads({untouched}, 14 * kMiB), "u") << "of a size with the same slot";
+  EXPECT_EQ(downloads({untouched}), "u");
+}
+
 TEST_F(LoneCopies, TooSmallToProbeAreNeverLookedAt) {
   let_cuda_take(5ms);
   EXPECT_EQ(downloads({untouched, untouched}, kMiB - 1), "..");
