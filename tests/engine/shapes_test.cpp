@@ -156,6 +156,20 @@ TEST_F(EngineShapes, ABatchThatSpansTwoGpusIsCompleteOnReturn) {
   fake.synchronize({});
 }
 
+TEST_F(EngineShapes, AMixedBatchSetsUpNoOtherGpu) {
+  FakeDriver::set_device(1);
+  const Trial down(fake, Direction::down, 100);
+  const Trial up(fake, Direction::up, 100);
+  const std::array pieces{Copy{down.dst().data(), down.src().data(), 100},
+                          Copy{up.dst().data(), up.src().data(), 100}};
+  static_cast<void>(Context::shared(1));
+  const std::size_t surveys = fake->calls(Call::describe);
+  EXPECT_EQ(plan_and_copy_batch(pieces).route, Route::direct);
+  EXPECT_EQ(fake->calls(Call::describe), surveys);
+  EXPECT_TRUE(down.dst().holds(down.src().initial()));
+  EXPECT_TRUE(up.dst().holds(up.src().initial()));
+}
+
 TEST(ShapeFaults, MemoryThatKernelsCannotReachIsLeftToTheCopyEngines) {
   for (const Call call : {Call::map, Call::queue_kernel}) {
     for (const bool queued : {false, true}) {
