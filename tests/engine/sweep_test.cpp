@@ -35,6 +35,8 @@ enum class Steps : std::uint8_t {
 
 class Sweep : public testing::TestWithParam<HostFault> {
  protected:
+  explicit Sweep(std::chrono::seconds patience = std::chrono::seconds(280)) : watchdog_(patience) {}
+
   /// Returns how many runs met their failure.
   static std::size_t sweep(const ChoreKind& kind, Steps steps = Steps::every) {
     std::size_t runs = 0;
@@ -93,14 +95,17 @@ class Sweep : public testing::TestWithParam<HostFault> {
     return failed;
   }
 
-  Watchdog watchdog_{std::chrono::seconds(280)};
+  Watchdog watchdog_;
 };
 
 constexpr std::array kFaults{kDevice, HostFault::allocation, HostFault::thread, HostFault::file,
                              HostFault::signal};
 constexpr std::array kFaultNames{"device", "allocation", "thread", "file", "signal"};
-INSTANTIATE_TEST_SUITE_P(Of, Sweep, testing::ValuesIn(kFaults),
-                         [](const auto& fault) { return kFaultNames.at(fault.index); });
+
+std::string name_of_fault(const testing::TestParamInfo<HostFault>& fault) {
+  return kFaultNames.at(fault.index);
+}
+INSTANTIATE_TEST_SUITE_P(Of, Sweep, testing::ValuesIn(kFaults), name_of_fault);
 
 TEST_P(Sweep, EveryCopyEndsInTheRightBytesOrAnErrorAndTheNextWorks) {
   std::size_t runs = 0;
@@ -149,6 +154,19 @@ TEST_P(Sweep, SetUpProfilesAndCalibrationEndInAResultOrAnError) {
   EXPECT_GT(sweep({"set-up", set_up}) + sweep({"profile", replace_profile}, in_profile) +
                 sweep({"calibration", calibration}, Steps::doubling),
             0U);
+}
+
+/// Takes many minutes, so it runs only with --gtest_also_run_disabled_tests.
+class LongSweep : public Sweep {
+ protected:
+  LongSweep() : Sweep(std::chrono::hours(2)) {}
+};
+INSTANTIATE_TEST_SUITE_P(Of, LongSweep, testing::ValuesIn(kFaults), name_of_fault);
+
+TEST_P(LongSweep, DISABLED_ProfilesAndCalibrationSurviveEveryFailure) {
+  const std::size_t runs = sweep({"profile", replace_profile}) + sweep({"calibration", calibration});
+  RecordProperty("runs", static_cast<int>(runs));
+  EXPECT_GT(runs, 0U);
 }
 
 }  // namespace
