@@ -5,11 +5,16 @@
 #include <cstdio>
 #include <string_view>
 
+#include "engine/files/quiet_signals.hpp"
+#include "planner/one_line.hpp"
+
 namespace xferplan::detail {
 
-/// For XFERPLAN_LOG. One write, so that threads' lines do not mix. A closed stream must not fail a copy.
+/// For XFERPLAN_LOG. One write, so that threads' lines do not mix. A closed or full stream must not fail a
+/// copy.
 inline void write_log(std::string_view line) {
-  static_cast<void>(std::fputs(fmt::format("xferplan: {}\n", line).c_str(), stderr));
+  const QuietSignals quiet;
+  static_cast<void>(std::fputs(fmt::format("xferplan: {}\n", one_line(line, line.size())).c_str(), stderr));
 }
 
 }  // namespace xferplan::detail

@@ -12,6 +12,7 @@
 #include <xferplan/error.hpp>
 #include <xferplan/profile.hpp>
 
+#include "engine/files/quiet_signals.hpp"
 #include "engine/replace_file.hpp"
 #include "planner/one_line.hpp"
 #include "planner/profile/profile_toml.hpp"
@@ -83,6 +84,7 @@ void replace_atomically(const fs::path& file, std::string_view text) {
   std::random_device random;
   const fs::path temporary =
       file.parent_path() / fmt::format(".xferplan-{:08x}{:08x}.tmp", random(), random());
+  const QuietSignals quiet;
   const OpenFile output(temporary, O_WRONLY | O_CREAT | O_EXCL);
   try {
     while (!text.empty()) {

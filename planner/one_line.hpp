@@ -1,17 +1,14 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
 
 namespace xferplan::detail {
 
-/// Makes outside text fit for a one-line message. The default length holds any ordinary path.
-inline std::string one_line(std::string_view text, std::size_t max_length = 400) {
-  std::string line(text.substr(0, max_length));
-  std::replace_if(line.begin(), line.end(), [](unsigned char c) { return c < ' ' || c == '\x7f'; }, '?');
-  return text.size() > max_length ? line + "..." : line;
-}
+/// Makes outside text fit for one line of a terminal, or for XML: a question mark replaces each control
+/// character, line separator, noncharacter and byte that is not UTF-8. It keeps the whole characters within
+/// `max_length` bytes. The default holds any ordinary path.
+[[nodiscard]] std::string one_line(std::string_view text, std::size_t max_length = 400);
 
 }  // namespace xferplan::detail

@@ -2,7 +2,8 @@ xferplan_require(python3-dev Python 3.10 COMPONENTS Interpreter Development.Modu
 find_package(nanobind 3 CONFIG REQUIRED HINTS ${Python_SITEARCH}/nanobind/cmake)
 
 # All but the CUDA calls, so that tests can link the module to the fake device.
-add_library(xferplan_python_core OBJECT core/copies.cpp core/layout.cpp core/module.cpp core/view.cpp)
+add_library(xferplan_python_core OBJECT core/copies.cpp core/layout.cpp core/module.cpp core/pending.cpp
+  core/view.cpp)
 xferplan_configure(xferplan_python_core)
 nanobind_build_library(nanobind-static AS_SYSINCLUDE)
 target_link_libraries(xferplan_python_core PUBLIC nanobind-static)
@@ -18,6 +19,8 @@ function(xferplan_add_python_module target gpu_source)
 endfunction()
 
 xferplan_add_python_module(xferplan_python core/gpu.cpp)
+# The library does not export its diagnosis of CUDA's errors, and the module's own calls need the same one.
+target_sources(xferplan_python PRIVATE ${PROJECT_SOURCE_DIR}/engine/cuda/status.cpp)
 target_link_libraries(xferplan_python PRIVATE xferplan CUDA::cudart_static)
 target_link_options(xferplan_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(xferplan_python PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -9,6 +10,11 @@
 #include "cli/cli.hpp"
 
 int main(int argc, char** argv) {
+  // Output past the limit on file size is to fail with a message. Unlike SIG_IGN, a handler is not inherited
+  // by the program that `run` starts, which must get what this process got.
+  if (std::signal(SIGXFSZ, [](int /*signal*/) {}) == SIG_IGN) {
+    std::signal(SIGXFSZ, SIG_IGN);
+  }
   std::error_code no_proc;  // Then only the names of shipped profiles are lost.
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe", no_proc).parent_path();
   const int status =

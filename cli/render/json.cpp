@@ -22,8 +22,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-/// Paths need not be UTF-8, but JSON must be.
-std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
+/// Paths need not be UTF-8, but JSON must be. All but ASCII is escaped, since a terminal obeys C1 controls.
+std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
 
 Json json_of(const ProfileSource& source) {
   const detail::ProfileData& data = source.profile.data();

@@ -107,6 +107,23 @@ TEST_F(CliReport, KeepsAProfilesTextAsText) {
   EXPECT_THAT(contents("chart.svg"), AllOf(testing::StartsWith("<svg xmlns="), HasSubstr("fitted model")));
 }
 
+TEST_F(CliReport, NoOutputHoldsWhatATerminalObeysOrXmlForbids) {
+  detail::ProfileData data = known_profile_data();
+  data.machine.gpu = data.machine.cpu = data.machine.driver = data.calibrated = "\u00e9\u009b\uffff";
+  const std::string file = path("\u009b\uffff\xff.toml");
+  profile_of(data).save(file);
+  const auto is_clean = Not(testing::AnyOf(HasSubstr("\x9b"), HasSubstr("\uffff"), HasSubstr("\xff")));
+  for (const std::string& text :
+       {written({"--profile", file}), written({"--profile", file}, "chart.svg"),
+        run({"show", "--profile", file}).out, run({"plan", "1M", "--profile", file}).out}) {
+    EXPECT_THAT(text, AllOf(is_clean, HasSubstr("\u00e9??")));
+  }
+  const Outcome as_json = run({"show", "--profile", file, "--json"});
+  EXPECT_THAT(as_json.out, is_clean);
+  EXPECT_EQ(as_json.json().at("/profile/gpu"), data.machine.gpu);
+  EXPECT_THAT(run({"show", "--profile", file + "x"}).err, AllOf(is_clean, HasSubstr("???.tomlx")));
+}
+
 TEST_F(CliReport, DrawsWhatABareProfileOrTightLimitsLeave) {
   detail::ProfileData data = known_profile_data();
   std::erase_if(data.curves, [](const auto& entry) {

@@ -63,7 +63,7 @@ TEST_F(ProfileFile, AFailedWriteLeavesTheOldProfileAndNothingElse) {
   ASSERT_EQ(::getrlimit(RLIMIT_FSIZE, &original), 0);
   const rlimit tight{.rlim_cur = 512, .rlim_max = original.rlim_max};
   const auto save_on_a_full_disk = [&] {
-    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+    const auto handler = std::signal(SIGXFSZ, SIG_DFL);  // Which ends the process.
     const std::shared_ptr<void> restore(nullptr, [&](void*) {
       ::setrlimit(RLIMIT_FSIZE, &original);
       std::signal(SIGXFSZ, handler);

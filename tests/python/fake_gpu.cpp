@@ -50,6 +50,12 @@ bool is_capturing(const GpuStream& stream) { return fake().streams().is_capturin
 
 extern "C" {
 XFERPLAN_API void* fake_create_stream() { return fake().create_stream(); }
+/// Like a long kernel: a query runs only one operation, so the stream's later work stays pending.
+XFERPLAN_API void fake_stall(CUstream_st* stream) {
+  for (int count = 0; count < 200; ++count) {
+    fake().streams().queue(find({0, stream}), {[] {}}, {});
+  }
+}
 XFERPLAN_API void fake_begin_capture(CUstream_st* stream) {
   fake().streams().begin_capture(find({0, stream}));
 }
@@ -60,6 +66,7 @@ XFERPLAN_API std::size_t fake_end_capture(CUstream_st* stream) {
 XFERPLAN_API std::size_t fake_queued_operations() { return fake().streams().queued_operations(); }
 XFERPLAN_API std::size_t fake_device_bytes() { return fake().memory().device_bytes(); }
 XFERPLAN_API std::size_t fake_pinned_bytes() { return fake().memory().pinned_bytes(); }
+XFERPLAN_API std::size_t fake_event_queries() { return fake().calls(test::Call::query_event); }
 XFERPLAN_API void fake_finish() { fake().streams().synchronize_device(0); }
 XFERPLAN_API void fake_crash() { fake().streams().crash_after(0); }
 /// How often the fake has been misused.

@@ -1,5 +1,7 @@
 """Arrays on a GPU in any layout, and owners of them that keep a current stream, without a framework."""
 
+import contextlib
+import copy
 import ctypes
 import subprocess
 import sys
@@ -93,8 +95,22 @@ class Placed:
         return self.whole if self.side == "host" else xferplan.to_host(self.whole)
 
 
-# The stream that the two stand-ins below call current.
-current = SimpleNamespace(ptr=0)
+# The stream and the GPU that the stand-ins below call current.
+current = SimpleNamespace(ptr=0, device=0)
+
+
+@contextlib.contextmanager
+def current_device(device):
+    before, current.device = current.device, device
+    yield
+    current.device = before
+
+
+TORCH = SimpleNamespace(
+    cuda=SimpleNamespace(
+        device=current_device, current_stream=lambda: SimpleNamespace(cuda_stream=current.ptr)
+    )
+)
 CUPY = SimpleNamespace(cuda=SimpleNamespace(get_current_stream=lambda device: current))
 
 
@@ -108,7 +124,7 @@ USED = b"used_dltensor_versioned"
 
 @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(ctypes.c_void_p))
 def export_tensor(tensor, out):
-    capsule = tensor.__dlpack__()
+    capsule = tensor.export()
     out[0] = ctypes.addressof(tensor_in(capsule))
     return python_function("PyCapsule_SetName", ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
         capsule, USED
@@ -131,11 +147,60 @@ new_capsule = python_function(
 )
 
 
-class TorchLike(GpuView):
+class StorageLike:
+    def __init__(self, memory):
+        self.memory = memory
+        self.start = address_of(memory)
+        self.size = np.empty(memory.shape, memory.dtype).nbytes
+
+    def data_ptr(self):
+        return self.start
+
+    def nbytes(self):
+        return self.size
+
+
+class OlderTorchLike:
+    """A tensor of PyTorch 2.9, in a NumPy array or a DeviceArray. An export holds it, and not its storage."""
+
     __module__ = "torch"
-    __dlpack_c_exchange_api__ = new_capsule(EXCHANGE, EXCHANGE_NAME, None)
+
+    def __init__(self, memory, select=lambda whole: whole):
+        self.select = select
+        self.set_(StorageLike(memory))
+
+    def set_(self, storage):
+        self.storage = storage
+        kind, self.device = storage.memory.__dlpack_device__()
+        self.is_cuda = kind != 1
+
+    def untyped_storage(self):
+        return self.storage
+
+    def detach(self):
+        return copy.copy(self)
 
     def is_conj(self):
         return False
 
     is_neg = is_conj
+
+    def export(self):
+        model = GpuView(self.storage.memory, self.select)
+        holder = np.asarray(SimpleNamespace(__array_interface__=model.model.__array_interface__, tensor=self))
+        capsule = holder.__dlpack__(max_version=(1, 0))
+        tensor = tensor_in(capsule)
+        tensor.data += model.shift + self.storage.start - address_of(self.storage.memory)
+        tensor.device_type, tensor.device_id = model.__dlpack_device__()
+        return capsule
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        if self.is_cuda and self.device != current.device:
+            raise BufferError("the tensor's GPU is not the current one")
+        return self.export()
+
+
+class TorchLike(OlderTorchLike):
+    """One of a later PyTorch."""
+
+    __dlpack_c_exchange_api__ = new_capsule(EXCHANGE, EXCHANGE_NAME, None)

@@ -13,15 +13,16 @@ import pytest
 
 import support
 import xferplan
-from support import LARGE, CupyLike, GpuView, TorchLike, assert_same, noise, run_python
+from support import LARGE, CupyLike, GpuView, OlderTorchLike, TorchLike, assert_same, noise, run_python
 
 
-@pytest.fixture(params=[TorchLike, CupyLike])
+@pytest.fixture(params=[TorchLike, OlderTorchLike, CupyLike])
 def framework(request, fake, monkeypatch):
     """Wraps a DeviceArray in an array whose owner's current stream is a new one."""
     fake.fake_create_stream.restype = ctypes.c_void_p
     monkeypatch.setattr(support.current, "ptr", fake.fake_create_stream())
     monkeypatch.setitem(sys.modules, "cupy", support.CUPY)
+    monkeypatch.setitem(sys.modules, "torch", support.TORCH)
     return request.param
 
 
@@ -172,13 +173,72 @@ def test_arrays_live_until_the_copy_has_ended(gpu, ending):
     assert_same(xferplan.to_host(memory), noise(LARGE))
 
 
-def test_a_buffer_cannot_be_resized_in_flight(gpu):
-    dst = bytearray(LARGE)
-    transfer = xferplan.copy_async(dst, zeros_on_gpu())
-    with pytest.raises(BufferError):
-        dst.clear()
-    transfer.wait()
-    dst.clear()
+def test_finished_transfers_are_let_go_behind_a_pending_one(framework, fake):
+    stalled, memory, sources = framework(zeros_on_gpu()), xferplan.to_device(noise(8)), []
+    fake.fake_stall(ctypes.c_void_p(support.current.ptr))
+    pending = xferplan.copy_async(stalled, noise(LARGE))
+    for _ in range(3):
+        src = noise(8).copy()
+        sources.append(weakref.ref(src))
+        xferplan.copy_async(memory, src)
+    del src
+    xferplan.to_host(memory)
+    assert [source() for source in sources] == [None] * 3
+    assert not pending.done()
+    pending.wait()
+
+
+def test_a_call_asks_only_about_a_streams_oldest_transfer(framework, fake):
+    dst, src = map(framework, xferplan.to_device([noise(8), noise(8)]))
+    fake.fake_finish()
+    xferplan.copy([], [])
+    fake.fake_stall(ctypes.c_void_p(support.current.ptr))
+    transfers = [xferplan.copy_async(dst, src) for _ in range(10)]
+    before = fake.fake_event_queries()
+    xferplan.copy([], [])
+    assert fake.fake_event_queries() == before + 1
+    transfers[-1].wait()
+
+
+def test_threads_let_go_of_each_others_transfers(gpu):
+    sources = []
+
+    def work():
+        memory = xferplan.to_device(noise(8))
+        for _ in range(100):
+            src = noise(8).copy()
+            sources.append(weakref.ref(src))
+            xferplan.copy_async(memory, src)
+        xferplan.to_host(memory)
+
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    xferplan.copy([], [])
+    assert [source() for source in sources] == [None] * 400
+
+
+def test_prepare_pins_what_copies_would(fake):
+    result = run_python(f"""
+        import ctypes
+        pinned_bytes = ctypes.CDLL(xferplan._core.__file__).fake_pinned_bytes
+        assert (pinned_bytes(), xferplan.prepare()) == (0, None)
+        prepared = pinned_bytes()
+        xferplan.to_host(xferplan.to_device(np.ones({LARGE}, np.uint8)))
+        assert pinned_bytes() == prepared > 0
+        xferplan.prepare(device=1)
+        assert pinned_bytes() > prepared
+        """)
+    assert result.returncode == 0, result.stderr
+
+
+def test_prepare_takes_a_gpu_that_is_there(gpu):
+    with pytest.raises(xferplan.Error, match="there is no GPU 99"):
+        xferplan.prepare(99)
+    with pytest.raises(ValueError, match="give the GPU's number"):
+        xferplan.prepare("cuda:0")
 
 
 def test_exit_waits_for_copies(gpu, tmp_path):

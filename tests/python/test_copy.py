@@ -232,7 +232,12 @@ def test_bytes_are_read_only():
 
 @pytest.mark.parametrize(
     ("field", "value", "words"),
-    [("major", 2, "DLPack 2"), ("device_type", 10, "type 10"), ("data", 0, "no memory")],
+    [
+        ("major", 2, "DLPack 2"),
+        ("device_type", 10, "type 10"),
+        ("data", 0, "no memory"),
+        ("data", 16, "no memory"),
+    ],
 )
 def test_tensors_that_cannot_be_read(field, value, words):
     class Odd(BeforeVersion1):

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -193,10 +194,8 @@ def test_torch_dtypes_that_numpy_lacks(torch):
         xferplan.to_host(torch.empty(4, dtype=torch.float4_e2m1fn_x2))
 
 
-@pytest.mark.parametrize("version", ["torch", "older_torch"])
-def test_torch_parameters(request, version, torch_device):
-    torch = request.getfixturevalue(version)
-    parameter = torch.nn.Parameter(torch.zeros(5, device=torch_device))
+def test_torch_parameters(any_torch, torch_device):
+    parameter = any_torch.nn.Parameter(any_torch.zeros(5, device=torch_device))
     xferplan.copy(parameter, np.ones(5, "f4"))
     assert parameter.tolist() == [1] * 5
 
@@ -208,9 +207,105 @@ def test_torch_tensors_whose_memory_is_not_their_values(torch, torch_device):
             xferplan.to_host(lazy)
     with pytest.raises(ValueError, match="overlaps itself"):
         xferplan.copy(numbers[:1].expand(3), numbers)
-    for other in (numbers.to_sparse(), numbers.to("meta")):
-        with pytest.raises((BufferError, RuntimeError)):
-            xferplan.to_host(other)
+
+
+@pytest.fixture(params=["torch", "older_torch"])
+def any_torch(request):
+    return request.getfixturevalue(request.param)
+
+
+NOT_DENSE = {
+    "sparse": lambda torch, dense: dense.to_sparse(),
+    "csr": lambda torch, dense: dense.to_sparse_csr(),
+    "meta": lambda torch, dense: dense.to("meta"),
+    "mkldnn": lambda torch, dense: dense.cpu().to_mkldnn(),
+    "nested": lambda torch, dense: torch.nested.nested_tensor([dense, dense[1:]]),
+    "jagged": lambda torch, dense: torch.nested.nested_tensor([dense, dense[1:]], layout=torch.jagged),
+    "quantized": lambda torch, dense: torch.quantize_per_tensor(dense, 0.1, 0, torch.qint8),
+    "zero": lambda torch, dense: torch._efficientzerotensor(3, device=dense.device),
+    "conjugate": lambda torch, dense: torch.complex(dense, dense).conj(),
+    "negative": lambda torch, dense: torch.complex(dense, dense).conj().imag,
+}
+
+
+@pytest.mark.filterwarnings("ignore")  # PyTorch calls several of them prototypes, or deprecated.
+@pytest.mark.parametrize("kind", NOT_DENSE)
+def test_torch_tensors_that_are_not_dense(any_torch, torch_device, kind):
+    tensor = NOT_DENSE[kind](any_torch, any_torch.ones(3, 4, device=torch_device))
+    with pytest.raises(BufferError):
+        xferplan.to_host(tensor)
+
+
+@pytest.mark.parametrize("offset", [0, 4, 1 << 20])
+@pytest.mark.parametrize("bytes_left", [0, 4])
+def test_torch_views_of_freed_storage(any_torch, torch_device, offset, bytes_left):
+    whole = any_torch.ones(offset + 8, device=torch_device)
+    view = whole[offset:]
+    whole.untyped_storage().resize_(bytes_left)
+    with pytest.raises(BufferError):
+        xferplan.to_host(view)
+    with pytest.raises(BufferError):
+        xferplan.copy(view, np.ones(8, "f4"))
+
+
+def test_a_parameter_may_move_to_the_gpu_during_its_upload(any_torch, real_gpu):
+    parameter = any_torch.nn.Parameter(any_torch.full((32 << 20,), 7.0))
+    on_gpu = any_torch.empty_like(parameter, device="cuda")
+    xferplan.prepare()
+    any_torch.cuda._sleep(6 * CYCLES)
+    transfer = xferplan.copy_async(on_gpu, parameter)
+    parameter.data = on_gpu
+    transfer.wait()
+    assert (on_gpu == 7).all()
+
+
+def test_a_parameter_may_move_to_the_host_during_its_download(any_torch, real_gpu):
+    parameter = any_torch.nn.Parameter(any_torch.full((32 << 20,), 7.0, device="cuda"))
+    on_host = any_torch.empty_like(parameter, device="cpu")
+    xferplan.prepare()
+    any_torch.cuda.synchronize()
+    with any_torch.cuda.stream(any_torch.cuda.Stream()):
+        any_torch.cuda._sleep(6 * CYCLES)
+        transfer = xferplan.copy_async(on_host, parameter)
+    parameter.data = on_host
+    _reusing_the_memory = any_torch.full((32 << 20,), 1.0, device="cuda")
+    transfer.wait()
+    assert (on_host == 7).all()
+
+
+def test_a_deleted_jax_array_lasts_for_its_transfer(jax, torch, real_gpu):
+    values, result = noise(LARGE), np.zeros(LARGE, np.uint8)
+    array = jax.device_put(values).block_until_ready()
+    torch.cuda._sleep(6 * CYCLES)
+    transfer = xferplan.copy_async(result, array)
+    array.delete()
+    _reusing_the_memory = jax.device_put(np.zeros_like(values)).block_until_ready()
+    transfer.wait()
+    assert_same(result, values)
+
+
+def test_finished_transfers_are_let_go_beside_a_stalled_stream(torch, real_gpu):
+    stalled, busy = (torch.empty(LARGE, dtype=torch.uint8, device="cuda") for _ in range(2))
+    values, src = noise(LARGE), noise(LARGE).copy()
+    alive = weakref.ref(src)
+    xferplan.prepare()
+    xferplan.to_host(busy)  # Letting go of earlier tests' arrays would sit out the stall.
+    gc.collect()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(20 * CYCLES)
+        pending = xferplan.copy_async(stalled, values)
+    xferplan.copy_async(busy, src)
+    del src
+    xferplan.to_host(busy)
+    assert alive() is None
+    pending.wait()
+
+
+def test_a_torch_tensor_on_a_gpu_that_is_not_current(any_torch, real_gpu):
+    if any_torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    assert xferplan.to_host(any_torch.arange(3, device="cuda:1")).tolist() == [0, 1, 2]
+    assert any_torch.cuda.current_device() == 0
 
 
 def test_torch_pinned_tensors(torch, real_gpu):

@@ -1,5 +1,7 @@
 """to_host(), to_device() and DeviceArray."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -71,6 +73,25 @@ def test_without_a_driver_or_gpu(monkeypatch):
     assert result.stderr.splitlines()[-1].startswith("xferplan.Error: cannot use the GPU")
 
 
+def test_a_frameworks_array_gets_the_librarys_diagnosis(monkeypatch):
+    """Its copy meets the module's own CUDA calls before the library's."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    library = run_python("xferplan.prepare()")
+    if library.returncode == 0:
+        pytest.skip("the fake device cannot be hidden")
+    module = run_python(
+        """
+        from support import GpuView
+        array = GpuView(np.zeros(1))
+        array.__dlpack_device__ = lambda: (2, 0)
+        xferplan.to_host(array)
+        """,
+        cwd=Path(__file__).parent,
+    )
+    assert module.stderr.splitlines()[-1] == library.stderr.splitlines()[-1]
+    assert "earlier GPU work" not in module.stderr
+
+
 def test_several_gpus_in_one_batch(fake):
     values = [noise(LARGE, seed=device) for device in range(2)]
     on_gpus = [xferplan.to_device(values[device], device=device) for device in range(2)]
@@ -91,7 +112,18 @@ def test_dlpack_lends_the_memory_unless_asked_for_a_copy(gpu):
     assert address_of(Copied()) != address_of(on_gpu) == address_of(on_gpu)
     assert_same(xferplan.to_host(Copied()), values)
     with pytest.raises(BufferError):
-        on_gpu.__dlpack__(dl_device=(1, 0))
+        on_gpu.__dlpack__(dl_device=(10, 0))
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="from_dlpack takes no device")
+@pytest.mark.parametrize("shape", [(), (0,), (5, 7)])
+def test_dlpack_gives_the_host_a_copy(gpu, shape):
+    values = noise(shape, "f4")
+    on_gpu = xferplan.to_device(values)
+    for copy in (None, True):
+        assert_same(np.from_dlpack(on_gpu, device="cpu", copy=copy), values)
+    with pytest.raises(BufferError, match="only as a copy"):
+        np.from_dlpack(on_gpu, device="cpu", copy=False)
 
 
 def test_memory_lives_as_long_as_its_last_user(fake):

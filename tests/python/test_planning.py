@@ -108,3 +108,14 @@ def test_the_command_runs_a_program_as_it_would_run_alone(monkeypatch):
     program = ["sh", "-c", 'grep SigIgn /proc/self/status; echo "${LC_CTYPE-unset}"']
     assert command("run", "--", *program) == subprocess.check_output(program, text=True)
     assert "libxferplan_preload.so" in command("run", "--", "cat", "/proc/self/maps")
+
+
+@pytest.mark.parametrize("arguments", ["report --profile h200", "show --profile h200 --json > shown"])
+def test_the_command_reports_a_limit_on_file_size(tmp_path, arguments):
+    script = f'ulimit -f 1; "$0" -B -m xferplan {arguments}'
+    result = subprocess.run(
+        ["sh", "-c", script, sys.executable], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert result.returncode == 1
+    assert result.stderr.startswith("xferplan: cannot write")
+    assert {file.name for file in tmp_path.iterdir()} <= {"shown"}

@@ -115,8 +115,8 @@ void await_turn(const Pairs& pairs) {
   std::ranges::for_each(streams_of(pairs), gpu::await_turn);
 }
 
-std::unique_ptr<Flight> Flight::start(const Pairs& pairs) {
-  auto flight = std::make_unique<Flight>();
+std::shared_ptr<Flight> Flight::start(const Pairs& pairs) {
+  auto flight = std::make_shared<Flight>();
   for (const auto& [dst, src] : pairs) {
     flight->owners_.insert(flight->owners_.end(), {dst->owner, src->owner});
   }
@@ -126,6 +126,7 @@ std::unique_ptr<Flight> Flight::start(const Pairs& pairs) {
     refuse_if_captured(pairs);
   }
   for (const Leg& leg : legs) {
+    flight->streams_.push_back(leg.home);
     run(leg, [&](const Moves& moves, Stream stream) { queue(moves, stream, flight->transfers_); });
     for (const GpuStream& guest : leg.guests) {
       gpu::order(guest, leg.home);

@@ -18,7 +18,7 @@ using Pairs = std::vector<std::pair<const View*, const View*>>;
 class Flight {
  public:
   /// Queues the pairs that have a side on a GPU.
-  [[nodiscard]] static std::unique_ptr<Flight> start(const Pairs& pairs);
+  [[nodiscard]] static std::shared_ptr<Flight> start(const Pairs& pairs);
 
   Flight() = default;
   ~Flight();
@@ -27,6 +27,8 @@ class Flight {
   Flight(Flight&&) = delete;
   Flight& operator=(Flight&&) = delete;
 
+  /// The streams that its copies run in.
+  [[nodiscard]] const std::vector<GpuStream>& streams() const { return streams_; }
   [[nodiscard]] bool done();
   /// Throws the first Error, after all the copies have ended.
   void wait();
@@ -36,6 +38,7 @@ class Flight {
   [[nodiscard]] std::span<const Transfer> transfers() const;
   void let_go();
 
+  std::vector<GpuStream> streams_;
   std::vector<Transfer> transfers_;
   std::vector<nb::object> owners_;
   pid_t process_ = getpid();

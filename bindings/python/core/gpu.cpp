@@ -8,19 +8,12 @@
 #include <xferplan/error.hpp>
 
 #include "engine/cuda/relaxed_capture.hpp"
+#include "engine/cuda/status.hpp"
 
 namespace xferplan::python::gpu {
 namespace {
 
-void check(cudaError_t status, const char* action) {
-  if (status != cudaSuccess) {
-    throw Error(
-        ErrorCode::cuda,
-        fmt::format("cannot {}: {}; if earlier GPU work caused this, fix that and restart the process",
-                    action, cudaGetErrorString(status)),
-        status);
-  }
-}
+using detail::check;
 
 template <typename Function>
 Function from_driver(const char* name) {

@@ -4,16 +4,18 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstdlib>
 #include <xferplan/calibrate.hpp>
+#include <xferplan/context.hpp>
 #include <xferplan/files.hpp>
 #include <xferplan/pin.hpp>
 
 #include "bindings/python/core/copies.hpp"
+#include "bindings/python/core/pending.hpp"
 #include "bindings/python/core/without_gil.hpp"
 
 namespace xferplan::python {
@@ -74,7 +76,12 @@ void bind_views(nb::module_& module) {
       .def_prop_ro("shape", [](const View& it) { return it.layout.shape; })
       .def_prop_ro("strides", [](const View& it) { return it.layout.strides; })
       .def_prop_ro("is_packed", [](const View& it) { return it.layout.is_packed(); })
-      .def_prop_ro("may_overlap_itself", [](const View& it) { return it.layout.may_overlap_itself(); });
+      .def_prop_ro("may_overlap_itself", [](const View& it) { return it.layout.may_overlap_itself(); })
+      .def("lies_within", [](const View& it, std::uintptr_t start, std::size_t bytes) {
+        const Extent extent = it.layout.extent();
+        return extent.begin == extent.end ||
+               (start != 0 && start <= extent.begin && extent.end <= start + bytes);
+      });
   module.def("view_of_numpy", view_of_numpy)
       .def("view_of_capsule", view_of_capsule)
       .def("view_by_exchange", view_by_exchange)
@@ -90,7 +97,13 @@ void bind_views(nb::module_& module) {
 
 void bind_copies(nb::module_& module) {
   nb::class_<Flight>(module, "Flight").def("done", &Flight::done).def("wait", &Flight::wait);
-  module.def("copy_now", copy_now).def("start", Flight::start).def("endangered_sources", endangered_sources);
+  const auto start = [](const Pairs& pairs) {
+    std::shared_ptr<Flight> flight = Flight::start(pairs);
+    pending::add(flight);
+    return flight;
+  };
+  module.def("copy_now", copy_now).def("start", start).def("endangered_sources", endangered_sources);
+  module.def("let_go_of_finished", pending::let_go_of_finished).def("wait_for_all", pending::wait_for_all);
   module.def("is_captured", is_captured, Unlocked()).def("await_turn", await_turn, Unlocked());
   module.def("refuse_if_captured", refuse_if_captured, Unlocked());
 
@@ -170,6 +183,8 @@ void bind(nb::module_& module) {
   bind_files<fs::path>(module);
   module.def("plan", plan_fields, "bytes"_a, "direction"_a, "memory"_a, "reuse"_a, "profile"_a.none())
       .def("calibrate", calibrate_into, "output"_a.none(), "device"_a.none(), "quick"_a, Unlocked());
+  const auto prepare = [](std::optional<int> device) { Context::shared(device).prepare(); };
+  module.def("prepare", prepare, "device"_a.none(), Unlocked());
 }
 
 }  // namespace

@@ -12,6 +12,9 @@
 namespace xferplan::python {
 namespace {
 
+/// Nothing is mapped in the first page.
+constexpr std::uintptr_t kLowestAddress = 4096;
+
 void check_version(const dlpack::Version& version) {
   if (version.major != nb::dlpack::major_version) {
     throw nb::buffer_error(
@@ -40,7 +43,8 @@ Layout layout_of(const dlpack::Tensor& tensor) {
   Layout layout{.address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
                 .itemsize = std::size_t{tensor.dtype.bits} * tensor.dtype.lanes / 8,
                 .shape = {tensor.shape, tensor.shape + tensor.ndim}};
-  if (tensor.data == nullptr && layout.bytes() > 0) {
+  // A view of freed memory has its offset added to a null pointer.
+  if (reinterpret_cast<std::uintptr_t>(tensor.data) < kLowestAddress && layout.bytes() > 0) {
     throw nb::buffer_error("the array has no memory of its own; pass a plain, dense array");
   }
   if (tensor.strides == nullptr) {
@@ -89,7 +93,7 @@ void free_memory(void* device_memory) noexcept {
 
 Stream stream_from(std::uintptr_t handle) { return reinterpret_cast<CUstream_st*>(handle); }
 
-View view_of_numpy(nb::handle array) {
+View view_of_numpy(nb::handle array, nb::handle owner) {
   // Unless it is asked for a format, NumPy gives a buffer of any dtype.
   Py_buffer buffer;
   if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) {
@@ -102,7 +106,7 @@ View view_of_numpy(nb::handle array) {
                      .strides = {buffer.strides, buffer.strides + buffer.ndim}},
           .dtype = array.attr("dtype"),
           .read_only = buffer.readonly != 0,
-          .owner = nb::borrow(array)};
+          .owner = nb::borrow(owner)};
 }
 
 // The capsule is not marked as used, so it stays the one to free the tensor.
@@ -154,10 +158,10 @@ View allocate_like(const View& like, std::optional<int> device) {
 nb::object lend(const View& view, const DtypeTriple& dtype) {
   const auto [code, bits, lanes] = dtype;
   const Layout& layout = view.layout;
-  return nb::ndarray<nb::array_api>(reinterpret_cast<void*>(layout.address), layout.shape.size(),
-                                    layout.shape.data(), view.owner, nullptr,
-                                    {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(bits), lanes},
-                                    nb::device::cuda::value, view.home->device)
+  return nb::ndarray<nb::array_api>(
+             reinterpret_cast<void*>(layout.address), layout.shape.size(), layout.shape.data(), view.owner,
+             nullptr, {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(bits), lanes},
+             view.home ? nb::device::cuda::value : nb::device::cpu::value, view.home ? view.home->device : 0)
       .cast(nb::rv_policy::reference);
 }
 

@@ -28,7 +28,8 @@ struct View {
 
 [[nodiscard]] Stream stream_from(std::uintptr_t handle);
 
-[[nodiscard]] View view_of_numpy(nb::handle array);
+/// `owner` keeps the array's memory in place for as long as it lives.
+[[nodiscard]] View view_of_numpy(nb::handle array, nb::handle owner);
 
 // `name_dtype` takes a DtypeTriple's three numbers, and returns the View's dtype or raises.
 
@@ -39,7 +40,7 @@ struct View {
 
 /// New device memory for the elements of `like`, in C order. By default, on the current GPU.
 [[nodiscard]] View allocate_like(const View& like, std::optional<int> device);
-/// An object whose __dlpack__() lends out what allocate_like() returned. It orders no stream.
+/// An object whose __dlpack__() lends out a view in C order. It orders no stream.
 [[nodiscard]] nb::object lend(const View& view, const DtypeTriple& dtype);
 
 }  // namespace xferplan::python

@@ -4,7 +4,7 @@ An array is anything with DLPack or the buffer protocol: NumPy's, PyTorch's, CuP
 """
 
 from xferplan import _core
-from xferplan._copies import copy, copy_async
+from xferplan._copies import copy, copy_async, prepare
 from xferplan._core import Error
 from xferplan._files import copy_from_file, copy_to_file
 from xferplan._new_arrays import DeviceArray, to_device, to_host
@@ -26,6 +26,7 @@ __all__ = [
     "copy_to_file",
     "pin",
     "plan",
+    "prepare",
     "to_device",
     "to_host",
 ]

@@ -7,7 +7,8 @@ import numpy as np
 
 from xferplan import _core
 from xferplan._core import View
-from xferplan._transfers import Transfer, let_go_of_finished
+from xferplan._numbers import checked_device
+from xferplan._transfers import Transfer
 from xferplan._views import Array, check_writable, view_of
 
 Pairs: TypeAlias = list[tuple[View, View]]
@@ -35,18 +36,26 @@ def copy_async(dst: Array, src: Array) -> Transfer:
     """
     pairs = _checked_pairs(dst, src)
     if not _core.is_captured(pairs):  # Freeing a DeviceArray would spoil the capture.
-        let_go_of_finished()
+        _core.let_go_of_finished()
     on_host = _host_pairs_in_turn(pairs)
     transfer = Transfer(_core.start(pairs))
     _move_on_host(on_host)
     return transfer
 
 
+def prepare(device: int | None = None) -> None:
+    """Does now the set-up that a GPU's first copies would do, some of which waits for running kernels.
+
+    `device` is the GPU, as CUDA counts them. By default, it is the current one.
+    """
+    _core.prepare(checked_device(device))
+
+
 def move(pairs: Pairs) -> None:
     on_host = _host_pairs_in_turn(pairs)
     _core.copy_now(pairs)
     _move_on_host(on_host)
-    let_go_of_finished()
+    _core.let_go_of_finished()
 
 
 def _checked_pairs(dst: Array, src: Array) -> Pairs:
@@ -80,7 +89,7 @@ def _checked_pair(dst_array: Array, src_array: Array, place: str) -> tuple[View,
 
 def _snapshot(view: View) -> View:
     if view.device is None:
-        return _core.view_of_numpy(_raw_elements(view).copy())
+        return view_of(_raw_elements(view).copy())
     snapshot = _core.allocate_like(view, view.device)
     _core.copy_now([(snapshot, view)])
     return snapshot

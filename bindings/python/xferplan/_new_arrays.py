@@ -11,7 +11,7 @@ from xferplan._copies import LISTS, move
 from xferplan._core import View
 from xferplan._dtypes import name_of, numpy_dtype, triple_of
 from xferplan._numbers import checked_device
-from xferplan._views import CUDA, LEGACY_STREAM, Array, view_of
+from xferplan._views import CPU, CUDA, LEGACY_STREAM, Array, view_of
 
 _New = TypeVar("_New")
 
@@ -58,9 +58,16 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        view = to_device(self, device=self.device)._view if copy else self._view
-        if stream is not None and stream > LEGACY_STREAM:
-            _core.make_follow(stream, view)
+        if dl_device == (CPU, 0):
+            if copy is False:
+                raise BufferError("the array is on a GPU, and reaches the host only as a copy; allow one")
+            # As raw elements, since the consumer may have dtypes that NumPy lacks.
+            view = view_of(np.empty(self.shape, f"V{self._view.itemsize}"))
+            move([(view, self._view)])
+        else:
+            view = to_device(self, device=self.device)._view if copy else self._view
+            if stream is not None and stream > LEGACY_STREAM:
+                _core.make_follow(stream, view)
         return _core.lend(view, self._dtype).__dlpack__(max_version=max_version, dl_device=dl_device)
 
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from xferplan import _core
-from xferplan._transfers import wait_for_all
 from xferplan._views import view_of
 
 _Array = TypeVar("_Array")
@@ -22,5 +21,5 @@ def pin(array: _Array) -> Iterator[_Array]:
     try:
         yield array
     finally:
-        wait_for_all()
+        _core.wait_for_all()
         pinned.release()

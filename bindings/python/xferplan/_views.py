@@ -1,7 +1,10 @@
 """Reads any library's array, and finds the stream in which its owner works on it."""
 
+import mmap
 import sys
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -14,12 +17,17 @@ from xferplan._dtypes import name_of
 # Anything with DLPack or the buffer protocol, which type checkers cannot name before Python 3.12.
 Array: TypeAlias = object
 
+CPU = 1
 CUDA = 2
 LEGACY_STREAM = 1
 _CUDA_MANAGED = 13
 
 # Their arrays are immutable, but the form of DLPack that they speak cannot say so.
 _IMMUTABLE_PACKAGES = {"jax", "jaxlib", "tensorflow"}
+
+
+class LazySignError(BufferError, ValueError):
+    """A tensor's memory does not hold its values. Programs catch it as either."""
 
 
 def view_of(array: Array) -> View:
@@ -51,7 +59,30 @@ def _reader_for(kind: type) -> Callable[[Any], View]:
 def _read_numpy(array: np.ndarray[Any, Any]) -> View:
     if array.dtype.hasobject:
         raise TypeError(f"dtype {array.dtype} holds references, not values; convert the array with astype()")
-    return _core.view_of_numpy(array)
+    return _core.view_of_numpy(array, _hold_on_memory(array))
+
+
+def _hold_on_memory(array: np.ndarray[Any, Any]) -> list[object]:
+    """Keeps an array's memory in place, which a reference to the array does not.
+
+    resize(refcheck=False) ignores references, but not weak ones. And NumPy leaves the buffer under an array,
+    such as the mapping of an np.memmap, free to be closed or resized unless someone else exports it.
+    """
+    holds: list[object] = [array]
+    owner: Any = array
+    while owner is not None:
+        if isinstance(owner, np.ndarray):
+            holds.append(weakref.ref(owner))
+            owner = owner.base
+        elif isinstance(owner, memoryview):
+            owner = owner.obj
+        elif isinstance(owner, mmap.mmap) and owner.closed:
+            raise BufferError("the array has no memory, since its mapping is closed; copy before closing it")
+        else:
+            with suppress(TypeError, ValueError, BufferError):  # It need not be a buffer: a tensor is none.
+                holds.append(memoryview(owner))
+            break
+    return holds
 
 
 def _read_buffer(array: Any) -> View:
@@ -91,11 +122,33 @@ def _read_cupy(array: Any) -> View:
 
 def _read_torch(tensor: Any) -> View:
     if tensor.is_conj() or tensor.is_neg():
-        raise ValueError("the tensor's sign is yet to be applied; call resolve_conj() or resolve_neg() on it")
+        raise LazySignError(
+            "the tensor's sign is yet to be applied; call resolve_conj() or resolve_neg() on it"
+        )
+    try:
+        # An export holds only the tensor, and `tensor.data = ...` or set_() would free its storage. Nothing
+        # else can reach this alias to do so.
+        alias = tensor.detach()
+        view = _export_torch(alias)
+        storage = alias.untyped_storage()
+        start, size = storage.data_ptr(), storage.nbytes()
+    except RuntimeError as error:  # PyTorch's refusal of sparse, nested, quantized and meta tensors.
+        cause = str(error).partition("\n")[0]
+        raise BufferError(f"PyTorch cannot export the tensor ({cause}); pass a plain, dense one") from error
+    if not view.lies_within(start, size):
+        raise BufferError(
+            "the tensor has no memory for its elements, as after its storage was freed or shrunk; "
+            "pass one that has"
+        )
+    return view
+
+
+def _export_torch(tensor: Any) -> View:
     # It names the current stream, and costs a small part of what __dlpack__() does.
     if api := getattr(type(tensor), "__dlpack_c_exchange_api__", None):
         return _core.view_by_exchange(tensor, api, name_of)
-    stream = None
-    if tensor.is_cuda:
-        stream = sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream or LEGACY_STREAM
-    return _read_in_stream(tensor.detach(), stream)
+    if not tensor.is_cuda:
+        return _read_in_stream(tensor, None)
+    cuda = sys.modules["torch"].cuda
+    with cuda.device(tensor.device):  # PyTorch 2.9 exports only from the current GPU.
+        return _read_in_stream(tensor, cuda.current_stream().cuda_stream or LEGACY_STREAM)
