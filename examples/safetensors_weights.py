@@ -38,15 +38,14 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 def load(path: Path) -> Weights:
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         header.pop("__metadata__", None)
         weights = {}
-        for name, entry in header.items():
+        # The format leaves no gaps between tensors.
+        for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
             weights[name] = torch.empty(entry["shape"], dtype=DTYPES[entry["dtype"]], device="cuda")
-            xferplan.copy_from_file(
-                weights[name], file.fileno(), offset=file.tell() + entry["data_offsets"][0]
-            )
+            xferplan.copy_from_file(weights[name], file.fileno(), offset=None)
     return weights
 
 
@@ -63,8 +62,8 @@ def save(weights: Weights, path: Path) -> None:
     text += b" " * (-len(text) % 8)
     with path.open("wb", buffering=0) as file:
         file.write(len(text).to_bytes(8, "little") + text)
-        for name, tensor in weights.items():
-            xferplan.copy_to_file(file.fileno(), tensor, offset=file.tell() + header[name]["data_offsets"][0])
+        for tensor in weights.values():
+            xferplan.copy_to_file(file.fileno(), tensor, offset=None)
 
 
 def load_plainly(path: Path) -> Weights:

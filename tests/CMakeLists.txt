@@ -27,6 +27,7 @@ if(fake_sources)
     xferplan_c xferplan_calibrate GTest::gmock_main)
   # So that engine/host_faults.cpp can fail or count them.
   foreach(symbol _Znwm _ZnwmSt11align_val_t mmap munmap open close fstat fsync read write pread pwrite
+      preadv2 statx mincore
       _ZNSt6thread15_M_start_threadESt10unique_ptrINS_6_StateESt14default_deleteIS1_EEPFvvE
       _ZNSt6chrono3_V212steady_clock3nowEv _ZN8xferplan6detail22fence_streaming_storesEv)
     target_link_options(xferplan_tests PRIVATE LINKER:--wrap=${symbol})

@@ -30,11 +30,13 @@ Endpoints examine(const void* memory, const FileRange& range) {
 class FileErrand {
  public:
   /// Refuses what it can before a file is created.
-  FileErrand(const void* memory, const FileRange& range, StreamHandle stream, const Options& options)
+  FileErrand(const void* memory, const FileRange& range, StreamHandle stream, const Options& options,
+             ProgressReporter& reporter)
       : memory_(static_cast<std::byte*>(const_cast<void*>(memory))),
         range_(range),
         stream_(stream),
         options_(options),
+        reporter_(reporter),
         ends_(examine(memory, range)),
         engine_(engine_for(ends_, options)) {
     if (options.plan) {
@@ -53,7 +55,7 @@ class FileErrand {
     driver_.await_turn(stream_);
     const Clock::time_point begun = Clock::now();
 
-    OpenFile file(range_);
+    OpenFile file(range_, reporter_);
     const FilePlan planned = plan_for_file(engine_.planner().model(), file, options_.plan);
     plan_ = planned.plan;
     const FileHost host(file, planned.piece_bytes, planned.may_block);
@@ -66,10 +68,7 @@ class FileErrand {
         run_unpinned(host);
       }
     }
-    if (host.progress().bytes < range_.bytes) {
-      file.fail(host.progress());
-    }
-    file.close();
+    file.finish(host.progress());
 
     if (options_.timed || engine_.logs()) {
       plan_.timing = {.waiting_seconds = std::chrono::duration<double>(begun - asked).count(),
@@ -101,7 +100,7 @@ class FileErrand {
     if (seat == nullptr) {
       return false;
     }
-    FileDevice device(driver_, range_.direction, memory_, host);
+    FileDevice device(driver_, range_.direction, memory_, host, reporter_);
     run_blocking(driver_, *seat, plan_, host, &device, &clock_);
     return true;
   }
@@ -114,7 +113,7 @@ class FileErrand {
              .chunk_bytes = std::min(range_.bytes, kMaxChunkBytes),
              .fallback = plan_.fallback};
     const Mapping buffer = Mapping::anonymous(plan_.chunk_bytes);
-    FileDevice device(driver_, range_.direction, memory_, host);
+    FileDevice device(driver_, range_.direction, memory_, host, reporter_);
     for (std::size_t offset = 0; offset < host.progress().bytes; offset += plan_.chunk_bytes) {
       const std::size_t bytes = std::min(plan_.chunk_bytes, range_.bytes - offset);
       for (const bool on_host : {is_up(), !is_up()}) {
@@ -135,41 +134,64 @@ class FileErrand {
   const FileRange& range_;
   StreamHandle stream_;
   const Options& options_;
+  ProgressReporter& reporter_;
   Endpoints ends_;
   Engine& engine_;
   Plan plan_;
   StageClock clock_;
 };
 
-Plan copy_file(const void* memory, const FileRange& range, Stream stream, const Options& options) {
+Plan copy_file(const void* memory, const FileRange& range, Stream stream, const Options& options,
+               const FileProgress& progress) {
+  ProgressReporter reporter(progress);
   if (range.bytes == 0) {
     // An empty result is still a file, and a wrong path is still an error.
-    OpenFile(range).close();
+    OpenFile(range, reporter).finish({});
     return {};
   }
-  return FileErrand(memory, range, stream.handle(), options).run();
+  return FileErrand(memory, range, stream.handle(), options, reporter).run();
 }
 
 }  // namespace
 
 Plan copy_from_file(void* dst, const std::filesystem::path& path, std::uint64_t offset, std::size_t bytes,
                     Stream stream, const Options& options) {
-  return copy_file(dst, {path, offset, bytes, Direction::up}, stream, options);
+  return copy_from_file(dst, path, offset, bytes, stream, options, nullptr);
+}
+
+Plan copy_from_file(void* dst, const std::filesystem::path& path, std::uint64_t offset, std::size_t bytes,
+                    Stream stream, const Options& options, const FileProgress& progress) {
+  return copy_file(dst, {path, offset, bytes, Direction::up}, stream, options, progress);
 }
 
 Plan copy_from_file(void* dst, int descriptor, std::uint64_t offset, std::size_t bytes, Stream stream,
                     const Options& options) {
-  return copy_file(dst, {descriptor, offset, bytes, Direction::up}, stream, options);
+  return copy_from_file(dst, descriptor, FileOffset(offset), bytes, stream, options);
+}
+
+Plan copy_from_file(void* dst, int descriptor, FileOffset offset, std::size_t bytes, Stream stream,
+                    const Options& options, const FileProgress& progress) {
+  return copy_file(dst, {descriptor, offset.bytes(), bytes, Direction::up}, stream, options, progress);
 }
 
 Plan copy_to_file(const std::filesystem::path& path, std::uint64_t offset, const void* src, std::size_t bytes,
                   Stream stream, const Options& options) {
-  return copy_file(src, {path, offset, bytes, Direction::down}, stream, options);
+  return copy_to_file(path, offset, src, bytes, stream, options, nullptr);
+}
+
+Plan copy_to_file(const std::filesystem::path& path, std::uint64_t offset, const void* src, std::size_t bytes,
+                  Stream stream, const Options& options, const FileProgress& progress) {
+  return copy_file(src, {path, offset, bytes, Direction::down}, stream, options, progress);
 }
 
 Plan copy_to_file(int descriptor, std::uint64_t offset, const void* src, std::size_t bytes, Stream stream,
                   const Options& options) {
-  return copy_file(src, {descriptor, offset, bytes, Direction::down}, stream, options);
+  return copy_to_file(descriptor, FileOffset(offset), src, bytes, stream, options);
+}
+
+Plan copy_to_file(int descriptor, FileOffset offset, const void* src, std::size_t bytes, Stream stream,
+                  const Options& options, const FileProgress& progress) {
+  return copy_file(src, {descriptor, offset.bytes(), bytes, Direction::down}, stream, options, progress);
 }
 
 }  // namespace xferplan

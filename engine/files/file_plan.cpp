@@ -62,8 +62,10 @@ FilePlan plan_for_file(const Model& model, OpenFile& file, const std::optional<P
   if (file.is_sequential()) {
     plan.threads = 1;
   }
+  std::size_t piece_bytes = cached ? kCachedPieceBytes : kDiskPieceBytes;
   if (file.is_direct()) {
-    plan.chunk_bytes = round_up(plan.chunk_bytes, kDirectAlignment);
+    plan.chunk_bytes = round_up(plan.chunk_bytes, file.block_bytes());
+    piece_bytes = round_up(piece_bytes, file.block_bytes());
   }
   if (!cached) {
     // The profile knows neither disks nor pipes.
@@ -72,7 +74,7 @@ FilePlan plan_for_file(const Model& model, OpenFile& file, const std::optional<P
   plan.store = Store::cached;
   plan.pin_pays_from_copy = 0;
   plan.pin_pays = false;
-  return {plan, cached ? kCachedPieceBytes : kDiskPieceBytes, !cached};
+  return {plan, piece_bytes, !cached};
 }
 
 }  // namespace xferplan::detail

@@ -45,21 +45,25 @@ class FileHost final : public HostSide {
   mutable int error_ = 0;
 };
 
-/// Carries only what lies before the file's first failure.
+/// Carries only what lies before the file's first failure. It also reports progress, because a caller
+/// that leaves the file to other threads still comes here for every chunk.
 class FileDevice final : public DeviceSide {
  public:
-  FileDevice(Driver& driver, Direction direction, std::byte* memory, const FileHost& host)
-      : device_(driver, direction, memory), host_(host) {}
+  FileDevice(Driver& driver, Direction direction, std::byte* memory, const FileHost& host,
+             ProgressReporter& reporter)
+      : device_(driver, direction, memory), host_(host), reporter_(reporter) {}
 
   void queue(std::size_t offset, std::size_t bytes, const Block& slot, StreamHandle stream) override {
     if (const std::size_t valid = host_.before_end(offset, bytes); valid > 0) {
       device_.queue(offset, valid, slot, stream);
+      reporter_.report_if_due();
     }
   }
 
  private:
   ContiguousDevice device_;
   const FileHost& host_;
+  ProgressReporter& reporter_;
 };
 
 }  // namespace xferplan::detail

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,13 +9,44 @@
 #include <cerrno>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "engine/files/page_cache.hpp"
 #include "engine/host/pages.hpp"
 #include "planner/one_line.hpp"
+#include "planner/units.hpp"
 
 namespace xferplan::detail {
 namespace {
+
+/// What O_DIRECT takes on every common disk.
+constexpr std::size_t kUsualAlignment = 4 * kKiB;
+
+/// What O_DIRECT needs of offsets and lengths, if the file system says: from Linux 6.1 on, some do.
+std::optional<std::size_t> direct_alignment([[maybe_unused]] int descriptor) {
+#ifdef STATX_DIOALIGN
+  struct statx status{};
+  if (statx(descriptor, "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+      (status.stx_mask & STATX_DIOALIGN) != 0 && status.stx_dio_offset_align != 0) {
+    return status.stx_dio_offset_align;
+  }
+#endif
+  return std::nullopt;
+}
+
+/// Whole pages at least, since Lustre needs them and may not say so.
+std::size_t block_bytes_for(std::optional<std::size_t> alignment) {
+  return std::max(alignment.value_or(kUsualAlignment), page_bytes());
+}
+
+void check_offset(std::uint64_t offset, std::size_t bytes) {
+  if (offset > static_cast<std::uint64_t>(std::numeric_limits<off_t>::max()) - bytes) {
+    throw Error(
+        ErrorCode::out_of_range,
+        fmt::format("{} bytes at offset {} lie past the end of any file; check the offset for an overflow",
+                    bytes, offset));
+  }
+}
 
 const char* remedy_for(int error) {
   switch (error) {
@@ -34,6 +64,8 @@ const char* remedy_for(int error) {
       return "pass a descriptor that is open for that";
     case EAGAIN:
       return "raise the socket's time-out";
+    case ECANCELED:
+      return "copy the rest to finish it";
     case ENOENT:
     case ENOTDIR:
     case EISDIR:
@@ -53,16 +85,12 @@ OpenFile::Owned::~Owned() {
   }
 }
 
-OpenFile::OpenFile(const FileRange& range) : range_(range) {
-  if (range.offset > static_cast<std::uint64_t>(std::numeric_limits<off_t>::max()) - range.bytes) {
-    throw Error(
-        ErrorCode::out_of_range,
-        fmt::format("{} bytes at offset {} lie past the end of any file; check the offset for an overflow",
-                    range.bytes, range.offset));
-  }
+OpenFile::OpenFile(const FileRange& range, ProgressReporter& reporter)
+    : range_(range), reporter_(reporter), start_(range.offset.value_or(0)) {
+  check_offset(start_, range.bytes);
   if (const auto* path = std::get_if<std::filesystem::path>(&range.file)) {
     const int flags = (reads() ? O_RDONLY : O_WRONLY | O_CREAT) | O_CLOEXEC | O_NOCTTY;
-    descriptor_ = owned_.descriptor = static_cast<int>(TEMP_FAILURE_RETRY(open(path->c_str(), flags, 0666)));
+    descriptor_ = owned_.descriptor = open_cancellably(*path, flags, reporter);
     if (descriptor_ < 0) {
       fail({.error = errno});
     }
@@ -84,16 +112,36 @@ void OpenFile::inspect() {
   if (S_ISDIR(status.st_mode)) {
     fail({.error = EISDIR});
   }
-  if (is_sequential() && range_.offset != 0) {
+  // write() keeps these bytes and those of others who share the position, such as standard error, from
+  // overwriting each other. Reads and direct writes need many threads, and so explicit offsets.
+  if (!seekable_ || (!range_.offset && !reads() && (appends_ || !direct_))) {
+    in_order_.emplace(descriptor_, status.st_mode, flags, reads(), reporter_);
+  } else if (!range_.offset) {
+    const off_t position = lseek(descriptor_, 0, SEEK_CUR);
+    if (position < 0) {
+      fail({.error = errno});
+    }
+    start_ = static_cast<std::uint64_t>(position);
+    check_offset(start_, range_.bytes);
+  }
+  if (is_sequential() && start_ != 0) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("{} {}, but the offset is {}; pass 0", name(),
-                            seekable_ ? "only appends" : "has no positions", range_.offset));
+                            seekable_ ? "only appends" : "has no positions", start_));
   }
-  if (direct_ && !reads() && (range_.offset | range_.bytes) % kDirectAlignment != 0) {
+  if (direct_) {
+    const std::optional<std::size_t> alignment = direct_alignment(descriptor_);
+    block_bytes_ = block_bytes_for(alignment);
+    check_direct_write(alignment.value_or(kUsualAlignment));
+  }
+}
+
+void OpenFile::check_direct_write(std::size_t alignment) const {
+  if (!reads() && (start_ % alignment != 0 || range_.bytes % alignment != 0)) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("{} has O_DIRECT, which writes whole blocks; make the offset and the length "
                             "multiples of {}, or open the file without it",
-                            name(), kDirectAlignment));
+                            name(), alignment));
   }
 }
 
@@ -104,21 +152,23 @@ std::string OpenFile::name() const {
 }
 
 bool OpenFile::is_cached() const {
-  return seekable_ && !direct_ && detail::is_cached(descriptor_, range_.offset, range_.bytes);
+  return seekable_ && !direct_ && detail::is_cached(descriptor_, start_, range_.bytes);
 }
 
 void OpenFile::expect_disk() {
-  direct_ = direct_ || (seekable_ && owned_.descriptor >= 0 && fcntl(descriptor_, F_SETFL, O_DIRECT) == 0);
-  reads_ahead_ = seekable_ && !direct_;
+  expects_disk_ = seekable_;
+  if (seekable_ && owned_.descriptor >= 0 && fcntl(descriptor_, F_SETFL, O_DIRECT) == 0) {
+    direct_ = true;
+    block_bytes_ = block_bytes_for(direct_alignment(descriptor_));
+  }
 }
 
 ssize_t OpenFile::read_direct(std::uint64_t position, std::size_t bytes, std::byte* memory) const {
-  if ((position | reinterpret_cast<std::uintptr_t>(memory)) % kDirectAlignment == 0 &&
-      bytes >= kDirectAlignment) {
-    return pread(descriptor_, memory, round_down(bytes, kDirectAlignment), static_cast<off_t>(position));
+  const std::size_t lead = position % block_bytes_;
+  if (lead == 0 && bytes >= block_bytes_ && reinterpret_cast<std::uintptr_t>(memory) % page_bytes() == 0) {
+    return pread(descriptor_, memory, round_down(bytes, block_bytes_), static_cast<off_t>(position));
   }
-  const std::size_t lead = position % kDirectAlignment;
-  const std::size_t blocks_bytes = round_up(lead + bytes, kDirectAlignment);
+  const std::size_t blocks_bytes = round_up(lead + bytes, block_bytes_);
   const Mapping blocks = Mapping::anonymous(blocks_bytes);
   const ssize_t count = pread(descriptor_, blocks.data(), blocks_bytes, static_cast<off_t>(position - lead));
   if (count < 0) {
@@ -130,31 +180,45 @@ ssize_t OpenFile::read_direct(std::uint64_t position, std::size_t bytes, std::by
 }
 
 ssize_t OpenFile::move_some(std::uint64_t position, std::size_t bytes, std::byte* memory) const {
-  if (!seekable_) {
-    return reads() ? read(descriptor_, memory, bytes) : write(descriptor_, memory, bytes);
+  if (in_order_) {
+    return in_order_->move_some(bytes, memory);
   }
   if (!reads()) {
     // With O_APPEND, Linux ignores the position.
     return pwrite(descriptor_, memory, bytes, static_cast<off_t>(position));
   }
-  return direct_ ? read_direct(position, bytes, memory)
-                 : pread(descriptor_, memory, bytes, static_cast<off_t>(position));
+  if (direct_) {
+    const ssize_t count = read_direct(position, bytes, memory);
+    // A file system may accept O_DIRECT and then refuse the reads. If the flag was our idea, drop it.
+    if (count >= 0 || errno != EINVAL || owned_.descriptor < 0 || fcntl(descriptor_, F_SETFL, 0) != 0) {
+      return count;
+    }
+    direct_ = false;
+  }
+  return pread(descriptor_, memory, bytes, static_cast<off_t>(position));
 }
 
 Progress OpenFile::move(std::size_t offset, std::size_t bytes, std::byte* memory) const {
-  if (reads_ahead_) {
-    read_ahead(descriptor_, range_.offset, range_.bytes, offset, bytes);
+  if (expects_disk_ && !direct_) {
+    read_ahead(descriptor_, start_, range_.bytes, offset, bytes);
   }
   std::size_t done = 0;
   while (done < bytes) {
-    const ssize_t count = move_some(range_.offset + offset + done, bytes - done, memory + done);
+    reporter_.report_if_due();
+    if (reporter_.is_cancelled()) {
+      return {done, ECANCELED};
+    }
+    const ssize_t count = move_some(start_ + offset + done, bytes - done, memory + done);
     const int error = count < 0 ? errno : 0;
     if (count > 0) {
       done += static_cast<std::size_t>(count);
+      reporter_.add(static_cast<std::size_t>(count));
     } else if (error == EAGAIN && (fcntl(descriptor_, F_GETFL) & O_NONBLOCK) != 0) {
-      pollfd ready{.fd = descriptor_, .events = static_cast<short>(reads() ? POLLIN : POLLOUT), .revents = 0};
-      poll(&ready, 1, -1);
-    } else if (error != EINTR) {
+      static_cast<void>(await_ready(descriptor_, reads(), reporter_));
+    } else if (error == EINTR) {
+      // The next call may block for good.
+      reporter_.report();
+    } else {
       return {done, error};
     }
   }
@@ -162,16 +226,27 @@ Progress OpenFile::move(std::size_t offset, std::size_t bytes, std::byte* memory
 }
 
 void OpenFile::fail(const Progress& progress) const {
-  const std::error_code cause(progress.error, std::generic_category());
-  throw FileError(fmt::format("cannot {} {}: {}, with {} of {} bytes moved; {}", reads() ? "read" : "write",
+  reporter_.rethrow();
+  const bool cancelled = reporter_.is_cancelled();
+  const std::error_code cause(cancelled ? ECANCELED : progress.error, std::generic_category());
+  throw FileError(cancelled ? ErrorCode::cancelled : ErrorCode::io,
+                  fmt::format("cannot {} {}: {}, with {} of {} bytes moved; {}", reads() ? "read" : "write",
                               name(), cause ? cause.message() : "it ended early", progress.bytes,
-                              range_.bytes, remedy_for(progress.error)),
+                              range_.bytes, remedy_for(cause.value())),
                   progress.bytes, cause);
 }
 
-void OpenFile::close() {
+void OpenFile::finish(const Progress& progress) {
+  if (!range_.offset && !in_order_ &&
+      lseek(descriptor_, static_cast<off_t>(start_ + progress.bytes), SEEK_SET) < 0) {
+    fail({progress.bytes, errno});
+  }
+  if (progress.bytes < range_.bytes || reporter_.is_cancelled()) {
+    fail(progress);
+  }
+  // A network file system may report a failed write only now.
   const int descriptor = std::exchange(owned_.descriptor, -1);
-  if (descriptor >= 0 && ::close(descriptor) != 0 && errno != EINTR && !reads()) {
+  if (descriptor >= 0 && close(descriptor) != 0 && errno != EINTR && !reads()) {
     fail({.error = errno});
   }
 }

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -33,6 +35,28 @@ void advise_ahead(std::size_t total, std::size_t offset, std::size_t bytes, Advi
   }
 }
 
+/// What this thread has had read from disks.
+long blocks_read() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_inblock;
+}
+
+/// Whether this byte could be read without a disk. Afterwards it is cached either way.
+bool reads_from_cache(int descriptor, off_t position) {
+  std::byte byte{};
+  const iovec into{&byte, 1};
+  if (preadv2(descriptor, &into, 1, position, RWF_NOWAIT) >= 0) {
+    return true;
+  }
+  if (errno == EAGAIN) {
+    return false;
+  }
+  // overlayfs and tmpfs refuse RWF_NOWAIT, so read the byte and see whether that took a disk.
+  const long before = blocks_read();
+  return pread(descriptor, &byte, 1, position) >= 0 && blocks_read() == before;
+}
+
 }  // namespace
 
 bool is_cached(std::span<const std::byte> mapping) {
@@ -58,9 +82,7 @@ bool is_cached(int descriptor, std::uint64_t offset, std::size_t bytes) {
   // For other users' files. This read brings its page in, so each call tries another.
   const std::uint64_t somewhere =
       offset + static_cast<std::uint64_t>(Clock::now().time_since_epoch().count()) % bytes;
-  std::byte byte{};
-  const iovec into{&byte, 1};
-  return preadv2(descriptor, &into, 1, static_cast<off_t>(somewhere), RWF_NOWAIT) >= 0 || errno != EAGAIN;
+  return reads_from_cache(descriptor, static_cast<off_t>(somewhere));
 }
 
 void read_ahead(int descriptor, std::uint64_t start, std::size_t total, std::size_t offset,

@@ -116,6 +116,58 @@ TEST_P(Contract, ADescriptorThatAppendsGetsTheBytesInOrder) {
   EXPECT_EQ(lseek(descriptor.get(), 0, SEEK_CUR), 0);
 }
 
+TEST_P(Contract, CopiesAtTheCurrentPositionFollowEachOther) {
+  constexpr std::size_t kHeader = 8 * kKiB;
+  constexpr std::size_t kBytes = 260 * kKiB;
+  for (const int flags : {0, O_APPEND, O_DIRECT, O_APPEND | O_DIRECT}) {
+    for (const std::optional<Plan>& plan : file_plans()) {
+      const TestFile file(kHeader);
+      const Descriptor descriptor(file.path(), O_RDWR | flags);
+      if (descriptor.get() < 0) continue;  // The temporary folder has no O_DIRECT.
+      const auto position = [&] { return static_cast<std::size_t>(lseek(descriptor.get(), 0, SEEK_CUR)); };
+      const Buffer src(backend(), Kind::device, 2 * kBytes);
+      lseek(descriptor.get(), (flags & O_APPEND) != 0 ? 1 : kHeader, SEEK_SET);
+      for (const std::size_t done : {std::size_t{0}, kBytes}) {
+        copy_to_file(descriptor.get(), kCurrentPosition, src.data() + done, kBytes, {}, forcing(plan));
+        EXPECT_EQ(position(), kHeader + done + kBytes);
+      }
+      EXPECT_TRUE(same_bytes(content_of(file.path()), patched(file.initial(), kHeader, src.initial())));
+
+      const Buffer dst(backend(), Kind::device, 3 * kBytes);
+      lseek(descriptor.get(), kHeader, SEEK_SET);
+      copy_from_file(dst.data(), descriptor.get(), kCurrentPosition, 77, {}, forcing(plan));
+      copy_from_file(nullptr, descriptor.get(), kCurrentPosition, 0);
+      EXPECT_EQ(position(), kHeader + 77);
+      const auto read_too_much = [&] {
+        copy_from_file(dst.data() + 77, descriptor.get(), kCurrentPosition, 2 * kBytes, {}, forcing(plan));
+      };
+      EXPECT_EQ(moved_before(0, read_too_much), 2 * kBytes - 77);
+      EXPECT_EQ(position(), kHeader + 2 * kBytes);
+      EXPECT_TRUE(dst.holds(patched(dst.initial(), 0, src.initial())));
+    }
+  }
+}
+
+TEST_P(Contract, ACancelledReadOfAStalledPipeLosesNoByte) {
+  for (const int flags : {0, O_NONBLOCK}) {
+    for (const Plan& plan : {Plan{}, staged()}) {
+      const Pipe pipe(flags);
+      const Bytes sent = fresh_bytes(3000);
+      const Buffer dst(backend(), Kind::device, sent.size());
+      ASSERT_EQ(write(pipe.writer.get(), sent.data(), 1000), 1000);
+      const auto read_until_stalled = [&] {
+        copy_from_file(dst.data(), pipe.reader.get(), kCurrentPosition, sent.size(), {}, forcing(plan),
+                       [](std::size_t bytes) { return bytes < 1000; });
+      };
+      EXPECT_EQ(moved_before(ECANCELED, read_until_stalled), 1000U);
+      EXPECT_EQ(fcntl(pipe.reader.get(), F_GETFL) & O_NONBLOCK, flags);
+      ASSERT_EQ(write(pipe.writer.get(), &sent[1000], 2000), 2000);
+      copy_from_file(dst.data() + 1000, pipe.reader.get(), kCurrentPosition, 2000, {}, forcing(plan));
+      EXPECT_TRUE(dst.holds(sent));
+    }
+  }
+}
+
 TEST_P(Contract, ADirectDescriptorReadsAnyRangeAndWritesWholeBlocks) {
   for (const std::optional<Plan>& plan : file_plans()) {
     const TestFile file(kSomeBytes);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <functional>
 
 #include "tests/contract/trial.hpp"
@@ -80,8 +81,8 @@ inline std::size_t moved_before(int cause, const std::function<void()>& action) 
     ADD_FAILURE() << "nothing was thrown";
   } catch (const FileError& error) {
     EXPECT_EQ(error.cause().value(), cause) << error.what();
-    EXPECT_TRUE(
-        is_refused(ErrorCode::io, "with " + std::to_string(error.bytes_moved()) + " of ", [] { throw; }));
+    const ErrorCode code = cause == ECANCELED ? ErrorCode::cancelled : ErrorCode::io;
+    EXPECT_TRUE(is_refused(code, "with " + std::to_string(error.bytes_moved()) + " of ", [] { throw; }));
     return error.bytes_moved();
   }
   return ~std::size_t{0};

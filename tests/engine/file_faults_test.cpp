@@ -1,10 +1,16 @@
-// What limits, signals and a failing GPU do to a file's copy.
+// What limits, signals, odd file systems and a failing GPU do to a file's copy.
 
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <csignal>
+#include <stdexcept>
+#include <thread>
 
+#include "engine/files/page_cache.hpp"
 #include "tests/contract/test_file.hpp"
+#include "tests/engine/host_faults.hpp"
 #include "tests/engine/threads.hpp"
 #include "tests/support/fake_backend.hpp"
 
@@ -34,6 +40,137 @@ TEST_F(FileFaults, ALimitOnFileSizeKeepsWhatFits) {
     EXPECT_EQ(moved, kLimit - 1);
     EXPECT_TRUE(
         same_bytes(content_of(file.path()), patched(file.initial(), 1, memory.initial().first(kLimit - 1))));
+  }
+}
+
+TEST_F(FileFaults, AFailedWriteAdvancesThePositionByWhatArrived) {
+  const TestFile file(0);
+  const Descriptor descriptor(file.path(), O_WRONLY);
+  const Options options = forcing(staged(64 * kKiB, 3, 2, 1));
+  context.prepare();
+  fail_on_host(HostFault::file, 3, true);
+  const std::size_t moved = moved_before(
+      EIO, [&] { copy_to_file(descriptor.get(), kCurrentPosition, memory.data(), kSomeBytes, {}, options); });
+  heal_host();
+  EXPECT_GT(moved, 0U);
+  EXPECT_EQ(lseek(descriptor.get(), 0, SEEK_CUR), static_cast<off_t>(moved));
+  EXPECT_TRUE(same_bytes(content_of(file.path()), memory.initial().first(moved)));
+}
+
+TEST_F(FileFaults, ALongCopyFromOrToADiskCanBeCancelled) {
+  constexpr std::size_t kBytes = 64 * kMiB;
+  const TestFile file(kBytes);
+  const Descriptor descriptor(file.path(), O_RDONLY);
+  const OnFileSystem disk({.slow = true});
+  const FileProgress cancel = [caller = std::this_thread::get_id()](std::size_t bytes) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    return bytes == 0;
+  };
+  for (const Plan& plan : {Plan{}, staged(64 * kKiB, 4, 3, 1)}) {
+    const Buffer array(fake, Kind::device, kBytes);
+    const std::size_t written = moved_before(
+        ECANCELED, [&] { copy_to_file(file.missing(), 0, array.data(), kBytes, {}, forcing(plan), cancel); });
+    Bytes content = content_of(file.missing());
+    ASSERT_LT(content.size(), kBytes);
+    content.resize(written);
+    EXPECT_TRUE(same_bytes(content, array.initial().first(written)));
+
+    lseek(descriptor.get(), 0, SEEK_SET);
+    const std::size_t read = moved_before(ECANCELED, [&] {
+      copy_from_file(array.data(), descriptor.get(), kCurrentPosition, kBytes, {}, forcing(plan), cancel);
+    });
+    ASSERT_LT(read, kBytes);
+    EXPECT_EQ(lseek(descriptor.get(), 0, SEEK_CUR), static_cast<off_t>(read));
+    EXPECT_TRUE(array.holds(patched(array.initial(), 0, file.initial().first(read))));
+  }
+}
+
+TEST_F(FileFaults, WhatTheProgressCallbackThrowsReachesTheCaller) {
+  const TestFile file(0);
+  ASSERT_EQ(mkfifo(file.missing().c_str(), 0600), 0);
+  const FileProgress raise = [](std::size_t) -> bool { throw std::domain_error("stop"); };
+  EXPECT_THROW(copy_from_file(memory.data(), file.missing(), 0, 1, {}, {}, raise), std::domain_error);
+  EXPECT_THROW(copy_to_file(file.missing(), 0, nullptr, 0, {}, {}, raise), std::domain_error);
+}
+
+TEST_F(FileFaults, AProgressCallbackHidesNoError) {
+  const auto read_from = [&](int descriptor) {
+    return [&, descriptor] {
+      copy_from_file(memory.data(), descriptor, kCurrentPosition, 1, {}, {},
+                     [](std::size_t) { return true; });
+    };
+  };
+  Pipe pipe;
+  EXPECT_EQ(moved_before(EBADF, read_from(pipe.writer.get())), 0U);
+  pipe.writer.reset();
+  EXPECT_EQ(moved_before(0, read_from(pipe.reader.get())), 0U);
+
+  std::array<int, 2> ends{};
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
+  const Descriptor ours(ends[0]);
+  const Descriptor silent(ends[1]);
+  const timeval limit{.tv_sec = 0, .tv_usec = 1000};
+  ASSERT_EQ(setsockopt(ours.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit), 0);
+  EXPECT_EQ(moved_before(EAGAIN, read_from(ours.get())), 0U);
+}
+
+/// A file that is large enough to be read past the cache, and is not in it.
+class UncachedFile : public FileFaults {
+ protected:
+  static constexpr std::size_t kBytes = 17 * kMiB + 5;
+
+  void SetUp() override {
+    file.evict();
+    const Descriptor plain(file.path(), O_RDONLY);
+    if (Descriptor(file.path(), O_RDONLY | O_DIRECT).get() < 0 || detail::is_cached(plain.get(), 0, kBytes)) {
+      GTEST_SKIP() << "the temporary folder has no disk, or no O_DIRECT";
+    }
+  }
+
+  template <typename Source>
+  Plan expect_read(const Source& source, std::size_t offset) {
+    const Buffer dst(fake, Kind::device, kBytes - offset);
+    const Plan plan = copy_from_file(dst.data(), source, offset, dst.size(), {}, {.context = &context});
+    EXPECT_TRUE(dst.holds(file.initial().subspan(offset)));
+    return plan;
+  }
+
+  TestFile file{kBytes};
+};
+
+#ifdef STATX_DIOALIGN
+TEST_F(UncachedFile, DirectCallsHaveTheAlignmentThatTheFileSystemStates) {
+  const OnFileSystem on({.stated_alignment = 64 * kKiB, .needed_alignment = 64 * kKiB});
+  expect_read(file.path(), 4096);
+  EXPECT_GT(on.direct_calls, 0U);
+  const Descriptor direct(file.path(), O_RDWR | O_DIRECT);
+  expect_read(direct.get(), 4096);
+  EXPECT_TRUE(is_refused(ErrorCode::invalid_argument, "multiples of 65536",
+                         [&] { copy_to_file(direct.get(), 4096, memory.data(), 4096); }));
+  copy_to_file(direct.get(), 64 * kKiB, memory.data(), 128 * kKiB, {}, forcing(staged(5000, 2, 1, 1)));
+  EXPECT_TRUE(same_bytes(content_of(file.path()),
+                         patched(file.initial(), 64 * kKiB, memory.initial().first(128 * kKiB))));
+  EXPECT_EQ(on.refused_calls, 0U);
+}
+#endif
+
+TEST_F(UncachedFile, ARefusedDirectReadGoesThroughTheCacheUnlessTheCallerAskedForIt) {
+  const OnFileSystem on({.needed_alignment = 1024 * kMiB});
+  expect_read(file.path(), 77);
+  EXPECT_GT(on.refused_calls, 0U);
+  const Descriptor direct(file.path(), O_RDONLY | O_DIRECT);
+  EXPECT_EQ(moved_before(EINVAL, [&] { expect_read(direct.get(), 0); }), 0U);
+  EXPECT_NE(fcntl(direct.get(), F_GETFL) & O_DIRECT, 0);
+}
+
+TEST_F(UncachedFile, IsToldFromACachedOneOnOverlayfsWhoeverOwnsIt) {
+  for (const bool another_users : {false, true}) {
+    const OnFileSystem on({.refuses_nowait = true, .hides_cache = another_users});
+    file.evict();
+    EXPECT_EQ(expect_read(file.path(), 0).predicted_seconds, 0);
+    EXPECT_GT(on.direct_calls, 0U);
+    static_cast<void>(content_of(file.path()));
+    EXPECT_GT(expect_read(file.path(), 0).predicted_seconds, 0) << "only a cached read has a prediction";
   }
 }
 

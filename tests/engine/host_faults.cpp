@@ -1,9 +1,12 @@
 #include "tests/engine/host_faults.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <new>
@@ -23,6 +26,7 @@ std::atomic<std::ptrdiff_t> calls_to_go{0};
 std::atomic<bool> only_once{false};
 std::atomic<std::size_t> failed_calls{0};
 std::atomic<std::size_t> mapped{0};
+std::atomic<OnFileSystem*> file_system{nullptr};
 thread_local std::size_t fences = 0;
 
 bool strikes(HostFault fault) {
@@ -52,7 +56,34 @@ auto interruptible(std::size_t bytes, Call call) -> decltype(call(bytes)) {
   return call(bytes);
 }
 
+/// Whether the file system takes this pread or pwrite.
+bool accepts(int file, std::size_t bytes, off_t offset) {
+  OnFileSystem* const on = file_system.load(kRelaxed);
+  if (on == nullptr) {
+    return true;
+  }
+  if (on->behaviour.slow) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  if ((fcntl(file, F_GETFL) & O_DIRECT) == 0) {
+    return true;
+  }
+  const std::size_t alignment = on->behaviour.needed_alignment;
+  const bool aligned = bytes % alignment == 0 && static_cast<std::size_t>(offset) % alignment == 0;
+  (aligned ? on->direct_calls : on->refused_calls).fetch_add(1, kRelaxed);
+  return aligned;
+}
+
+bool file_system_has(bool FileSystem::* trait) {
+  const OnFileSystem* const on = file_system.load(kRelaxed);
+  return on != nullptr && on->behaviour.*trait;
+}
+
 }  // namespace
+
+OnFileSystem::OnFileSystem(const FileSystem& wanted) : behaviour(wanted) { file_system = this; }
+
+OnFileSystem::~OnFileSystem() { file_system = nullptr; }
 
 void fail_on_host(HostFault fault, std::size_t after, bool once) {
   calls_to_go = static_cast<std::ptrdiff_t>(after);
@@ -125,11 +156,43 @@ WRAP(ssize_t, write, "write", (int file, const void* memory, std::size_t bytes))
 }
 
 WRAP(ssize_t, pread, "pread", (int file, void* memory, std::size_t bytes, off_t offset)) {
+  if (!accepts(file, bytes, offset)) {
+    return fail_with(EINVAL);
+  }
   return interruptible(bytes, [&](std::size_t some) { return real_pread(file, memory, some, offset); });
 }
 
 WRAP(ssize_t, pwrite, "pwrite", (int file, const void* memory, std::size_t bytes, off_t offset)) {
+  if (!accepts(file, bytes, offset)) {
+    return fail_with(EINVAL);
+  }
   return interruptible(bytes, [&](std::size_t some) { return real_pwrite(file, memory, some, offset); });
+}
+
+WRAP(ssize_t, preadv2, "preadv2", (int file, const iovec* parts, int count, off_t offset, int flags)) {
+  return (flags & RWF_NOWAIT) != 0 && file_system_has(&FileSystem::refuses_nowait)
+             ? fail_with(EOPNOTSUPP)
+             : real_preadv2(file, parts, count, offset, flags);
+}
+
+WRAP(int, mincore, "mincore", (void* at, std::size_t bytes, unsigned char* resident)) {
+  if (file_system_has(&FileSystem::hides_cache)) {
+    std::fill_n(resident, (bytes - 1) / static_cast<std::size_t>(getpagesize()) + 1, 1);
+    return 0;
+  }
+  return real_mincore(at, bytes, resident);
+}
+
+WRAP(int, statx, "statx", (int folder, const char* path, int flags, unsigned mask, struct statx* status)) {
+  const int result = real_statx(folder, path, flags, mask, status);
+#ifdef STATX_DIOALIGN
+  if (const OnFileSystem* const on = file_system.load(kRelaxed); on != nullptr) {
+    status->stx_dio_offset_align = static_cast<std::uint32_t>(on->behaviour.stated_alignment);
+    status->stx_mask &= ~STATX_DIOALIGN;
+    status->stx_mask |= on->behaviour.stated_alignment != 0 ? STATX_DIOALIGN : 0;
+  }
+#endif
+  return result;
 }
 
 WRAP(int, fstat, "fstat", (int file, struct stat* status)) {

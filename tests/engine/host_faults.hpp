@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -20,6 +21,28 @@ enum class HostFault : std::uint8_t {
 void fail_on_host(HostFault fault, std::size_t after, bool once);
 /// Ends the failure, and returns how many calls it failed.
 std::size_t heal_host();
+
+/// How a file system differs from the one that holds the tests' files.
+struct FileSystem {
+  std::size_t stated_alignment = 0;  ///< What statx says that O_DIRECT needs, or 0 if it says nothing.
+  std::size_t needed_alignment = 1;  ///< Other direct reads and writes fail with EINVAL.
+  bool refuses_nowait = false;       ///< As overlayfs does.
+  bool hides_cache = false;          ///< mincore calls every page resident, as for another user's file.
+  bool slow = false;                 ///< Each pread and pwrite takes 20 ms.
+};
+
+/// Makes every file behave so while it lives.
+class OnFileSystem {
+ public:
+  explicit OnFileSystem(const FileSystem& wanted);
+  ~OnFileSystem();
+  OnFileSystem(const OnFileSystem&) = delete;
+  OnFileSystem& operator=(const OnFileSystem&) = delete;
+
+  const FileSystem behaviour;
+  std::atomic<std::size_t> direct_calls{0};  ///< Those that were accepted.
+  std::atomic<std::size_t> refused_calls{0};
+};
 
 /// What mmap has given, less what munmap has taken.
 [[nodiscard]] std::size_t mapped_bytes();

@@ -1,6 +1,12 @@
 """copy_from_file() and copy_to_file()."""
 
+import contextlib
 import os
+import signal
+import socket
+import threading
+import tty
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -32,6 +38,87 @@ def test_a_large_array_through_a_descriptor(gpu, tmp_path):
     with open(tmp_path / "array", "w+b") as file:
         xferplan.copy_to_file(file.fileno(), xferplan.to_device(values))
         xferplan.copy_from_file(dst, file.fileno())
+    assert_same(xferplan.to_host(dst), values)
+
+
+@pytest.mark.parametrize("mode", ["wb", "ab"])
+def test_arrays_at_the_current_position_follow_each_other(gpu, tmp_path, mode):
+    arrays = [noise(1000), noise(0), noise(LARGE)]
+    with open(tmp_path / "arrays", mode, buffering=0) as file:
+        file.write(b"header")
+        for values in arrays:
+            xferplan.copy_to_file(file.fileno(), xferplan.to_device(values), offset=None)
+        file.write(b"end")
+    with open(tmp_path / "arrays", "rb", buffering=0) as file:
+        assert file.read(6) == b"header"
+        for values in arrays:
+            dst = xferplan.to_device(np.zeros_like(values))
+            xferplan.copy_from_file(dst, file.fileno(), offset=None)
+            assert_same(xferplan.to_host(dst), values)
+        assert file.read() == b"end"
+    with pytest.raises(ValueError, match="a path has no position"):
+        xferplan.copy_to_file(tmp_path / "arrays", dst, offset=None)
+
+
+@pytest.fixture(params=["pipe", "nonblocking pipe", "socket", "nonblocking socket", "terminal", "fifo"])
+def ends(request, tmp_path):
+    """What to read from, what to write to, and the offset for both."""
+    if request.param == "fifo":
+        os.mkfifo(tmp_path / "fifo")
+        yield tmp_path / "fifo", tmp_path / "fifo", 0
+        return
+    if request.param == "terminal":
+        pair = os.openpty()
+        tty.setraw(pair[1])
+    else:
+        pair = os.pipe() if "pipe" in request.param else [end.detach() for end in socket.socketpair()]
+    for end in pair:
+        os.set_blocking(end, "nonblocking" not in request.param)
+    yield *pair, None
+    for end in pair:
+        os.close(end)
+
+
+@contextlib.contextmanager
+def ctrl_c_soon(handler):
+    """Another thread takes the signal, so that it interrupts no system call of the copy."""
+    usual = signal.signal(signal.SIGINT, handler)
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    try:
+        timer.start()
+        yield
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, usual)
+
+
+@pytest.mark.parametrize("reads", [True, False], ids=["read", "write"])
+def test_ctrl_c_ends_a_stalled_copy(gpu, tmp_path, ends, reads):
+    source, sink, offset = ends
+    values = noise(4 << 20)
+    array = xferplan.to_device(values)
+    copy, arguments = (
+        (xferplan.copy_from_file, (array, source)) if reads else (xferplan.copy_to_file, (sink, array))
+    )
+    with pytest.raises(KeyboardInterrupt), ctrl_c_soon(signal.default_int_handler):
+        copy(*arguments, offset=offset)
+    xferplan.copy_to_file(tmp_path / "next", array)
+    assert_same(np.fromfile(tmp_path / "next", np.uint8), values)
+
+
+@pytest.mark.parametrize("reads", [True, False], ids=["read", "write"])
+def test_a_copy_goes_on_after_a_handler_that_does_not_raise(gpu, ends, reads):
+    source, sink, offset = ends
+    values = noise((2 << 20) + 1)
+    src, dst = xferplan.to_device(values), xferplan.to_device(np.zeros_like(values))
+    steps = [
+        lambda: xferplan.copy_from_file(dst, source, offset=offset),
+        lambda: xferplan.copy_to_file(sink, src, offset=offset),
+    ]
+    ours, peers = steps if reads else steps[::-1]
+    # Only the handler starts the peer, so it must run during the copy.
+    with ThreadPoolExecutor(1) as pool, ctrl_c_soon(lambda *_: pool.submit(peers)):
+        ours()
     assert_same(xferplan.to_host(dst), values)
 
 

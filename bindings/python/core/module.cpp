@@ -15,7 +15,9 @@
 #include <xferplan/pin.hpp>
 
 #include "bindings/python/core/copies.hpp"
+#include "bindings/python/core/files.hpp"
 #include "bindings/python/core/pending.hpp"
+#include "bindings/python/core/signals.hpp"
 #include "bindings/python/core/without_gil.hpp"
 
 namespace xferplan::python {
@@ -115,22 +117,6 @@ void bind_copies(nb::module_& module) {
   module.def("pin", pin_extent, Unlocked());
 }
 
-/// For a descriptor or a path, and a packed array on a GPU.
-template <typename File>
-void bind_files(nb::module_& module) {
-  const auto read = [](const View& dst, const File& file, std::uint64_t offset) {
-    void* const memory = reinterpret_cast<void*>(dst.layout.address);
-    gpu::use(dst.home->device,
-             [&] { copy_from_file(memory, file, offset, dst.layout.bytes(), dst.home->stream); });
-  };
-  const auto write = [](const File& file, const View& src, std::uint64_t offset) {
-    const void* const memory = reinterpret_cast<void*>(src.layout.address);
-    gpu::use(src.home->device,
-             [&] { copy_to_file(file, offset, memory, src.layout.bytes(), src.home->stream); });
-  };
-  module.def("read_file", read, Unlocked()).def("write_file", write, Unlocked());
-}
-
 /// That of this process's copies, or without a GPU, of the profile that they would fall back on.
 Planner planner_here() {
   try {
@@ -156,12 +142,8 @@ nb::tuple plan_fields(std::size_t bytes, std::uint8_t direction, std::uint8_t me
 }
 
 fs::path calibrate_into(const std::optional<fs::path>& output, std::optional<int> device, bool quick) {
-  // A signal's handler, such as that of Ctrl-C, can only run here.
   const auto handle_signals = [](double /*fraction*/, std::string_view /*step*/) {
-    const nb::gil_scoped_acquire locked;
-    if (locked && PyErr_CheckSignals() != 0) {
-      throw nb::python_error();
-    }
+    run_signal_handlers();
     return true;
   };
   const Profile profile = calibrate({.device = device, .quick = quick, .progress = handle_signals});
@@ -179,8 +161,7 @@ void bind(nb::module_& module) {
   bind_errors(module);
   bind_views(module);
   bind_copies(module);
-  bind_files<int>(module);
-  bind_files<fs::path>(module);
+  bind_files(module);
   module.def("plan", plan_fields, "bytes"_a, "direction"_a, "memory"_a, "reuse"_a, "profile"_a.none())
       .def("calibrate", calibrate_into, "output"_a.none(), "device"_a.none(), "quick"_a, Unlocked());
   const auto prepare = [](std::optional<int> device) { Context::shared(device).prepare(); };
