@@ -6,7 +6,7 @@
 #include <xferplan/copy_shapes.hpp>
 
 #include "benchmarks/buffers.hpp"
-#include "engine/shapes/batch_cargo.hpp"
+#include "engine/direct_calls.hpp"
 
 namespace xferplan::bench {
 namespace {
@@ -81,10 +81,11 @@ Contender Scattered::ours(Plan& plan) const {
 }
 
 bool Scattered::may_fault_batch_call() const {
-  using detail::BatchCargo;
+  using detail::DirectCalls;
   return memory_ != Memory::pinned && direction_ != Direction::device &&
          std::ranges::adjacent_find(sizes_, std::not_equal_to()) != sizes_.end() &&
-         (sizes_.size() > BatchCargo::kMostUnpinnedInCall || bytes_ > BatchCargo::kMostUnpinnedBytesInCall);
+         (sizes_.size() > DirectCalls::kMostUnpinnedPiecesInCall ||
+          bytes_ > DirectCalls::kMostUnpinnedBytesInCall);
 }
 
 Contender Scattered::cudas() const {

@@ -73,12 +73,12 @@ Experiment submitting(Rig& rig, Direction direction) {
             const auto seat = rig.seat(staged_plan(key, bytes, bytes, 1));
             Lane& lane = seat->lane();
             ContiguousDevice device(rig.driver(), key.direction, rig.device(bytes));
-            const Finally finish([&] { drain(rig.driver(), lane.streams().front()); });
+            const Finally finish([&] { drain(rig.driver(), seat->streams().front()); });
             const double seconds = time_of([&] {
               for (std::size_t chunk = 0; chunk < kChunksInRun; ++chunk) {
-                device.queue(0, bytes, seat->slots().front(), lane.streams().front());
+                device.queue(0, bytes, seat->slots().front(), seat->streams().front());
                 rig.driver().queue_flags(lane.moved().front().at(lane.draw_tickets(1)), std::nullopt,
-                                         lane.streams().front());
+                                         seat->streams().front());
               }
             });
             return seconds / kChunksInRun;

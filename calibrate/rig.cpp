@@ -52,7 +52,7 @@ Rig::Rig(Driver& driver, const Site& site, const Effort& effort)
   workshop_->prepare();
   // Once another blocking stream has had work, as in most programs, the legacy stream must look at it in each
   // call.
-  cargo(Direction::up, Memory::pinned, 1).copy_directly(Stream(nullptr, DefaultStream::per_thread).handle());
+  run_directly(cargo(Direction::up, Memory::pinned, 1), Stream(nullptr, DefaultStream::per_thread).handle());
 }
 
 Rig::~Rig() {
@@ -143,7 +143,11 @@ void Rig::note_warm(const Plan& plan) {
 
 double Rig::time_directly(const Cargo& cargo) {
   return time_of([&] {
-    cargo.copy_directly(Stream().handle());
+    if (!cargo.copy_directly(Stream().handle())) {
+      // As the engine does it, since CUDA's batch call refuses the legacy stream.
+      driver_.await_turn(Stream().handle());
+      queue_to_the_end(driver_, stream(), [&] { cargo.queue_directly(stream()); });
+    }
     driver_.synchronize(Stream().handle());
   });
 }

@@ -100,8 +100,8 @@ Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
   }
   // Keeps short unpinned pieces in the batch call. More of them would go one by one, but are staged.
   const bool is_limited = key.direction == Direction::up && key.memory != Memory::pinned;
-  const Amount amount{is_limited ? BatchCargo::kMostUnpinnedBytesInCall : 4 * kMiB,
-                      BatchCargo::kMostUnpinnedInCall};
+  const Amount amount{is_limited ? DirectCalls::kMostUnpinnedBytesInCall : 4 * kMiB,
+                      DirectCalls::kMostUnpinnedPiecesInCall};
   return {key, sizes, [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(rig, key, key.memory, width, amount);
             BatchCargo batch(rig.driver(), rig.ends(key.direction, key.memory));

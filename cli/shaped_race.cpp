@@ -38,7 +38,7 @@ Timing Race::copy_shaped(Runner runner, const Transfer& transfer, const Tiling& 
     } else if (tiling.is_batch) {
       cudas_batch.queue_directly(stream.handle());
     } else {
-      driver_.copy_box({dst, src, tiling.piece_bytes, rows, {}}, stream.handle());
+      driver_.copy_box({dst, src, tiling.piece_bytes, rows, {}});
     }
     driver_.synchronize(stream.handle());
   });

@@ -25,17 +25,26 @@ Sides ContiguousCargo::sides(const Plan& plan, const Gear& /*gear*/) const {
 
 [[gnu::hot]] void run_directly(const Cargo& cargo, StreamHandle stream) {
   Driver& driver = cargo.driver();
-  if (is_default_stream(stream)) {
-    cargo.copy_directly(stream);
-  } else if (driver.is_capturing(stream)) {
-    cargo.queue_directly(stream);
-  } else {
-    // CUDA may read an unpinned source at the time of the call, ahead of earlier work that writes it.
-    if (cargo.ends().src.space == Space::unregistered) {
-      driver.await_turn(stream);
+  if (is_default_stream(stream) && !cargo.ends().needs_peer_calls()) {
+    try {
+      if (cargo.copy_directly(stream)) {
+        return;
+      }
+    } catch (const Error& error) {
+      if (!may_need_splitting(error)) {
+        throw;
+      }
     }
-    queue_to_the_end(driver, stream, [&] { cargo.queue_directly(stream); });
   }
+  if (!is_default_stream(stream) && driver.is_capturing(stream)) {
+    cargo.queue_directly(stream);
+    return;
+  }
+  // CUDA may read an unpinned source at the time of the call, ahead of earlier work that writes it.
+  if (cargo.ends().src.space == Space::unregistered) {
+    driver.await_turn(stream);
+  }
+  queue_to_the_end(driver, stream, [&] { cargo.queue_directly(stream); });
 }
 
 }  // namespace xferplan::detail

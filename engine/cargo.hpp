@@ -5,7 +5,7 @@
 #include <span>
 #include <xferplan/plan.hpp>
 
-#include "engine/endpoints.hpp"
+#include "engine/direct_calls.hpp"
 #include "engine/staging/sides.hpp"
 #include "planner/costs.hpp"
 #include "planner/task.hpp"
@@ -31,9 +31,11 @@ class Cargo : Immovable {
   /// The host memory if the copy touches every page of one range, and otherwise empty.
   [[nodiscard]] virtual std::span<std::byte> host_range() const = 0;
   [[nodiscard]] virtual std::size_t table_bytes() const { return 0; }
+  /// About how many calls queue_directly() makes.
+  [[nodiscard]] virtual std::size_t direct_calls() const { return 1; }
 
-  /// CUDA's blocking call for this shape, in a default stream.
-  virtual void copy_directly(StreamHandle default_stream) const = 0;
+  /// CUDA's blocking call for this shape, in a default stream. False, with nothing done, if it has none.
+  [[nodiscard]] virtual bool copy_directly(StreamHandle /*default_stream*/) const { return false; }
   /// CUDA's asynchronous call for this shape.
   virtual void queue_directly(StreamHandle stream) const = 0;
   /// For Route::kernel.
@@ -59,10 +61,13 @@ class ContiguousCargo final : public Cargo {
   }
   [[nodiscard]] std::span<std::byte> host_range() const override { return {is_up() ? src_ : dst_, bytes_}; }
 
-  void copy_directly(StreamHandle default_stream) const override {
+  [[nodiscard]] bool copy_directly(StreamHandle default_stream) const override {
     driver().copy(dst_, src_, bytes_, default_stream);
+    return true;
   }
-  void queue_directly(StreamHandle stream) const override { driver().queue_copy(dst_, src_, bytes_, stream); }
+  void queue_directly(StreamHandle stream) const override {
+    DirectCalls(driver(), ends(), stream).queue(Copy{dst_, src_, bytes_});
+  }
   void queue_kernel(const Gear& gear, StreamHandle stream) const override;
   [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
 
@@ -80,8 +85,8 @@ class ContiguousCargo final : public Cargo {
                                                                                : std::span<std::byte>{};
 }
 
-/// The direct route: CUDA's blocking call in a default stream, and in any other its asynchronous one, waited
-/// for.
+/// The direct route: CUDA's blocking call in a default stream where that can make the copy, and otherwise its
+/// asynchronous calls, waited for.
 void run_directly(const Cargo& cargo, StreamHandle stream);
 
 }  // namespace xferplan::detail

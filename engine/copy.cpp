@@ -18,8 +18,17 @@ void check_ranges(const void* dst, const void* src, std::size_t bytes) {
 
 Endpoints endpoints_of(const void* dst, const void* src, std::size_t bytes) {
   Driver& driver = system_driver();
-  return Endpoints::between(locate_range(driver, dst, bytes, "the destination"),
-                            locate_range(driver, src, bytes, "the source"));
+  return Endpoints::between(locate_range(driver, {dst, bytes, Side::dst}),
+                            locate_range(driver, {src, bytes, Side::src}));
+}
+
+/// Only with several GPUs must even the smallest copy look at its pointers. Most need only one look.
+bool needs_peer_calls(Driver& driver, const void* dst, const void* src) {
+  if (driver.device_count() == 1) {
+    return false;
+  }
+  const Allocation source = driver.locate(src);
+  return source.space == Space::device && Endpoints::between(driver.locate(dst), source).needs_peer_calls();
 }
 
 Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& order) {
@@ -38,7 +47,7 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& o
   check_ranges(dst, src, bytes);
   Driver& driver = system_driver();
   Engine& engine = any_engine(options);
-  if (!engine.skips_planning(bytes, options)) {
+  if (!engine.skips_planning(bytes, options) || needs_peer_calls(driver, dst, src)) {
     const Plan plan = copy_examined(dst, src, bytes, {stream.handle(), &options});
     engine.faults().note_examined(plan);
     return plan;

@@ -28,15 +28,39 @@ struct GpuInfo {
   bool shares_host_memory = false;
 };
 
-enum class Space : std::uint8_t { unregistered, pinned, device, managed };
+enum class Space : std::uint8_t {
+  unregistered,
+  pinned,
+  device,
+  managed,
+  unmapped,  ///< Reserved with cuMemAddressReserve, with nothing behind it.
+};
 
-/// What CUDA knows of one address. Only `space` is set for unregistered memory.
+/// What a buffer may run into when it passes an end of its allocation.
+enum class Neighbours : std::uint8_t {
+  none,         ///< An allocator gave it out, so that would be an overrun.
+  mappings,     ///< It is one cuMemMap mapping, and CUDA copies across adjacent ones.
+  host_memory,  ///< It may be a registered part of a larger host array.
+};
+
+/// What CUDA knows of one address. Only `space` is set for unregistered and unmapped memory.
 struct Allocation {
   Space space = Space::unregistered;
+  Neighbours neighbours = Neighbours::none;
+  /// Whether host threads and kernels may touch it. CUDA's own calls check access rights, and they do not.
+  bool cpu_access = true;
+  bool kernel_access = true;
+  bool read_only = false;
   int device = 0;
-  const void* context = nullptr;  ///< Null for memory that belongs to no one context.
+  const void* context = nullptr;  ///< Null for memory from a pool or from cuMemMap.
   std::uintptr_t base = 0;
   std::size_t bytes = 0;
+};
+
+/// The GPUs that own the two sides of a copy.
+struct Peers {
+  int dst = 0;
+  int src = 0;
 };
 
 /// A 32-bit word in pinned memory, and a value for it.
@@ -104,7 +128,7 @@ class Driver : Immovable {
   [[nodiscard]] virtual DeviceAddress map(const void* pinned) = 0;
   [[nodiscard]] virtual bool is_write_combined(const void* pinned) = 0;
 
-  /// A non-blocking stream.
+  /// A non-blocking stream. Creating one may wait for every running kernel, and hold up other threads' calls.
   [[nodiscard]] virtual StreamHandle create_stream() = 0;
   virtual void destroy_stream(StreamHandle stream) noexcept = 0;
   /// Whether it belongs to the current context.
@@ -123,16 +147,21 @@ class Driver : Immovable {
 
   /// In the stream's own context.
   [[nodiscard]] virtual std::unique_ptr<Event> record(StreamHandle stream, bool timed) = 0;
-  /// A timed event in that context that waits for nothing.
+  /// A timed event in that context that waits for nothing. The first in a context creates a stream.
   [[nodiscard]] virtual std::unique_ptr<Event> record_now(StreamHandle stream) = 0;
 
   /// cudaMemcpy, in the legacy or the per-thread stream.
   virtual void copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) = 0;
   virtual void queue_copy(void* dst, const void* src, std::size_t bytes, StreamHandle stream) = 0;
-  /// cudaMemcpy2D or cudaMemcpy3D.
-  virtual void copy_box(const Box& box, StreamHandle default_stream) = 0;
+  /// cudaMemcpy2D or cudaMemcpy3D, in the legacy stream.
+  virtual void copy_box(const Box& box) = 0;
   virtual void queue_box(const Box& box, StreamHandle stream) = 0;
-  /// cudaMemcpyBatchAsync where it can be used, and otherwise a copy for each piece. None is empty.
+  /// cudaMemcpyPeerAsync or cudaMemcpy3DPeerAsync.
+  virtual void queue_peer_box(const Box& box, Peers peers, StreamHandle stream) = 0;
+  /// False where a registered host address in CUDA's batch call kills the context, as on WSL2.
+  [[nodiscard]] virtual bool batches_registered_memory() = 0;
+  /// cudaMemcpyBatchAsync where there is one, and otherwise a copy for each piece. None is empty.
+  /// Call it only through DirectCalls, which keeps to the driver's limits.
   virtual void queue_batch(std::span<const Copy> copies, StreamHandle stream) = 0;
 
   /// Must come before a launch, which would otherwise load them, and may wait for the GPU to do so.
@@ -157,5 +186,6 @@ class Driver : Immovable {
 
 /// cudaStreamLegacy or cudaStreamPerThread.
 inline bool is_default_stream(StreamHandle stream) { return reinterpret_cast<std::uintptr_t>(stream) <= 2; }
+inline bool is_legacy_stream(StreamHandle stream) { return reinterpret_cast<std::uintptr_t>(stream) <= 1; }
 
 }  // namespace xferplan::detail

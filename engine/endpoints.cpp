@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <xferplan/error.hpp>
 
+#include "engine/host/memory_map.hpp"
+#include "engine/host/row_loops.hpp"
 #include "planner/size_text.hpp"
 #include "planner/units.hpp"
 
@@ -12,13 +15,43 @@ namespace {
 
 bool is_on_device(Space space) { return space == Space::device || space == Space::managed; }
 
+/// Adds the mapping at `address` to `whole`, which it borders. False if nothing is mapped there.
+bool join_mapping(Driver& driver, Allocation& whole, std::uintptr_t address) {
+  const Allocation next = driver.locate(at_address(address));
+  if (next.neighbours != Neighbours::mappings) {
+    return false;
+  }
+  const bool alike = next.space == whole.space && next.device == whole.device;
+  whole.cpu_access = whole.cpu_access && next.cpu_access && alike;
+  whole.kernel_access = whole.kernel_access && next.kernel_access && alike;
+  whole.read_only = whole.read_only || next.read_only;
+  whole.base = std::min(whole.base, next.base);
+  whole.bytes += next.bytes;
+  return true;
+}
+
+[[noreturn]] void refuse(const Allocation& allocation, const Range& range, const char* what) {
+  const std::size_t room_below = address_of(range.pointer) - allocation.base;
+  if (range.below > room_below) {
+    throw Error(
+        ErrorCode::out_of_range,
+        fmt::format("{} reaches {} bytes below its pointer, but its memory starts {} below; with negative "
+                    "strides, pass the address of the first element, not the lowest",
+                    what, range.below, room_below));
+  }
+  throw Error(
+      ErrorCode::out_of_range,
+      fmt::format("{} spans {} bytes, but its {} allocation ends after {}; check the size and the offset",
+                  what, range.below + range.bytes, allocation.space == Space::pinned ? "pinned" : "device",
+                  range.below + allocation.bytes - room_below));
+}
+
 }  // namespace
 
 Endpoints Endpoints::between(const Allocation& dst, const Allocation& src) {
   Endpoints ends{.dst = dst, .src = src};
   if (is_on_device(dst.space)) {
     ends.direction = is_on_device(src.space) ? Direction::device : Direction::up;
-
   } else if (is_on_device(src.space)) {
     ends.direction = Direction::down;
   }
@@ -43,30 +76,30 @@ Endpoints Endpoints::between(const Allocation& dst, const Allocation& src) {
   }
 }
 
-void check_within(const Allocation& allocation, const void* memory, std::size_t bytes, const char* what) {
-  if (!is_within(allocation, memory, bytes)) {
-    const std::size_t room = allocation.base + allocation.bytes - reinterpret_cast<std::uintptr_t>(memory);
+Allocation locate_range(Driver& driver, const Range& range, const char* what) {
+  Allocation whole = driver.locate(range.pointer);
+  if (whole.space == Space::unmapped) {
     throw Error(
         ErrorCode::out_of_range,
-        fmt::format("{} spans {} bytes, but its {} allocation ends after {}; check the size and the offset",
-                    what, bytes, allocation.space == Space::pinned ? "pinned" : "device", room));
+        fmt::format("{} is in a reserved range with no memory behind it; map it with cuMemMap", what));
   }
-}
-
-void check_below(const Allocation& allocation, const void* memory, std::size_t bytes, const char* what) {
-  if (const std::size_t room = reinterpret_cast<std::uintptr_t>(memory) - allocation.base; bytes > room) {
-    throw Error(
-        ErrorCode::out_of_range,
-        fmt::format("{} reaches {} bytes below its pointer, but its memory starts {} below; with negative "
-                    "strides, pass the address of the first element, not the lowest",
-                    what, bytes, room));
+  const auto fits_below = [&] { return range.below <= address_of(range.pointer) - whole.base; };
+  const auto fits_above = [&] { return is_within(whole, range.pointer, range.bytes); };
+  if (whole.neighbours == Neighbours::mappings) {
+    while (!fits_above() && join_mapping(driver, whole, whole.base + whole.bytes)) {
+    }
+    while (!fits_below() && join_mapping(driver, whole, whole.base - 1)) {
+    }
   }
-}
-
-Allocation locate_range(Driver& driver, const void* memory, std::size_t bytes, const char* what) {
-  const Allocation allocation = driver.locate(memory);
-  check_within(allocation, memory, bytes, what);
-  return allocation;
+  if (fits_below() && fits_above()) {
+    return whole;
+  }
+  if (whole.neighbours == Neighbours::host_memory &&
+      is_accessible(address_of(range.pointer) - range.below, range.below + range.bytes,
+                    range.side == Side::dst)) {
+    return {};
+  }
+  refuse(whole, range, what);
 }
 
 }  // namespace xferplan::detail

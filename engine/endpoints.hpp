@@ -18,6 +18,16 @@ struct Endpoints {
 
   [[nodiscard]] static Endpoints between(const Allocation& dst, const Allocation& src);
 
+  /// Without peer access, only CUDA's Peer calls copy between GPUs if a side is not from cudaMalloc.
+  [[nodiscard]] bool needs_peer_calls() const {
+    return dst.space == Space::device && src.space == Space::device && dst.device != src.device &&
+           (dst.context == nullptr || src.context == nullptr);
+  }
+  [[nodiscard]] bool allows_cpu() const { return dst.cpu_access && src.cpu_access && !dst.read_only; }
+  [[nodiscard]] bool allows_kernels() const {
+    return dst.kernel_access && src.kernel_access && !dst.read_only;
+  }
+
   /// The GPU whose context should serve the copy, if the pointers name one.
   [[nodiscard]] std::optional<int> gpu() const {
     return direction == Direction::host ? std::nullopt
@@ -40,14 +50,21 @@ inline bool is_within(const Allocation& allocation, const void* memory, std::siz
 /// pointer, out_of_range for a size that overflows.
 void check_range(const void* memory, std::size_t bytes, const char* what);
 
-/// Throws Error: out_of_range if CUDA knows the allocation and the range leaves it.
-void check_within(const Allocation& allocation, const void* memory, std::size_t bytes, const char* what);
+/// The bytes of one side of a copy: `bytes` from `pointer` on and, with negative strides, `below` before it.
+struct Range {
+  const void* pointer = nullptr;
+  std::size_t bytes = 0;
+  Side side = Side::src;
+  std::size_t below = 0;
+};
 
-/// Throws Error: out_of_range if negative strides reach so far below `memory` that they leave its allocation.
-void check_below(const Allocation& allocation, const void* memory, std::size_t bytes, const char* what);
+/// Describes the whole range as one allocation. Adjacent cuMemMap mappings are joined, and a host array that
+/// is pinned only in part counts as unregistered. Throws Error: out_of_range if the range leaves its memory.
+[[nodiscard]] Allocation locate_range(Driver& driver, const Range& range, const char* what);
 
-/// The allocation at `memory`, after check_within().
-[[nodiscard]] Allocation locate_range(Driver& driver, const void* memory, std::size_t bytes,
-                                      const char* what);
+/// The same, named "the destination" or "the source".
+[[nodiscard]] inline Allocation locate_range(Driver& driver, const Range& range) {
+  return locate_range(driver, range, range.side == Side::dst ? "the destination" : "the source");
+}
 
 }  // namespace xferplan::detail

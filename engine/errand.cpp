@@ -20,6 +20,7 @@ Task task_for(const Cargo& cargo, const Order& order) {
   task.reuse = order.options->reuse;
   task.allow_register = order.options->allow_register;
   task.copy_engines_only = order.options->copy_engines_only;
+  task.may_use_ring = cargo.ends().allows_cpu();
   task.asynchronous = order.flight != nullptr;
   if (task.bytes >= kProbeFromBytes && task.memory == Memory::pageable && crosses_link(task.direction)) {
     if (const std::span<std::byte> host = cargo.host_range(); !host.empty()) {
@@ -27,7 +28,8 @@ Task task_for(const Cargo& cargo, const Order& order) {
     }
   }
   if (task.bytes >= kSmallestStagedBytes && task.bytes <= kLargestHotBytes && task.form == Form::contiguous &&
-      task.direction == Direction::up && task.memory == Memory::pageable && !task.asynchronous) {
+      task.direction == Direction::up && task.memory == Memory::pageable && !task.asynchronous &&
+      task.may_use_ring) {
     task.may_use_ring = !is_in_own_cache(cargo.driver(), cargo.host_range());
   }
   return task;
@@ -111,6 +113,13 @@ void Errand::await_turn() {
 }
 
 void Errand::avoid_obstacles() {
+  if (uses_kernels(plan_) && !cargo_->ends().allows_kernels()) {
+    task_.copy_engines_only = true;
+    static_cast<void>(replan(Fallback::kernels));
+  }
+  if (uses_ring(plan_.route) && !cargo_->ends().allows_cpu()) {
+    static_cast<void>(replan(Fallback::pinned_memory));
+  }
   const Fallback reason = plan_.route == Route::direct ? Fallback::none : engine_->obstacle(cargo_->ends());
   if (reason != Fallback::none) {
     go_direct(reason);

@@ -38,6 +38,8 @@ class Errand {
   [[nodiscard]] bool run_registered();
   [[nodiscard]] bool run_in_workshop(Workshop& workshop);
   [[nodiscard]] bool run_staged(Workshop& workshop, Gear gear);
+  [[nodiscard]] bool get_kernels(Workshop& workshop);
+  void run_batch_beside_legacy_stream();
 
   /// Each makes a plainer plan if the planned one does not suit this moment.
   void avoid_obstacles();

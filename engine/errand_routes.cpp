@@ -71,6 +71,14 @@ bool Errand::attempt() {
   }
 }
 
+void Errand::run_batch_beside_legacy_stream() {
+  const DeviceScope scope(*driver_, engine_->device());
+  const std::shared_ptr<Workshop> workshop = engine_->workshop(scope);
+  const StreamPool::Lease lease(workshop->stager().streams(), 1);
+  StreamHandle stream = lease.streams().empty() ? order_.stream : lease.streams().front();
+  queue_to_the_end(*driver_, stream, [&] { cargo_->queue_directly(stream); });
+}
+
 bool Errand::run_direct() {
   if (asks_for_direct_time_ != nullptr) {
     await_turn();
@@ -78,6 +86,10 @@ bool Errand::run_direct() {
     run_directly(*cargo_, order_.stream);
     finish(*driver_, order_.stream);
     asks_for_direct_time_->note_direct(over_baseline_since(start));
+  } else if (!is_queued() && task_.form == Form::batch && is_legacy_stream(order_.stream)) {
+    // CUDA's batch call refuses the legacy stream.
+    await_turn();
+    run_batch_beside_legacy_stream();
   } else if (!is_queued()) {
     run_directly(*cargo_, order_.stream);
   } else if (cuda_can_queue(cargo_->ends())) {
@@ -107,8 +119,20 @@ bool Errand::run_registered() {
   return true;
 }
 
+bool Errand::get_kernels(Workshop& workshop) {
+  if (is_queued() && !workshop.has_kernels()) {
+    // Loading may wait for unrelated kernels. But a copy that would overfill its stream's queue blocks
+    // anyway.
+    if (!given_ && cargo_->direct_calls() <= kQueueOperations) {
+      return false;
+    }
+    plan_.may_block = true;
+  }
+  return workshop.load_kernels();
+}
+
 bool Errand::run_in_workshop(Workshop& workshop) {
-  if (uses_kernels(plan_) && !workshop.load_kernels()) {
+  if (uses_kernels(plan_) && !get_kernels(workshop)) {
     task_.copy_engines_only = true;
     return replan(Fallback::kernels);
   }
@@ -155,13 +179,16 @@ bool Errand::run_staged(Workshop& workshop, Gear gear) {
     }
     gear.scratch = scratch.get();
   }
-  const std::unique_ptr<Stager::Seat> seat = workshop.stager().reserve(plan_);
+  const unsigned planned_streams = plan_.streams;
+  const std::unique_ptr<Stager::Seat> seat = workshop.stager().reserve(plan_, order_.stream);
   if (seat == nullptr) {
     task_.may_use_ring = false;
     return replan(plan_.fallback);
   }
   if (plan_.fallback != Fallback::none && plan_.fallback != Fallback::backed_off) {
     plan_ = model().repredicted(task_, given_ ? plan_ : with_best_crew(model().costs(), task_, plan_));
+  } else if (plan_.streams != planned_streams) {
+    plan_ = model().repredicted(task_, plan_);
   }
   const Sides sides = cargo_->sides(plan_, gear);
   const auto run = [&] {

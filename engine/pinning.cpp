@@ -29,7 +29,7 @@ Pin pin(const void* memory, std::size_t bytes) {
   constexpr const char* kWhat = "the memory to pin";
   detail::check_range(memory, bytes, kWhat);
   detail::Driver& driver = detail::system_driver();
-  const detail::Space space = detail::locate_range(driver, memory, bytes, kWhat).space;
+  const detail::Space space = detail::locate_range(driver, {memory, bytes}, kWhat).space;
   if (space == detail::Space::pinned) {
     return {};
   }

@@ -19,6 +19,14 @@ bool Workshop::load_kernels() {
 void Workshop::prepare() {
   stager_.prepare();
   static_cast<void>(load_kernels());
+  try {
+    // The first one creates a stream.
+    const StreamPool::Lease any(stager_.streams(), 1);
+    if (!any.streams().empty()) {
+      static_cast<void>(driver_.record_now(any.streams().front()));
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a timed copy tries again.
+  }
 }
 
 void Workshop::release() noexcept {

@@ -21,6 +21,7 @@ class Workshop : Immovable {
   [[nodiscard]] ScratchPool& scratch() { return scratch_; }
   [[nodiscard]] Dispatcher& dispatcher() { return dispatcher_; }
 
+  [[nodiscard]] bool has_kernels() const { return has_kernels_; }
   /// False if they cannot run here. Loading may wait for the GPU to fall idle.
   [[nodiscard]] bool load_kernels();
 

@@ -148,6 +148,10 @@ typedef struct xferplan_planner xferplan_planner;
 const char* xferplan_error_message(void);
 int32_t xferplan_error_cuda_status(void);
 
+/* Sets up a GPU's copies ahead of time, or the current GPU's for -1. It may wait for running kernels, which
+ * later copies then never do for their set-up. */
+int32_t xferplan_prepare(int32_t device);
+
 /* Blocking copies. `stream` is a cudaStream_t, of which NULL is the legacy default stream. `options` may be
  * NULL, and so may `ran`, which gets the plan that ran. */
 

@@ -40,10 +40,15 @@ if(gpu_sources AND NOT XFERPLAN_SANITIZE)
   xferplan_configure(xferplan_gpu_tests)
   target_link_libraries(xferplan_gpu_tests PRIVATE xferplan_contract xferplan CUDA::cudart_static GTest::gmock_main)
   gtest_discover_tests(xferplan_gpu_tests TEST_PREFIX gpu. DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 RUN_SERIAL ON)
+
+  add_executable(xferplan_cuda_tests cuda/older_driver_test.cpp)
+  xferplan_configure(xferplan_cuda_tests)
+  target_link_libraries(xferplan_cuda_tests PRIVATE xferplan_cuda GTest::gmock_main)
+  gtest_discover_tests(xferplan_cuda_tests DISCOVERY_MODE PRE_TEST)
 endif()
 
 # Optimising GoogleTest's macros takes longer than running them.
-set(test_bodies ${contract_sources} ${fake_sources} ${gpu_sources})
+set(test_bodies ${contract_sources} ${fake_sources} ${gpu_sources} cuda/older_driver_test.cpp)
 list(FILTER test_bodies INCLUDE REGEX "_test\\.cpp$")
 set_source_files_properties(${test_bodies} PROPERTIES COMPILE_OPTIONS -O0)
 

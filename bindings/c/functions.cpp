@@ -105,6 +105,10 @@ const char* xferplan_error_message() { return latest_failure.message.data(); }
 
 int32_t xferplan_error_cuda_status() { return latest_failure.cuda_status; }
 
+int32_t xferplan_prepare(int32_t device) {
+  return status_of([&] { Context::shared(device == -1 ? std::nullopt : std::optional(device)).prepare(); });
+}
+
 int32_t xferplan_copy(void* dst, const void* src, size_t bytes, void* stream, const xferplan_options* options,
                       xferplan_plan* ran) {
   return report(ran, [&] { return plan_and_copy(dst, src, bytes, stream_of(stream), options_of(options)); });

@@ -80,8 +80,9 @@ bool is_live(const Driver& cuda, const Call& call, cudaStream_t stream) {
   CUresult status = cuda.is_capturing(stream, &capture);
   if (status == CUDA_ERROR_INVALID_CONTEXT) {
     // A new thread gets its context from its first call to the runtime, which the copy would have been.
+    // Asking about any stream but the copy's own could create one, which may wait for running kernels.
     cudaStreamCaptureStatus unused{};
-    call.runtime->is_capturing(cudaStreamPerThread, &unused);
+    call.runtime->is_capturing(call.named_stream(), &unused);
     status = cuda.is_capturing(stream, &capture);
   }
   return status == CUDA_SUCCESS && capture == CU_STREAM_CAPTURE_STATUS_NONE;

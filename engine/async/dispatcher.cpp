@@ -7,9 +7,6 @@
 namespace xferplan::detail {
 namespace {
 
-/// A stream takes about 1020 operations before queuing blocks.
-constexpr std::size_t kQueueOperations = 1000;
-
 /// What a stream may take of the unlent ring. Of 64 MiB, four streams then get 24, 16, 8 and 8,
 /// and blocking copies the rest.
 constexpr std::size_t kShareInFifths = 2;
@@ -31,8 +28,9 @@ Track* Dispatcher::board(std::uint64_t stream_id, Fallback& lack) {
     }
   }
   // Two threads that share a stream may get a track each. Neither's gates then depend on the other's.
-  std::unique_ptr<Stager::Seat> seat = stager_.take_seat(1, lack);
+  std::unique_ptr<Stager::Seat> seat = stager_.take_seat();
   if (seat == nullptr) {
+    lack = Fallback::pinned_memory;
     return nullptr;
   }
   Track& track = tracks_[seat->lane_index()];
@@ -55,8 +53,7 @@ std::shared_ptr<const Ring::Lease> Dispatcher::slots_for(Plan& plan, Track& trac
   };
   // More slots are worth holding beside the old ones, until those are done with, only if they are many more.
   if (held == nullptr || held->slot_bytes() < wanted_bytes || 2 * held->slots().size() <= wanted.slots) {
-    if (const std::unique_ptr<Stager::Seat> seat = stager_.reserve(wanted)) {
-      Ring::Lease fresh = seat->give_up_slots();
+    if (Ring::Lease fresh = stager_.reserve_slots(wanted); !fresh.slots().empty()) {
       if (held == nullptr || capacity(fresh) > capacity(*held)) {
         held = std::make_shared<const Ring::Lease>(std::move(fresh));
       }
@@ -121,6 +118,10 @@ std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lea
   if (staged && luggage->slots == nullptr) {
     return nullptr;
   }
+  if (!stager_.can_write_flags(stream)) {
+    plan.fallback = Fallback::device_memory;
+    return nullptr;
+  }
 
   auto job = std::make_shared<Job>();
   job->luggage = luggage;
@@ -144,7 +145,7 @@ std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lea
 
   // The workers have the job first, since queuing may block until they have opened earlier gates.
   track->add(job);
-  plan.may_block = operations_in(stream_id) > kQueueOperations;
+  plan.may_block = plan.may_block || operations_in(stream_id) > kQueueOperations;
   try {
     staged ? queue_gated(*job, *sides.device, lane, stream) : cargo.queue_kernel(gear, stream);
     driver_.queue_flags(lane.moved().front().at(job->last), std::nullopt, stream);

@@ -7,6 +7,9 @@
 
 namespace xferplan::detail {
 
+/// A stream takes about 1020 operations before queuing blocks.
+inline constexpr std::size_t kQueueOperations = 1000;
+
 /// Queues copies in the application's own streams, behind gates that workers open. Safe from many threads.
 /// The stager's CUDA context must be current in every call.
 class Dispatcher : Immovable {

@@ -9,6 +9,7 @@
 #include "engine/cuda/cuda_event.hpp"
 #include "engine/cuda/entry_points.hpp"
 #include "engine/cuda/kernels.hpp"
+#include "engine/cuda/pointers.hpp"
 #include "engine/cuda/relaxed_capture.hpp"
 #include "engine/cuda/shaped_calls.hpp"
 #include "engine/cuda/status.hpp"
@@ -27,6 +28,15 @@ int attribute(cudaDeviceAttr which, int device) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, which, device), "describe the GPU");
   return value;
+}
+
+bool holds_for_every_gpu(cudaDeviceAttr which, int devices) {
+  for (int device = 0; device < devices; ++device) {
+    if (attribute(which, device) == 0) {
+      return false;
+    }
+  }
+  return true;
 }
 
 CUdeviceptr as_device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
@@ -64,28 +74,7 @@ class CudaDriver final : public Driver {
     return info;
   }
 
-  Allocation locate(const void* address) override {
-    unsigned type = 0;
-    unsigned managed = 0;
-    CUcontext context = nullptr;
-    CUdeviceptr base = 0;
-    Allocation found;
-    std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                     CU_POINTER_ATTRIBUTE_CONTEXT,          CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    std::array<void*, names.size()> values{&type,         &managed, static_cast<void*>(&context),
-                                           &found.device, &base,    &found.bytes};
-    check(api_.pointer_attributes(names.size(), names.data(), values.data(), as_device_pointer(address)),
-          "classify a pointer");
-    if (type == 0) {
-      return {};
-    }
-    const Space unmanaged = type == CU_MEMORYTYPE_HOST ? Space::pinned : Space::device;
-    found.space = managed != 0 ? Space::managed : unmanaged;
-    found.context = context;
-    found.base = base;
-    return found;
-  }
+  Allocation locate(const void* address) override { return locate_pointer(api_, address, device_count()); }
 
   bool in_primary_context(const Allocation& allocation) override {
     if (allocation.context == nullptr || allocation.context == known_primary(allocation.device)) {
@@ -179,9 +168,8 @@ class CudaDriver final : public Driver {
   void destroy_stream(StreamHandle stream) noexcept override { cudaStreamDestroy(stream); }
 
   bool owns(StreamHandle stream) override {
-    CUcontext own = nullptr;
+    CUcontext own = context_of(api_, stream);
     CUcontext current = nullptr;
-    check(api_.stream_context(stream, &own), "query the stream");
     check(api_.context_current(&current), "query the stream");
     return own == current;
   }
@@ -245,10 +233,10 @@ class CudaDriver final : public Driver {
   }
 
   std::unique_ptr<Event> record(StreamHandle stream, bool timed) override {
-    return record_event(api_, stream, timed, false);
+    return record_event(api_, stream, timed);
   }
   std::unique_ptr<Event> record_now(StreamHandle stream) override {
-    return record_event(api_, stream, true, true);
+    return record_event(api_, idle_streams_.beside(api_, stream), true);
   }
 
   /// What cudaMemcpy calls. Going there at once repays the time that the library has taken.
@@ -268,17 +256,14 @@ class CudaDriver final : public Driver {
     check(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, stream), "queue a copy");
   }
 
-  void copy_box(const Box& box, StreamHandle default_stream) override {
-    if (default_stream == cudaStreamLegacy) {
-      cuda_copy_box(box);
-      return;
-    }
-    // The other takes the asynchronous call, which may read its source early.
-    await_turn(default_stream);
-    queue_to_the_end(*this, default_stream, [&] { cuda_queue_box(box, default_stream); });
+  void copy_box(const Box& box) override { cuda_copy_box(box); }
+  void queue_box(const Box& box, StreamHandle stream) override { cuda_queue_box(box, stream); }
+
+  void queue_peer_box(const Box& box, Peers peers, StreamHandle stream) override {
+    cuda_queue_peer_box(box, peers, stream);
   }
 
-  void queue_box(const Box& box, StreamHandle stream) override { cuda_queue_box(box, stream); }
+  bool batches_registered_memory() override { return batches_registered_memory_; }
 
   void queue_batch(std::span<const Copy> copies, StreamHandle stream) override {
     if (copies.size() < 2 || stream == cudaStreamLegacy || is_capturing(stream) ||
@@ -352,7 +337,10 @@ class CudaDriver final : public Driver {
   }
 
   std::vector<std::atomic<CUcontext>> primaries_{static_cast<std::size_t>(count_devices())};
-  EntryPoints api_;
+  const EntryPoints api_ = EntryPoints::fetch();
+  const bool batches_registered_memory_ =
+      holds_for_every_gpu(cudaDevAttrCanUseHostPointerForRegisteredMem, device_count());
+  IdleStreams idle_streams_;
   /// A discrete GPU's addresses are reserved 2 MiB at a time. Of an integrated one's, only pages are known.
   const unsigned granule_shift_ = attribute(cudaDevAttrIntegrated, 0) != 0 ? 12 : 21;
 };

@@ -112,20 +112,25 @@ class CudaEvent final : public Event {
 
 }  // namespace
 
-std::unique_ptr<Event> record_event(const EntryPoints& api, StreamHandle stream, bool timed, bool now) {
-  CUcontext context = nullptr;
-  check(api.stream_context(stream, &context), "query the stream");
+std::unique_ptr<Event> record_event(const EntryPoints& api, StreamHandle stream, bool timed) {
+  CUcontext context = context_of(api, stream);
   const ContextScope scope(api, context);
   auto event = std::make_unique<CudaEvent>(api, context, timed);
-  if (now) {
-    cudaStream_t idle = nullptr;
-    check(cudaStreamCreateWithFlags(&idle, cudaStreamNonBlocking), "create a stream");
-    const Finally destroy([&] { cudaStreamDestroy(idle); });
-    event->record(idle);
-  } else {
-    event->record(stream);
-  }
+  event->record(stream);
   return event;
+}
+
+StreamHandle IdleStreams::beside(const EntryPoints& api, StreamHandle stream) {
+  CUcontext context = context_of(api, stream);
+  unsigned long long id = 0;
+  check(api.context_id(context, &id), "find the stream's context");
+  const std::scoped_lock lock(mutex_);
+  StreamHandle& idle = by_context_id_[id];
+  if (idle == nullptr) {
+    const ContextScope scope(api, context);
+    check(cudaStreamCreateWithFlags(&idle, cudaStreamNonBlocking), "create a stream");
+  }
+  return idle;
 }
 
 }  // namespace xferplan::detail

@@ -8,7 +8,7 @@ namespace xferplan::detail {
 /// The driver's functions that the runtime lacks, fetched at run time so that nothing links to libcuda.
 struct EntryPoints {
   /// Throws Error.
-  EntryPoints();
+  [[nodiscard]] static EntryPoints fetch();
 
   PFN_cuPointerGetAttributes_v7000 pointer_attributes{};
   PFN_cuDeviceGet_v2000 device_get{};
@@ -24,6 +24,14 @@ struct EntryPoints {
   PFN_cuStreamBatchMemOp_v11070 stream_memory_operations{};
   PFN_cuMemcpy_v4000 copy_legacy{};
   PFN_cuMemcpy_v7000_ptds copy_per_thread{};
+  PFN_cuMemGetAccess_v10020 memory_access{};
+
+  // Null before CUDA 12.4, whose headers also lack the type of a green context.
+  CUresult (*stream_green_context)(CUstream stream, void** green) = nullptr;
+  CUresult (*context_from_green)(CUcontext* context, void* green) = nullptr;
 };
+
+/// The context that the stream belongs to, which may be a green one. Throws Error.
+[[nodiscard]] CUcontext context_of(const EntryPoints& api, CUstream stream);
 
 }  // namespace xferplan::detail

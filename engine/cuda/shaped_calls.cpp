@@ -7,16 +7,25 @@
 namespace xferplan::detail {
 namespace {
 
-cudaMemcpy3DParms volume_of(const Box& box) {
-  const auto pitched = [&](const void* memory, Side side) {
-    const std::size_t pitch = magnitude(stride_of(box.rows, side));
-    return cudaPitchedPtr{const_cast<void*>(memory), pitch, box.width,
-                          magnitude(stride_of(box.layers, side)) / pitch};
-  };
-  cudaMemcpy3DParms volume{};
-  volume.dstPtr = pitched(box.dst, Side::dst);
-  volume.srcPtr = pitched(box.src, Side::src);
+cudaPitchedPtr pitched(const Box& box, Side side) {
+  const std::size_t pitch = magnitude(stride_of(box.rows, side));
+  const std::size_t rows =
+      box.layers.count > 1 ? magnitude(stride_of(box.layers, side)) / pitch : box.rows.count;
+  return {side == Side::dst ? box.dst : const_cast<void*>(box.src), pitch, box.width, rows};
+}
+
+/// For cudaMemcpy3DParms and cudaMemcpy3DPeerParms.
+template <typename Parameters>
+Parameters parameters_of(const Box& box) {
+  Parameters volume{};
+  volume.dstPtr = pitched(box, Side::dst);
+  volume.srcPtr = pitched(box, Side::src);
   volume.extent = {box.width, box.rows.count, box.layers.count};
+  return volume;
+}
+
+cudaMemcpy3DParms volume_of(const Box& box) {
+  auto volume = parameters_of<cudaMemcpy3DParms>(box);
   volume.kind = cudaMemcpyDefault;
   return volume;
 }
@@ -43,6 +52,17 @@ void cuda_queue_box(const Box& box, StreamHandle stream) {
                             box.width, box.rows.count, cudaMemcpyDefault, stream),
           "queue a copy");
   }
+}
+
+void cuda_queue_peer_box(const Box& box, Peers peers, StreamHandle stream) {
+  if (box.rows.count == 1 && box.layers.count == 1) {
+    check(cudaMemcpyPeerAsync(box.dst, peers.dst, box.src, peers.src, box.width, stream), "queue a copy");
+    return;
+  }
+  auto volume = parameters_of<cudaMemcpy3DPeerParms>(box);
+  volume.dstDevice = peers.dst;
+  volume.srcDevice = peers.src;
+  check(cudaMemcpy3DPeerAsync(&volume, stream), "queue a copy");
 }
 
 bool cuda_queue_batch([[maybe_unused]] std::span<const Copy> copies, [[maybe_unused]] StreamHandle stream) {

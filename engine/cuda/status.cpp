@@ -12,11 +12,15 @@ namespace {
 std::pair<ErrorCode, std::string> diagnose(cudaError_t status) {
   switch (status) {
     case cudaErrorInsufficientDriver:
-    case cudaErrorStubLibrary:
+    case cudaErrorCallRequiresNewerDriver:
+    case cudaErrorStubLibrary: {
+      int version = 0;
+      cudaDriverGetVersion(&version);
+      return {ErrorCode::no_driver, describe_driver_mismatch(CUDART_VERSION, version)};
+    }
     case cudaErrorSystemDriverMismatch:
       return {ErrorCode::no_driver,
-              fmt::format("no NVIDIA driver for CUDA {} is loaded; install or update the driver",
-                          CUDART_VERSION / 1000)};
+              "NVIDIA's driver and its kernel module differ in version; reboot, or reinstall the driver"};
     case cudaErrorNoDevice:
       return {ErrorCode::no_device, "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES"};
     case cudaErrorMemoryAllocation:
@@ -40,6 +44,21 @@ std::pair<ErrorCode, std::string> diagnose(cudaError_t status) {
 }
 
 }  // namespace
+
+std::string describe_driver_mismatch(int built_with, int driver_supports) {
+  constexpr int kOldestSupported = 12000;
+  if (driver_supports == 0 || driver_supports >= built_with) {
+    return fmt::format("no NVIDIA driver for CUDA {} is loaded; install or update the driver",
+                       built_with / 1000);
+  }
+  const auto text = [](int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); };
+  return fmt::format(
+      "xferplan was built with CUDA {}, but the driver supports only CUDA {}; update the driver{}",
+      text(built_with), text(driver_supports),
+      driver_supports >= kOldestSupported
+          ? fmt::format(", or build xferplan with CUDA {}", text(driver_supports))
+          : "");
+}
 
 void throw_cuda_error(cudaError_t status, const char* action) {
   const auto [code, diagnosis] = diagnose(status);

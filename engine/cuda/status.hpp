@@ -3,7 +3,12 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include <string>
+
 namespace xferplan::detail {
+
+/// Why the library cannot use the driver, and what to do. Versions count as CUDA's do, and 0 is no driver.
+[[nodiscard]] std::string describe_driver_mismatch(int built_with, int driver_supports);
 
 /// Throws the Error for a failed call. `action` completes "cannot ...".
 [[noreturn]] void throw_cuda_error(cudaError_t status, const char* action);

@@ -17,7 +17,8 @@ Endpoints examine(const void* memory, const FileRange& range) {
   const bool up = range.direction == Direction::up;
   const char* what = up ? "the destination" : "the source";
   check_range(memory, range.bytes, what);
-  const Allocation allocation = locate_range(system_driver(), memory, range.bytes, what);
+  const Allocation allocation =
+      locate_range(system_driver(), {memory, range.bytes, up ? Side::dst : Side::src});
   const Endpoints ends = up ? Endpoints::between(allocation, {}) : Endpoints::between({}, allocation);
   if (ends.direction == Direction::host) {
     throw Error(ErrorCode::invalid_argument,
@@ -96,7 +97,7 @@ class FileErrand {
       driver_.await_turn(stream_);
     }
     const std::shared_ptr<Workshop> workshop = engine_.workshop(scope);
-    const std::unique_ptr<Stager::Seat> seat = workshop->stager().reserve(plan_);
+    const std::unique_ptr<Stager::Seat> seat = workshop->stager().reserve(plan_, stream_);
     if (seat == nullptr) {
       return false;
     }

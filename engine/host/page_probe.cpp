@@ -6,10 +6,8 @@
 
 #include <atomic>
 #include <cstdint>
-#include <fstream>
-#include <limits>
-#include <string>
 
+#include "engine/host/memory_map.hpp"
 #include "engine/host/pages.hpp"
 
 namespace xferplan::detail {
@@ -48,22 +46,6 @@ std::uint64_t page_entry(int pagemap, std::uintptr_t address) {
   std::uint64_t entry = 0;
   const auto offset = static_cast<off_t>(address / page_bytes() * sizeof entry);
   return pread(pagemap, &entry, sizeof entry, offset) == sizeof entry ? entry : kPresent;
-}
-
-bool maps_a_file(std::uintptr_t address) {
-  std::ifstream maps("/proc/self/maps");
-  std::uintptr_t begin = 0;
-  std::uintptr_t end = 0;
-  char dash = 0;
-  std::string skipped;
-  std::uint64_t inode = 0;
-  while (maps >> std::hex >> begin >> dash >> end >> skipped >> skipped >> skipped >> std::dec >> inode) {
-    if (address < end) {
-      return address >= begin && inode != 0;
-    }
-    maps.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
-  }
-  return false;
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ PipelineRun::PipelineRun(const Engine& engine, Workshop& workshop, const Pipelin
   settings_.depth = slots_.count();
   while (stations_.size() < std::min(settings_.streams, settings_.depth)) {
     try {
-      stations_.emplace_back(driver_, workshop.scratch(), settings_.chunk_bytes,
+      stations_.emplace_back(driver_, workshop.scratch(), workshop.stager().streams(), settings_.chunk_bytes,
                              result_room(request, settings_.chunk_bytes));
     } catch (const Error&) {
       if (stations_.empty()) {

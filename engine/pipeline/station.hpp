@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "engine/staging/scratch_pool.hpp"
+#include "engine/staging/stream_pool.hpp"
 #include "planner/budget.hpp"
 
 namespace xferplan::detail {
@@ -11,16 +12,21 @@ namespace xferplan::detail {
 class Station : Immovable {
  public:
   /// Throws Error.
-  Station(Driver& driver, ScratchPool& scratch, std::size_t input_bytes, std::size_t result_bytes)
+  Station(Driver& driver, ScratchPool& scratch, StreamPool& streams, std::size_t input_bytes,
+          std::size_t result_bytes)
       : driver_(driver),
         input_(take(scratch, input_bytes)),
         results_(result_bytes > 0 ? take(scratch, result_bytes) : nullptr),
-        stream_(driver) {}
+        stream_(streams, 1) {
+    if (stream_.streams().empty()) {
+      stream_.add_new();
+    }
+  }
   ~Station() { drain(driver_, stream()); }
 
   [[nodiscard]] std::byte* input() const { return input_.get(); }
   [[nodiscard]] std::byte* results() const { return results_.get(); }
-  [[nodiscard]] StreamHandle stream() const { return stream_.handle(); }
+  [[nodiscard]] StreamHandle stream() const { return stream_.streams().front(); }
 
  private:
   [[nodiscard]] std::shared_ptr<std::byte> take(ScratchPool& scratch, std::size_t bytes) const {
@@ -35,7 +41,7 @@ class Station : Immovable {
   Driver& driver_;
   std::shared_ptr<std::byte> input_;
   std::shared_ptr<std::byte> results_;
-  OwnedStream stream_;
+  StreamPool::Lease stream_;
 };
 
 }  // namespace xferplan::detail

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <utility>
-#include <xferplan/stream.hpp>
 
 #include "engine/host/row_loops.hpp"
 #include "engine/shapes/locator.hpp"
@@ -90,7 +89,7 @@ class BatchDevice final : public ShapedDevice {
         copies.push_back(part);
       }
     }
-    driver().queue_batch(copies, stream);
+    DirectCalls(driver(), stream).queue(copies);
   }
 
   void queue_kernel(std::size_t offset, std::size_t bytes, DeviceAddress chunk, bool /*over_link*/,
@@ -159,41 +158,20 @@ Task BatchCargo::task() const {
   return task;
 }
 
-void BatchCargo::queue_parts(StreamHandle stream) const {
-  std::vector<Copy> in_one_call;
-  for (const BatchCargo* part : parts_) {
-    if (part->is_unpinned()) {
-      part->queue_alike(stream);
-    } else {
-      in_one_call.insert(in_one_call.end(), part->pieces_.begin(), part->pieces_.end());
-    }
-  }
-  if (!in_one_call.empty()) {
-    driver().queue_batch(in_one_call, stream);
-  }
-}
-
 void BatchCargo::queue_directly(StreamHandle stream) const {
-  parts_.empty() ? queue_alike(stream) : queue_parts(stream);
-}
-
-void BatchCargo::queue_alike(StreamHandle stream) const {
-  const bool is_small = pieces_.size() <= kMostUnpinnedInCall && bytes_ <= kMostUnpinnedBytesInCall;
-  // Into unpinned memory, CUDA's batch call takes four times as long for a piece as a call of its own does.
-  if (!is_unpinned() || (ends().direction != Direction::down && is_small)) {
-    driver().queue_batch(pieces_, stream);
+  if (parts_.empty()) {
+    DirectCalls(driver(), ends(), stream).queue(pieces_);
     return;
   }
-  for (const Copy& piece : pieces_) {
-    driver().queue_copy(piece.dst, piece.src, piece.bytes, stream);
+  std::vector<Copy> in_shared_calls;
+  for (const BatchCargo* part : parts_) {
+    if (part->is_unpinned() || part->ends().needs_peer_calls()) {
+      part->queue_directly(stream);
+    } else {
+      in_shared_calls.insert(in_shared_calls.end(), part->pieces_.begin(), part->pieces_.end());
+    }
   }
-}
-
-void BatchCargo::copy_directly(StreamHandle default_stream) const {
-  driver().await_turn(default_stream);
-  // CUDA's batch call refuses the legacy stream.
-  StreamHandle stream = Stream(nullptr, DefaultStream::per_thread).handle();
-  queue_to_the_end(driver(), stream, [&] { queue_directly(stream); });
+  DirectCalls(driver(), stream).queue(in_shared_calls);
 }
 
 template <typename Reach>

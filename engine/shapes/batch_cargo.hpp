@@ -13,9 +13,6 @@ class BatchCargo final : public Cargo {
   static constexpr std::size_t kStretchBytes = 16 * kKiB;
   /// Their table fits in one slot, and their stream within 32-bit offsets.
   static constexpr std::size_t kMostStretches = 128 * kKiB;
-  /// Driver 580's batch call faults the GPU, for good, on megabytes of unpinned pieces of mixed sizes.
-  static constexpr std::size_t kMostUnpinnedInCall = 256;
-  static constexpr std::size_t kMostUnpinnedBytesInCall = 256 * kKiB;
 
   using Cargo::Cargo;
 
@@ -33,7 +30,6 @@ class BatchCargo final : public Cargo {
   [[nodiscard]] std::span<std::byte> host_range() const override { return {}; }
   [[nodiscard]] std::size_t table_bytes() const override { return stretches_ * sizeof(Stretch); }
 
-  void copy_directly(StreamHandle default_stream) const override;
   void queue_directly(StreamHandle stream) const override;
   void queue_kernel(const Gear& gear, StreamHandle stream) const override;
   [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
@@ -42,8 +38,6 @@ class BatchCargo final : public Cargo {
   [[nodiscard]] bool is_unpinned() const {
     return ends().dst.space == Space::unregistered || ends().src.space == Space::unregistered;
   }
-  void queue_alike(StreamHandle stream) const;
-  void queue_parts(StreamHandle stream) const;
 
   /// Fills the table. `reach` turns a piece into the one that the table's reader can address.
   template <typename Reach>

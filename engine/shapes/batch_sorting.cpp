@@ -54,10 +54,14 @@ class Sorter {
   [[nodiscard]] std::vector<std::unique_ptr<BatchCargo>> take() { return std::move(cargoes_); }
 
  private:
-  using Kind = std::tuple<Space, int, const void*, Space, int, const void*>;
+  using Kind = std::tuple<Space, int, const void*, bool, bool, bool>;
+
+  static Kind kind_of(const Allocation& it) {
+    return {it.space, it.device, it.context, it.cpu_access, it.kernel_access, it.read_only};
+  }
 
   void turn_to(const Allocation& dst, const Allocation& src) {
-    current_ = &open_[{dst.space, dst.device, dst.context, src.space, src.device, src.context}];
+    current_ = &open_[{kind_of(dst), kind_of(src)}];
     last_dst_ = &dst;
     last_src_ = &src;
   }
@@ -70,26 +74,26 @@ class Sorter {
 
   std::size_t most_stretches_;
   std::vector<std::unique_ptr<BatchCargo>> cargoes_;
-  std::map<Kind, BatchCargo*> open_;
+  std::map<std::pair<Kind, Kind>, BatchCargo*> open_;
   BatchCargo** current_ = nullptr;
   const Allocation* last_dst_ = nullptr;
   const Allocation* last_src_ = nullptr;
 };
 
-[[gnu::cold]] void refuse(const Allocation& allocation, const void* memory, std::size_t bytes,
-                          const char* side, std::size_t index) {
-  const std::string what = fmt::format("the {} of piece {}", side, index);
-  check_range(memory, bytes, what.c_str());
-  check_within(allocation, memory, bytes, what.c_str());
+/// For a piece that is not within one allocation: it runs on into a neighbour, or it is refused.
+[[gnu::cold]] const Allocation& locate_slowly(Locator& locator, const Range& range, std::size_t index) {
+  const std::string what =
+      fmt::format("the {} of piece {}", range.side == Side::dst ? "destination" : "source", index);
+  check_range(range.pointer, range.bytes, what.c_str());
+  return locator.find_range(range, what.c_str());
 }
 
-const Allocation& checked(Locator& locator, const void* memory, std::size_t bytes, bool exactly,
-                          const char* side, std::size_t index) {
+const Allocation& checked(Locator& locator, const void* memory, std::size_t bytes, bool exactly, Side side,
+                          std::size_t index) {
   const Allocation& allocation = locator.find(memory, exactly);
-  if (!is_sound_range(memory, bytes) || !is_within(allocation, memory, bytes)) {
-    refuse(allocation, memory, bytes, side, index);
-  }
-  return allocation;
+  const bool is_plain = allocation.space != Space::unmapped && is_sound_range(memory, bytes) &&
+                        is_within(allocation, memory, bytes);
+  return is_plain ? allocation : locate_slowly(locator, {memory, bytes, side}, index);
 }
 
 struct Known {
@@ -129,8 +133,8 @@ std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<co
     };
     // CUDA refuses a copy that runs out of a registration, so where merging starts must be known for sure.
     const bool may_merge = is_followed(piece);
-    const Allocation& dst = checked(destinations, piece.dst, piece.bytes, may_merge, "destination", index);
-    const Allocation& src = checked(sources, piece.src, piece.bytes, may_merge, "source", index);
+    const Allocation& dst = checked(destinations, piece.dst, piece.bytes, may_merge, Side::dst, index);
+    const Allocation& src = checked(sources, piece.src, piece.bytes, may_merge, Side::src, index);
     if (!may_merge) {
       sorter.add(piece, true, dst, src);
       if (piece.bytes < kLonePieceBytes) {
@@ -145,8 +149,8 @@ std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<co
     for (; is_followed(merged); merged.bytes += copies[++index].bytes) {
       const Copy& next = copies[index + 1];
       if (next.bytes > 0 &&
-          (&checked(destinations, next.dst, next.bytes, false, "destination", index + 1) != &dst ||
-           &checked(sources, next.src, next.bytes, false, "source", index + 1) != &src)) {
+          (&checked(destinations, next.dst, next.bytes, false, Side::dst, index + 1) != &dst ||
+           &checked(sources, next.src, next.bytes, false, Side::src, index + 1) != &src)) {
         break;
       }
     }

@@ -11,14 +11,11 @@ namespace {
 
 using namespace detail;  // NOLINT(google-build-using-namespace)
 
-/// Checks that a side lies within one allocation. That is the one at the pointer that the caller gave.
-Allocation locate_side(const void* pointer, const Extent& extent, const char* what) {
+Allocation locate_side(const void* pointer, const Strided& shape, Side side, const char* what) {
+  const Extent extent = shape.extent(side);
   const std::size_t below = address_of(pointer) - extent.lowest;
   check_range(pointer, extent.bytes - below, what);
-  const Allocation allocation = system_driver().locate(pointer);
-  check_below(allocation, pointer, below, what);
-  check_within(allocation, at_address(extent.lowest), extent.bytes, what);
-  return allocation;
+  return locate_range(system_driver(), {pointer, extent.bytes - below, side, below}, what);
 }
 
 Plan copy_shape(void* dst, const void* src, const Strided& shape, const Order& order) {
@@ -27,8 +24,8 @@ Plan copy_shape(void* dst, const void* src, const Strided& shape, const Order& o
   }
   check_range(dst, 1, "the destination");
   check_range(src, 1, "the source");
-  const Endpoints ends = Endpoints::between(locate_side(dst, shape.extent(Side::dst), "the destination"),
-                                            locate_side(src, shape.extent(Side::src), "the source"));
+  const Endpoints ends = Endpoints::between(locate_side(dst, shape, Side::dst, "the destination"),
+                                            locate_side(src, shape, Side::src, "the source"));
   if (shape.rank == 0) {
     const ContiguousCargo cargo(system_driver(), ends, at_address(shape.dst), at_address(shape.src),
                                 shape.width);

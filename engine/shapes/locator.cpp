@@ -13,6 +13,9 @@ const Allocation& Locator::look_up(const void* memory) {
       noted_.set(granule % kGranules);
       return kUnregistered;
     }
+    if (allocation.space == Space::unmapped) {
+      return others_.emplace_front(allocation);
+    }
     found = known_.emplace_hint(found, allocation.base + allocation.bytes, allocation);
   }
   last_ = &found->second;

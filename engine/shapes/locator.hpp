@@ -2,9 +2,10 @@
 
 #include <array>
 #include <bitset>
+#include <forward_list>
 #include <map>
 
-#include "engine/driver.hpp"
+#include "engine/endpoints.hpp"
 
 namespace xferplan::detail {
 
@@ -22,6 +23,11 @@ class Locator {
       return *last_;
     }
     return !exactly && is_noted_unpinned(address) ? kUnregistered : look_up(memory);
+  }
+
+  /// As locate_range(), which asks CUDA each time. The answer lives as long as the locator.
+  [[nodiscard]] const Allocation& find_range(const Range& range, const char* what) {
+    return others_.emplace_front(locate_range(driver_, range, what));
   }
 
   /// Whether a short range is in that answer of find(), as far as can be told without asking CUDA.
@@ -58,6 +64,7 @@ class Locator {
   Driver& driver_;
   unsigned granule_shift_;
   std::map<std::uintptr_t, Allocation> known_;  ///< By the address of their end.
+  std::forward_list<Allocation> others_;        ///< Answers that hold for one range only.
   const Allocation* last_ = &kUnregistered;
   /// Clearing all entries would take longer than a small batch does, so bits say which are set.
   std::bitset<kGranules> noted_;

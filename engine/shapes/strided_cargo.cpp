@@ -9,12 +9,12 @@ namespace xferplan::detail {
 namespace {
 
 /// Queues the same box at each of a line's rows.
-void queue_boxes(Driver& driver, const Line& places, const Dimension& rows, const Dimension& layers,
-                 StreamHandle stream) {
+void queue_boxes(const DirectCalls& calls, const Line& places, const Dimension& rows,
+                 const Dimension& layers) {
   for (std::size_t place = 0; place < places.rows.count; ++place) {
-    const Box box{at_address(stepped(places.dst, places.rows.dst_stride, place)),
-                  at_address(stepped(places.src, places.rows.src_stride, place)), places.width, rows, layers};
-    rows.count == 1 ? driver.queue_copy(box.dst, box.src, box.width, stream) : driver.queue_box(box, stream);
+    calls.queue(Box{at_address(stepped(places.dst, places.rows.dst_stride, place)),
+                    at_address(stepped(places.src, places.rows.src_stride, place)), places.width, rows,
+                    layers});
   }
 }
 
@@ -46,7 +46,7 @@ class StridedDevice final : public ShapedDevice {
     const Part part = leg_.part(offset, bytes, chunk);
     for_each_line(part.shape, part.first, part.bytes, [&](Line line) {
       const Dimension rows = fits_rows(line.width, line.rows) ? std::exchange(line.rows, {}) : Dimension{};
-      queue_boxes(driver(), line, rows, {}, stream);
+      queue_boxes({driver(), stream}, line, rows, {});
     });
   }
 
@@ -80,21 +80,23 @@ std::span<std::byte> StridedCargo::host_range() const {
   return {at_address(extent.lowest), whole ? extent.bytes : 0};
 }
 
-void StridedCargo::copy_directly(StreamHandle default_stream) const {
-  if (const Boxes boxes = as_boxes(shape_); boxes.places.rank == 0) {
-    driver().copy_box(
-        {at_address(shape_.dst), at_address(shape_.src), shape_.width, boxes.rows, boxes.layers},
-        default_stream);
-    return;
+std::size_t StridedCargo::direct_calls() const { return as_boxes(shape_).places.runs(); }
+
+bool StridedCargo::copy_directly(StreamHandle default_stream) const {
+  const Boxes boxes = as_boxes(shape_);
+  // The library's runtime has the blocking 2-D and 3-D calls for the legacy stream only.
+  if (boxes.places.rank > 0 || !is_legacy_stream(default_stream)) {
+    return false;
   }
-  driver().await_turn(default_stream);
-  queue_to_the_end(driver(), default_stream, [&] { queue_directly(default_stream); });
+  driver().copy_box({at_address(shape_.dst), at_address(shape_.src), shape_.width, boxes.rows, boxes.layers});
+  return true;
 }
 
 void StridedCargo::queue_directly(StreamHandle stream) const {
   const Boxes boxes = as_boxes(shape_);
+  const DirectCalls calls(driver(), ends(), stream);
   for_each_line(boxes.places, 0, boxes.places.bytes(),
-                [&](const Line& places) { queue_boxes(driver(), places, boxes.rows, boxes.layers, stream); });
+                [&](const Line& places) { queue_boxes(calls, places, boxes.rows, boxes.layers); });
 }
 
 void StridedCargo::queue_kernel(const Gear& /*gear*/, StreamHandle stream) const {

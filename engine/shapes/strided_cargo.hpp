@@ -13,8 +13,9 @@ class StridedCargo final : public Cargo {
 
   [[nodiscard]] Task task() const override { return {shape_, ends().direction, ends().memory}; }
   [[nodiscard]] std::span<std::byte> host_range() const override;
+  [[nodiscard]] std::size_t direct_calls() const override;
 
-  void copy_directly(StreamHandle default_stream) const override;
+  [[nodiscard]] bool copy_directly(StreamHandle default_stream) const override;
   void queue_directly(StreamHandle stream) const override;
   void queue_kernel(const Gear& gear, StreamHandle stream) const override;
   [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;

@@ -65,7 +65,7 @@ void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, co
   const bool only_submits = host.may_block() && helpers > 0;
   WorkerPool& workers = own_workers ? *own_workers : seat.workers();
   PieceQueue& pieces = workers.queue(seat.lane_index());
-  const auto streams = lane.streams().first(plan.streams);
+  const auto streams = seat.streams();
   const HostWork work = host_work(plan, host, seat.slots());
   Conveyor conveyor(work, plan.direction, lane.moved().first(plan.streams),
                     lane.draw_tickets(1 + work.chunks()), clock);

@@ -2,40 +2,23 @@
 
 #include <array>
 #include <span>
-#include <vector>
 
 #include "engine/staging/flags.hpp"
 #include "planner/budget.hpp"
 
 namespace xferplan::detail {
 
-/// The flags and private streams of one staged copy at a time. Lanes are reused, and their tickets go on.
+/// The flags of one staged copy at a time. Lanes are reused, and their tickets go on.
 class Lane {
  public:
-  static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 2);
+  static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 1);
 
   /// `flags` holds kFlagBytes.
   void attach(const Block& flags) {
     for (std::size_t stream = 0; stream < kMaxStreams; ++stream) {
       moved_[stream] = Flag(flags.at(stream * Flag::kBytes));
     }
-    unread_ = Flag(flags.at(kMaxStreams * Flag::kBytes));
-    gate_ = Flag(flags.at((kMaxStreams + 1) * Flag::kBytes));
-  }
-
-  /// Throws Error if streams cannot be had, or cannot write flags.
-  void open_streams(Driver& driver, unsigned count) {
-    streams_.reserve(count);
-    while (streams_.size() < count) {
-      StreamHandle stream = driver.create_stream();
-      try {
-        driver.queue_flags(unread_.at(0), std::nullopt, stream);
-      } catch (...) {
-        driver.destroy_stream(stream);
-        throw;
-      }
-      streams_.push_back(stream);
-    }
+    gate_ = Flag(flags.at(kMaxStreams * Flag::kBytes));
   }
 
   /// Brings unused flags up to date, so that none falls half the tickets behind and reads as ahead.
@@ -56,14 +39,10 @@ class Lane {
   [[nodiscard]] std::span<const Flag> moved() const { return moved_; }
   /// What the host sets, and an asynchronous copy waits for.
   [[nodiscard]] const Flag& gate() const { return gate_; }
-  [[nodiscard]] std::span<const StreamHandle> streams() const { return streams_; }
 
  private:
   std::array<Flag, kMaxStreams> moved_;
   Flag gate_;
-  /// What a new stream writes to prove that it can. The write may land late, and would turn a flag back.
-  Flag unread_;
-  std::vector<StreamHandle> streams_;
   /// Just short of wrapping, so that every program exercises that at once and not after a week.
   Ticket last_ticket_ = ~Ticket{0} - 100;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <xferplan/error.hpp>
 
 #include "engine/staging/populate.hpp"
 
@@ -21,6 +22,7 @@ Stager::Stager(Driver& driver, const Placement& placement)
       budget_(placement.budget),
       numa_node_(placement.numa_node),
       ring_(driver, budget_.pinned_bytes - std::min(budget_.pinned_bytes, kFlagsBytes), numa_node_),
+      streams_(driver),
       workers_(budget_.threads, placement.cpus) {}
 
 bool Stager::attach_flags() {
@@ -29,13 +31,14 @@ bool Stager::attach_flags() {
   }
   const std::scoped_lock lock(attaching_);
   if (!has_flags_ && ring_.unlent_bytes() > 0 && Clock::now() >= retry_at_) {
-    static_assert(kLanes * Lane::kFlagBytes <= kFlagsBytes);
+    static_assert(kLanes * Lane::kFlagBytes + Flag::kBytes <= kFlagsBytes);
     try {
       std::byte* host = flags_.emplace(Mapping::for_pinning(kFlagsBytes, numa_node_)).data();
       const Block flags{host, driver_.pin(host, kFlagsBytes, false)};
       for (std::size_t lane = 0; lane < kLanes; ++lane) {
         lanes_[lane].attach(flags.at(lane * Lane::kFlagBytes));
       }
+      trial_flag_ = Flag(flags.at(kLanes * Lane::kFlagBytes));
       has_flags_ = true;
     } catch (const std::exception&) {
       retry_at_ = Clock::now() + kRetrySetUpAfter;
@@ -46,30 +49,39 @@ bool Stager::attach_flags() {
 
 void Stager::prepare() {
   const unsigned threads = 1 + workers_.start(budget_.threads - 1);
-  Fallback lack{};
-  if (const std::unique_ptr<Seat> seat = take_seat(kMaxStreams, lack)) {
+  streams_.prepare();
+  if (const std::unique_ptr<Seat> seat = take_seat()) {
     ring_.grow(budget_.pinned_bytes / kMinSlotBytes, kMinSlotBytes,
                growth(*seat, threads, Clock::time_point::max()));
   }
 }
 
-std::unique_ptr<Stager::Seat> Stager::take_seat(unsigned streams, Fallback& lack) {
+std::unique_ptr<Stager::Seat> Stager::take_seat() {
   std::uint32_t free = attach_flags() ? free_lanes_.load() : 0;
   do {
     if (free == 0) {
-      lack = Fallback::pinned_memory;
       return nullptr;
     }
   } while (!free_lanes_.compare_exchange_weak(free, free & (free - 1)));
   const auto lane = static_cast<std::size_t>(std::countr_zero(free));
   try {
     lanes_[lane].refresh_flags();
-    lanes_[lane].open_streams(driver_, streams);
     return std::make_unique<Seat>(*this, lane);
   } catch (const std::exception&) {
     free_lanes_ |= 1U << lane;
-    lack = Fallback::device_memory;
     return nullptr;
+  }
+}
+
+bool Stager::can_write_flags(StreamHandle stream) {
+  try {
+    if (!writes_flags_) {
+      driver_.queue_flags(trial_flag_.at(0), std::nullopt, stream);
+      writes_flags_ = true;
+    }
+    return true;
+  } catch (const Error&) {
+    return false;
   }
 }
 
@@ -114,10 +126,11 @@ Ring::Lease Stager::take_slots(Plan& plan, const Ring::Growth& growth) {
   }
 }
 
-std::unique_ptr<Stager::Seat> Stager::reserve(Plan& plan) {
+std::unique_ptr<Stager::Seat> Stager::take_seat_and_slots(Plan& plan) {
   const Clock::time_point deadline = Clock::now() + kSetUpAllowance;
-  std::unique_ptr<Seat> seat = take_seat(plan.streams, plan.fallback);
+  std::unique_ptr<Seat> seat = take_seat();
   if (seat == nullptr) {
+    plan.fallback = Fallback::pinned_memory;
     return nullptr;
   }
   if (const unsigned threads = 1 + workers_.start(plan.threads - 1); threads < plan.threads) {
@@ -126,6 +139,33 @@ std::unique_ptr<Stager::Seat> Stager::reserve(Plan& plan) {
   }
   seat->slots_ = take_slots(plan, growth(*seat, plan.threads, deadline));
   return seat->slots().empty() ? nullptr : std::move(seat);
+}
+
+Ring::Lease Stager::reserve_slots(Plan& plan) {
+  const std::unique_ptr<Seat> seat = take_seat_and_slots(plan);
+  return seat != nullptr ? std::move(seat->slots_) : Ring::Lease();
+}
+
+std::unique_ptr<Stager::Seat> Stager::reserve(Plan& plan, StreamHandle callers_stream) {
+  std::unique_ptr<Seat> seat = take_seat_and_slots(plan);
+  if (seat == nullptr) {
+    return nullptr;
+  }
+  seat->callers_stream_ = callers_stream;
+  if (seat->streams_.emplace(streams_, plan.streams).streams().empty() &&
+      (callers_stream == nullptr || !driver_.owns(callers_stream))) {
+    plan.fallback = Fallback::foreign_context;
+    return nullptr;
+  }
+  if (!writes_flags_) {
+    if (!can_write_flags(seat->streams().front())) {
+      plan.fallback = Fallback::device_memory;
+      return nullptr;
+    }
+    finish(driver_, seat->streams().front());
+  }
+  plan.streams = static_cast<unsigned>(seat->streams().size());
+  return seat;
 }
 
 Ring::Lease Stager::take_block(std::size_t bytes) {
@@ -137,12 +177,7 @@ Ring::Lease Stager::take_block(std::size_t bytes) {
 }
 
 void Stager::release() noexcept {
-  for (const Lane& lane : lanes_) {
-    for (StreamHandle stream : lane.streams()) {
-      drain(driver_, stream);
-      driver_.destroy_stream(stream);
-    }
-  }
+  streams_.destroy();
   ring_.unpin();
   if (has_flags_) {
     driver_.unpin(flags_->data());

@@ -10,6 +10,7 @@
 
 #include "engine/staging/lane.hpp"
 #include "engine/staging/ring.hpp"
+#include "engine/staging/stream_pool.hpp"
 #include "engine/staging/worker_pool.hpp"
 
 namespace xferplan::detail {
@@ -21,11 +22,11 @@ struct Placement {
   std::vector<int> cpus;
 };
 
-/// Owns the ring, the lanes and the workers of one CUDA context, sets them up as copies need them, and
-/// lends them out. Safe from many threads. Its context must be current in every call.
+/// Owns the ring, the lanes, the streams and the workers of one CUDA context, sets them up as copies need
+/// them, and lends them out. Safe from many threads. Its context must be current in every call.
 class Stager : Immovable {
  public:
-  /// A lane and slots, for one copy.
+  /// A lane, slots and streams, for one copy.
   class Seat : Immovable {
    public:
     Seat(Stager& stager, std::size_t lane) : stager_(stager), lane_(lane) {}
@@ -34,26 +35,35 @@ class Stager : Immovable {
     [[nodiscard]] std::size_t lane_index() const { return lane_; }
     [[nodiscard]] Lane& lane() const { return stager_.lanes_[lane_]; }
     [[nodiscard]] std::span<const Block> slots() const { return slots_.slots(); }
+    [[nodiscard]] std::span<const StreamHandle> streams() const {
+      return streams_->streams().empty() ? std::span(&callers_stream_, 1) : streams_->streams();
+    }
     [[nodiscard]] WorkerPool& workers() const { return stager_.workers_; }
-    [[nodiscard]] Ring::Lease give_up_slots() { return std::move(slots_); }
 
    private:
     friend class Stager;
     Stager& stager_;
     std::size_t lane_;
     Ring::Lease slots_;
+    std::optional<StreamPool::Lease> streams_;
+    StreamHandle callers_stream_ = nullptr;
   };
 
   Stager(Driver& driver, const Placement& placement);
 
-  /// Pins the whole ring and starts every worker.
+  /// Pins the whole ring, creates the streams and starts every worker.
   void prepare();
 
-  /// Cuts a staged plan to the slots and threads that can be had now, and notes that in its fallback.
-  /// Null if no seat or no slots can be had, and then the fallback says why.
-  [[nodiscard]] std::unique_ptr<Seat> reserve(Plan& plan);
-  /// A seat without slots. Or null, with the reason in `lack`.
-  [[nodiscard]] std::unique_ptr<Seat> take_seat(unsigned streams, Fallback& lack);
+  /// Cuts a blocking plan to the slots, threads and streams that can be had now, and notes a lack of the
+  /// first two in its fallback. If no private stream is free, the chunks go in `callers_stream`, which must
+  /// be idle. Null if that leaves too little, and then the fallback says why.
+  [[nodiscard]] std::unique_ptr<Seat> reserve(Plan& plan, StreamHandle callers_stream = nullptr);
+  /// The slots alone, for a copy that has a lane already.
+  [[nodiscard]] Ring::Lease reserve_slots(Plan& plan);
+  /// A seat without slots or streams. Null if none can be had.
+  [[nodiscard]] std::unique_ptr<Seat> take_seat();
+  /// Whether streams can write flags, which some virtual GPUs cannot. The first call queues one in `stream`.
+  [[nodiscard]] bool can_write_flags(StreamHandle stream);
   /// One slot of at most kMaxChunkBytes. None if that is 0, or cannot be had.
   [[nodiscard]] Ring::Lease take_block(std::size_t bytes);
 
@@ -65,6 +75,7 @@ class Stager : Immovable {
     return ring_.pinned_bytes() + (has_flags_ ? kFlagsBytes : 0);
   }
   [[nodiscard]] WorkerPool& workers() { return workers_; }
+  [[nodiscard]] StreamPool& streams() { return streams_; }
 
   /// Gives CUDA back its streams and pages, before destruction. Skip it once the CUDA context is gone.
   void release() noexcept;
@@ -74,6 +85,7 @@ class Stager : Immovable {
 
   [[nodiscard]] bool attach_flags();
 
+  [[nodiscard]] std::unique_ptr<Seat> take_seat_and_slots(Plan& plan);
   [[nodiscard]] static Ring::Growth growth(const Seat& seat, unsigned threads, Clock::time_point deadline);
   [[nodiscard]] Ring::Lease take_slots(Plan& plan, const Ring::Growth& growth);
 
@@ -86,6 +98,9 @@ class Stager : Immovable {
   Clock::time_point retry_at_;
   std::optional<Mapping> flags_;
   std::atomic<bool> has_flags_{false};
+  Flag trial_flag_;  ///< Never read: a write to it may land late.
+  std::atomic<bool> writes_flags_{false};
+  StreamPool streams_;
 
   std::array<Lane, kLanes> lanes_;
   std::atomic<std::uint32_t> free_lanes_{~std::uint32_t{0}};

@@ -38,7 +38,9 @@ class XFERPLAN_API Context {
   /// The context that copies use when given none: one for each GPU, kept until the process ends.
   [[nodiscard]] static Context& shared(std::optional<int> device = std::nullopt);
 
-  /// Does now all the set-up that copies would do as they go. What cannot be had is left out.
+  /// Pins the ring, starts the workers, creates private streams and loads the kernels. The last two may wait
+  /// for running kernels, so copies avoid them: call it while the GPU is idle. What cannot be had is left
+  /// out.
   void prepare();
 
   [[nodiscard]] int device() const noexcept;

@@ -39,11 +39,11 @@ enum class Fallback : std::uint8_t {
   disabled,         ///< XFERPLAN_DISABLE is set.
   capture,          ///< The stream is being captured into a graph.
   foreign_context,  ///< The memory or stream belongs to another GPU or CUDA context than the Context's.
-  pinned_memory,    ///< The ring is busy, still growing or at its limit, or pinning failed.
-  threads,          ///< Workers could not be started.
-  device_memory,    ///< No scratch memory or stream could be had.
-  kernels,          ///< Kernels cannot run on this GPU, or cannot reach the memory.
-  backed_off,       ///< The planned route has lately been slower than CUDA's call. It is tried again later.
+  pinned_memory,  ///< The ring is busy, growing or full, pinning failed, or the CPU cannot reach the memory.
+  threads,        ///< Workers could not be started.
+  device_memory,  ///< No scratch memory or stream could be had.
+  kernels,        ///< Kernels are not loaded yet, cannot run on this GPU, or cannot reach the memory.
+  backed_off,     ///< The planned route has lately been slower than CUDA's call. It is tried again later.
 };
 
 /// Where a copy's time went.

@@ -16,6 +16,12 @@ namespace xferplan::test {
 /// How a test's memory is obtained.
 enum class Kind : std::uint8_t { pageable, untouched, file_mapped, pinned, managed, device };
 
+/// What cuMemMap has put behind one part of a reserved range.
+enum class Part : std::uint8_t { nothing, device, read_only_device, host_for_gpu_alone };
+
+/// Large enough that CUDA lets reservations of this size border each other.
+inline constexpr std::size_t kPartBytes = std::size_t{32} << 20;
+
 /// What an application does with CUDA, beside calling the library. Safe from many threads.
 class Backend : detail::Immovable {
  public:
@@ -26,6 +32,9 @@ class Backend : detail::Immovable {
 
   /// Pinned, managed or device memory.
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(Kind kind, std::size_t bytes) = 0;
+  /// Adjacent parts of kPartBytes, in one reservation or in one each.
+  [[nodiscard]] virtual std::shared_ptr<std::byte> map_parts(const std::vector<Part>& parts,
+                                                             bool reserved_apart) = 0;
   [[nodiscard]] virtual bool is_pinned(const void* memory) = 0;
   /// To or from device memory. It is complete on return and waits for no stream, so it sees what a copy has
   /// left unfinished.

@@ -31,6 +31,7 @@ testing::AssertionResult is_invalid(std::int32_t status, std::string_view cause)
 
 TEST_P(Contract, CCopiesByAGivenPlanAndReportsIt) {
   const Trial trial(backend(), Direction::down);
+  ASSERT_EQ(xferplan_prepare(-1), XFERPLAN_OK);
   auto given = blank<xferplan_plan>();
   given.route = XFERPLAN_ROUTE_STAGED;
   given.chunk_bytes = 64 * kKiB;

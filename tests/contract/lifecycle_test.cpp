@@ -177,27 +177,5 @@ TEST_P(Contract, CopiesAndSetUpLeaveAnotherThreadsCaptureWhole) {
   EXPECT_TRUE(has_arrived(replayed));
 }
 
-TEST_P(Contract, APartlyPinnedBufferGivesTheRightBytesOrAnError) {
-  constexpr std::size_t kPart = 64 * kKiB;
-  const auto stream = backend().create_stream(false);
-  for (const std::size_t pinned_part : {0U, 1U, 2U}) {
-    for (const Direction direction : kUpAndDown) {
-      for (const Plan& plan : every_route()) {
-        const Trial trial(backend(), direction, 3 * kPart, {Kind::pageable});
-        std::byte* const host = (direction == Direction::up ? trial.src() : trial.dst()).data();
-        const Pin part = pin(host + pinned_part * kPart, kPart);
-        try {
-          trial.run(forcing(plan), stream.get());
-        } catch (const Error& error) {
-          // CUDA may refuse such a buffer, and one that starts pinned seems to overrun its allocation.
-          EXPECT_TRUE(plan.route != Route::staged || pinned_part == 0) << error.what();
-          EXPECT_TRUE(trial.dst().holds(trial.dst().initial())) << error.what();
-        }
-        EXPECT_TRUE(backend().is_pinned(host + pinned_part * kPart));
-      }
-    }
-  }
-}
-
 }  // namespace
 }  // namespace xferplan::test

@@ -23,5 +23,23 @@ TEST_P(Contract, ABatchThatWouldFaultCudasOwnCallIsCopiedDirectlyAllTheSame) {
   }
 }
 
+TEST_P(Contract, MorePinnedPiecesThanCudasBatchCallSurvivesAreCopied) {
+  constexpr std::size_t kPieces = 70'000;
+  constexpr std::size_t kPitch = 64;
+  const auto stream = backend().create_stream(false);
+  const Buffer host(backend(), Kind::pinned, kPieces * kPitch);
+  for (const Plan& plan : {Plan{.route = Route::direct}, staged(4 * kMiB)}) {
+    const Buffer device(backend(), Kind::device, host.size());
+    Bytes expected(device.initial().begin(), device.initial().end());
+    std::vector<Copy> copies;
+    for (std::size_t offset = 0; offset < host.size(); offset += kPitch) {
+      copies.push_back({device.data() + offset, host.data() + offset, 1 + copies.size() % 32});
+      std::copy_n(&host.initial()[offset], copies.back().bytes, &expected[offset]);
+    }
+    EXPECT_EQ(plan_and_copy_batch(copies, stream.get(), forcing(plan)).route, plan.route);
+    EXPECT_TRUE(device.holds(expected));
+  }
+}
+
 }  // namespace
 }  // namespace xferplan::test

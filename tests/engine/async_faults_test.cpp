@@ -169,11 +169,11 @@ TEST_F(AsyncFaults, AnErrorOfAWaitAloneEndsNoCopy) {
   EXPECT_EQ(Relay(fake).queue(options, streams[0].get()).wait().route, Route::staged);
 }
 
-TEST_F(AsyncFaults, WithoutStreamsTheCopyBlocks) {
+TEST_F(AsyncFaults, WithoutFlagsTheCopyBlocks) {
   FakeBackend fake;
   Context context(small_ring());
   const Trial trial(fake, Direction::down);
-  fake->fail({.call = Call::create_stream});
+  fake->fail({.call = Call::queue_flags});
   EXPECT_EQ(queue(trial, {.context = &context, .plan = staged()}).wait().fallback, Fallback::device_memory);
   EXPECT_TRUE(has_arrived(trial));
 }

@@ -41,8 +41,9 @@ class BatchCalls : public testing::Test {
     return calls;
   }
 
- private:
   FakeBackend fake_;
+
+ private:
   /// Without a ring or kernels, the direct route is the only one.
   Context context_{{.device = 0, .profile = known_profile(), .limits = {.max_pinned_bytes = 0}}};
 };
@@ -64,6 +65,23 @@ TEST_F(BatchCalls, UnpinnedPiecesKeepTheirRulesInAMixedBatch) {
   EXPECT_EQ(calls_for({{kPinnedUp, 4, kKiB}, {kUp, 257, 1}}), 1U + 257U);
   EXPECT_EQ(calls_for({{kUp, 4, kKiB}, {kDown, 5, kKiB}}), 1U + 5U);
   EXPECT_EQ(calls_for({{kDown, 5, kKiB}, {kUp, 4, kKiB}}), 1U + 5U);
+}
+
+TEST_F(BatchCalls, NoCallTakesMoreThan1024Pieces) {
+  EXPECT_EQ(calls_for({{kPinnedUp, 1024, 8}}), 1U);
+  EXPECT_EQ(calls_for({{kPinnedUp, 1000, 8}, {kOnDevice, 1049, 8}}), 3U);
+}
+
+TEST_F(BatchCalls, OnWsl2OnlyDeviceMemorySharesACall) {
+  fake_->act_as_wsl2();
+  EXPECT_EQ(calls_for({{kPinnedDown, 5, kKiB}}), 5U);
+  EXPECT_EQ(calls_for({{kOnDevice, 5, kKiB}}), 1U);
+
+  // The ring is registered memory too.
+  Context staging({.profile = known_profile()});
+  Dice dice(1);
+  const ShapeTrial trial(fake_, std::array{kDown}, std::vector<std::size_t>(50, 3000), dice);
+  EXPECT_EQ(trial.run({.context = &staging, .plan = staged()}).route, Route::staged);
 }
 
 }  // namespace

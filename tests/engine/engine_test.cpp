@@ -28,7 +28,15 @@ class Engine : public testing::Test {
   Context context_{{.profile = known_profile()}};
 };
 
+TEST_F(Engine, WithSeveralGpusASmallUploadLooksAtOnePointer) {
+  const std::size_t before = fake_->calls();
+  Trial(fake_, Direction::up, 100).run({.context = &context_});
+  EXPECT_EQ(fake_->calls() - before, 2U);
+  EXPECT_EQ(fake_->calls(Call::locate), 1U);
+}
+
 TEST_F(Engine, ASmallCopyIsCudasCallAlone) {
+  fake_->hide_other_gpus();
   const std::size_t before = fake_->calls();
   Trial(fake_, Direction::up, 100).run({.context = &context_});
   EXPECT_EQ(fake_->calls() - before, 1U);
@@ -53,6 +61,8 @@ TEST_F(Engine, AContextKeepsToItsLimitAndGivesEverythingBack) {
       Trial(fake_, kUpAndDown.at(thread % 2), 5 * kMiB).run({.context = &limited, .plan = staged(kMiB, 5)});
     });
     EXPECT_EQ(limited.pinned_bytes(), fake_->memory().pinned_bytes());
+    EXPECT_EQ(fake_->streams().live_streams(), 0U);
+    limited.prepare();
     EXPECT_GT(fake_->streams().live_streams(), 0U);
   }
   EXPECT_LE(fake_->memory().peak_pinned_bytes(), 6 * kMiB);

@@ -52,7 +52,7 @@ TEST(FakeDriver, RefusesOverlappingPinsAndCopiesThatLeaveOne) {
   fake->pin(&host[20], 50, false);
   EXPECT_THROW(fake->pin(&host[69], 10, false), Error);
   EXPECT_THROW(fake->copy(device.data(), &host[20], 51, nullptr), Error);
-  EXPECT_THROW(fake->copy(device.data(), host.data(), 21, nullptr), Error);
+  EXPECT_NO_THROW(fake->copy(device.data(), host.data(), 21, nullptr));
   EXPECT_NO_THROW(fake->copy(device.data(), &host[20], 50, nullptr));
 }
 

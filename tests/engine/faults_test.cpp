@@ -56,7 +56,7 @@ void fail_each_call_in_turn(Mode mode, bool created_stream) {
         while (failure.after < kMostCalls && survives(mode, direction, plan, created_stream, failure)) {
           ++failure.after;
         }
-        EXPECT_GE(failure.after, plan.route == Route::staged ? 20U : 3U);
+        EXPECT_GE(failure.after, plan.route == Route::staged ? 15U : 3U);
       }
     }
   }
@@ -85,8 +85,8 @@ TEST(Faults, AGpuThatCrashesAtAnyPointGivesAnErrorAndNoHang) {
   }
 }
 
-TEST(Faults, WithoutPinnedMemoryStreamsOrFlagsTheCopyIsCudas) {
-  for (const Call call : {Call::pin, Call::create_stream, Call::queue_flags}) {
+TEST(Faults, WithoutPinnedMemoryOrFlagsTheCopyIsCudas) {
+  for (const Call call : {Call::pin, Call::queue_flags}) {
     for (const Plan& forced : {staged(), Plan{.route = Route::registered}}) {
       FakeBackend fake;
       Context context(small_ring());
@@ -97,28 +97,34 @@ TEST(Faults, WithoutPinnedMemoryStreamsOrFlagsTheCopyIsCudas) {
       EXPECT_EQ(plan.route, spared ? Route::registered : Route::direct);
       const Fallback lack = call == Call::pin ? Fallback::pinned_memory : Fallback::device_memory;
       EXPECT_EQ(plan.fallback, spared ? Fallback::none : lack);
-      EXPECT_EQ(fake->streams().live_streams(), 0U);
     }
   }
 }
 
+TEST(Faults, WithoutPrivateStreamsTheCallersStreamCarriesTheChunks) {
+  FakeBackend fake;
+  Context context(small_ring());
+  fake->fail({.call = Call::create_stream});
+  context.prepare();
+  const Plan plan = Trial(fake, Direction::down).run({.context = &context, .plan = staged()});
+  EXPECT_EQ(plan.route, Route::staged);
+  EXPECT_EQ(plan.streams, 1U);
+}
+
 TEST(Faults, NoNumberOfFailuresUsesUpTheLanesOrTheRing) {
-  for (const Call call : {Call::create_stream, Call::queue_copy}) {
-    FakeBackend fake;
-    Context context(small_ring());
-    const Options options{.context = &context, .plan = staged(64 * kKiB, 3, 2, 1)};
-    const Trial trial(fake, Direction::up);
-    fake->fail({.call = call});
-    for (std::size_t copy = 0; copy <= detail::kLanes; ++copy) {
-      try {
-        EXPECT_EQ(trial.copy(options).route, Route::direct);
-      } catch (const Error&) {
-        EXPECT_EQ(call, Call::queue_copy);
-      }
-    }
-    fake->heal();
-    EXPECT_EQ(trial.run(options).fallback, Fallback::none);
+  FakeBackend fake;
+  Context context(small_ring());
+  context.prepare();
+  const Options options{.context = &context, .plan = staged(64 * kKiB, 3, 2, 1)};
+  const Trial trial(fake, Direction::up);
+  fake->fail({.call = Call::queue_copy});
+  for (std::size_t copy = 0; copy <= detail::kLanes; ++copy) {
+    EXPECT_THROW(trial.copy(options), Error);
   }
+  fake->heal();
+  const Plan plan = trial.run(options);
+  EXPECT_EQ(plan.fallback, Fallback::none);
+  EXPECT_EQ(plan.streams, 2U);
 }
 
 TEST(Faults, WithPartOfTheRingTheCopyIsStagedInLess) {

@@ -25,7 +25,7 @@ bool echoes(FakeBackend& gpu, Context& context) {
   }
   EXPECT_TRUE(
       same_bytes(echo.output, std::span(echo.input).first(finished ? 6 * kChunk : echo.output.size())));
-  EXPECT_EQ(gpu->streams().live_streams(), 0U);
+  EXPECT_LE(gpu->streams().live_streams(), 3U) << "the context keeps its streams for the next run";
   EXPECT_EQ(gpu->streams().queued_operations(), 0U);
   EXPECT_TRUE(FakeDriver::thread_is_restored());
   return finished;

@@ -78,7 +78,6 @@ class SkippingCargo final : public detail::Cargo {
 
   [[nodiscard]] detail::Task task() const override { return whole_.task(); }
   [[nodiscard]] std::span<std::byte> host_range() const override { return {}; }
-  void copy_directly(detail::StreamHandle /*stream*/) const override { ADD_FAILURE(); }
   void queue_directly(detail::StreamHandle /*stream*/) const override { ADD_FAILURE(); }
   void queue_kernel(const detail::Gear& /*gear*/, detail::StreamHandle /*stream*/) const override {
     ADD_FAILURE();
@@ -221,10 +220,10 @@ TEST_P(Staging, WithEveryLaneTakenThereIsNoSeatUntilOneIsFreed) {
   Plan plan = sized(staged(kKiB, 1, 1), Direction::up, kKiB);
   std::vector<std::unique_ptr<Stager::Seat>> seats(detail::kLanes);
   for (auto& seat : seats) {
-    ASSERT_NE(seat = stager_.reserve(plan), nullptr);
+    ASSERT_NE(seat = stager_.reserve(plan, Stream().handle()), nullptr);
   }
-  EXPECT_EQ(stager_.reserve(plan), nullptr);
-  seats.pop_back();
+  EXPECT_EQ(stager_.reserve(plan, Stream().handle()), nullptr);
+  seats.front().reset();
   expect_right_bytes(plan);
 }
 

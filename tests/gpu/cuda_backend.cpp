@@ -4,6 +4,7 @@
 
 #include "tests/contract/backend.hpp"
 #include "tests/gpu/kernels.hpp"
+#include "tests/gpu/mapped_parts.hpp"
 #include "tests/gpu/must.hpp"
 
 namespace xferplan::test {
@@ -34,6 +35,10 @@ class CudaBackend final : public Backend {
     }
     must(kind == Kind::managed ? cudaMallocManaged(&memory, bytes) : cudaMalloc(&memory, bytes));
     return {static_cast<std::byte*>(memory), cudaFree};
+  }
+
+  std::shared_ptr<std::byte> map_parts(const std::vector<Part>& parts, bool reserved_apart) override {
+    return map_cuda_parts(parts, reserved_apart);
   }
 
   bool is_pinned(const void* memory) override { return type_of(memory) == cudaMemoryTypeHost; }

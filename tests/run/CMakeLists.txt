@@ -44,7 +44,7 @@ foreach(suite IN ITEMS decisions processes summary)
 endforeach()
 
 # An ordinary CUDA program. That it passes alone shows that what it expects is what CUDA does.
-add_executable(xferplan_run_gpu_tests gpu_test.cpp ../gpu/kernels.cu)
+add_executable(xferplan_run_gpu_tests gpu_test.cpp ../gpu/kernels.cu ../gpu/mapped_parts.cpp)
 xferplan_configure(xferplan_run_gpu_tests)
 target_compile_options(xferplan_run_gpu_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_link_libraries(xferplan_run_gpu_tests PRIVATE CUDA::cudart GTest::gtest_main)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <functional>
 #include <numeric>
@@ -15,6 +16,7 @@
 
 #include "bindings/preload/tally.hpp"
 #include "tests/gpu/kernels.hpp"
+#include "tests/gpu/mapped_parts.hpp"
 #include "tests/gpu/must.hpp"
 #include "tests/run/per_thread.hpp"
 
@@ -116,6 +118,37 @@ TEST_F(Program, ACopyDoesNotWaitForOtherStreams) {
     must(cudaMemcpyAsync(device, host.data(), kBytes, kUp, stream));
     must(cudaMemcpy2DAsync(host.data(), 128, device, 128, 64, kBytes / 128, kDown, stream));
   }));
+}
+
+// CUDA waits for running kernels when it creates about one stream in forty.
+TEST_F(Program, CopiesOnManyThreadsDoNotWaitForOtherStreams) {
+  constexpr std::size_t kThreads = 16;
+  constexpr std::size_t kShare = kBytes / kThreads;
+  std::array<cudaStream_t, 2 * kThreads> streams{};
+  for (cudaStream_t& each : streams) {
+    must(cudaStreamCreateWithFlags(&each, cudaStreamNonBlocking));
+  }
+  must(cudaMemcpy(device, host.data(), kBytes, kUp));
+  Words back(host.size());
+  EXPECT_TRUE(overtakes(other, [&] {
+    std::vector<std::jthread> threads;
+    for (std::size_t index = 0; index < kThreads; ++index) {
+      threads.emplace_back([&, index] {
+        EXPECT_EQ(
+            cudaMemcpyAsync(&back[index * kShare / sizeof back[0]],
+                            static_cast<char*>(device) + index * kShare, kShare, kDown, streams.at(index)),
+            cudaSuccess);
+      });
+    }
+  }));
+  EXPECT_TRUE(back == host);
+}
+
+TEST_F(Program, ACopyPastWhatIsMappedGivesCudasError) {
+  const auto half_mapped = map_cuda_parts({Part::device, Part::nothing}, false);
+  const std::vector<char> source(2 * kPartBytes, 1);
+  EXPECT_EQ(cudaMemcpy(half_mapped.get(), source.data(), source.size(), kUp), cudaErrorInvalidValue);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidValue);
 }
 
 TEST_F(Program, UploadsThatCudaQueuesDoNotWait) {

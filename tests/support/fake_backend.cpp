@@ -1,6 +1,7 @@
 #include "tests/support/fake_backend.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <cstring>
 
@@ -14,7 +15,10 @@ using detail::Space;
 std::shared_ptr<std::byte> FakeBackend::allocate(Kind kind, std::size_t bytes) {
   FakeDriver* driver = &*fake_;
   if (kind == Kind::pinned) {
-    auto pages = std::make_shared<detail::Mapping>(detail::Mapping::anonymous(bytes));
+    const std::size_t whole_pages = detail::round_up(bytes, detail::page_bytes());
+    auto pages = std::make_shared<detail::Mapping>(detail::Mapping::anonymous(whole_pages + 1));
+    // As after CUDA's own pinned allocations.
+    mprotect(pages->data() + whole_pages, 1, PROT_NONE);
     driver->memory().pin(pages->data(), bytes, false, FakeDriver::device_now());
     return {pages->data(), [driver, pages](std::byte* memory) { driver->unpin(memory); }};
   }
@@ -24,13 +28,34 @@ std::shared_ptr<std::byte> FakeBackend::allocate(Kind kind, std::size_t bytes) {
           [driver](std::byte* memory) { driver->memory().free(memory); }};
 }
 
+std::shared_ptr<std::byte> FakeBackend::map_parts(const std::vector<Part>& parts, bool /*reserved_apart*/) {
+  std::vector<detail::Allocation> mappings;
+  for (const Part part : parts) {
+    const Space mapped = part == Part::host_for_gpu_alone ? Space::pinned : Space::device;
+    mappings.push_back(
+        {.space = part == Part::nothing ? Space::unmapped : mapped,
+         .neighbours = part == Part::nothing ? detail::Neighbours::none : detail::Neighbours::mappings,
+         .cpu_access = part != Part::host_for_gpu_alone,
+         .read_only = part == Part::read_only_device,
+         .device = FakeDriver::device_now(),
+         .bytes = kPartBytes});
+  }
+  FakeMemory* memory = &fake_->memory();
+  return {memory->map_parts(mappings), [memory, count = parts.size()](std::byte* base) {
+            for (std::size_t part = 0; part < count; ++part) {
+              memory->free(base + part * kPartBytes);
+            }
+          }};
+}
+
 bool FakeBackend::is_pinned(const void* memory) {
   return fake_->memory().locate(memory).space == Space::pinned;
 }
 
 void* FakeBackend::bytes_at(const void* memory, std::size_t bytes) const {
-  const bool on_device = fake_->memory().locate(memory).space == Space::device;
-  return on_device ? fake_->memory().reach(memory, bytes) : const_cast<void*>(memory);
+  const detail::Allocation allocation = fake_->memory().locate(memory);
+  return allocation.space == Space::device || !allocation.cpu_access ? fake_->memory().reach(memory, bytes)
+                                                                     : const_cast<void*>(memory);
 }
 
 void FakeBackend::copy(void* dst, const void* src, std::size_t bytes) {

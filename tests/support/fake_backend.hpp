@@ -16,6 +16,7 @@ class FakeBackend final : public Backend {
 
   Profile profile() override { return known_profile(); }
   std::shared_ptr<std::byte> allocate(Kind kind, std::size_t bytes) override;
+  std::shared_ptr<std::byte> map_parts(const std::vector<Part>& parts, bool reserved_apart) override;
   bool is_pinned(const void* memory) override;
   void copy(void* dst, const void* src, std::size_t bytes) override;
   std::shared_ptr<CUstream_st> create_stream(bool blocking) override;

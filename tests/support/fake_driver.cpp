@@ -6,6 +6,7 @@
 
 #include <string_view>
 #include <utility>
+#include <xferplan/context.hpp>
 
 namespace xferplan::test {
 namespace {
@@ -152,6 +153,8 @@ void FakeDriver::unpin(const void* memory) noexcept { memory_.unpin(memory); }
 
 StreamHandle FakeDriver::create_stream() {
   admit(Call::create_stream);
+  // CUDA does this for about one stream in forty.
+  streams_.synchronize_device(device_now());
   return streams_.create(device_now(), false);
 }
 
@@ -224,12 +227,19 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   memory_.forget_peak();
   missing_.reset();
   write_combined_ = false;
+  is_wsl2_ = false;
+  visible_devices_ = kDevices;
   this_thread() = {};
   heal();
   const std::scoped_lock lock(mutex_);
   calls_.clear();
   delays_.clear();
   ranges_.clear();
+}
+
+void FakeDriver::hide_other_gpus() {
+  static_cast<void>(Context::shared(0));
+  visible_devices_ = 1;
 }
 
 void FakeDriver::throw_if_missing() const {

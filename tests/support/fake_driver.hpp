@@ -51,10 +51,9 @@ struct Failure {
 /// allows, and it fails the running test when it is misused. Take a FakeGpus to use it.
 class FakeDriver final : public detail::Driver {
  public:
-  /// Fixed, because Context::shared() counts them once.
   static constexpr int kDevices = 2;
 
-  int device_count() override { return kDevices; }
+  int device_count() override { return visible_devices_; }
   int current_device() override;
   detail::GpuInfo describe(int device) override;
   detail::Allocation locate(const void* address) override;
@@ -85,8 +84,10 @@ class FakeDriver final : public detail::Driver {
   bool is_sound(std::uint64_t context_id) noexcept override;
   std::unique_ptr<detail::Event> record(detail::StreamHandle stream, bool timed) override;
   std::unique_ptr<detail::Event> record_now(detail::StreamHandle stream) override;
-  void copy_box(const detail::Box& box, detail::StreamHandle default_stream) override;
+  void copy_box(const detail::Box& box) override;
   void queue_box(const detail::Box& box, detail::StreamHandle stream) override;
+  void queue_peer_box(const detail::Box& box, detail::Peers peers, detail::StreamHandle stream) override;
+  bool batches_registered_memory() override { return !is_wsl2_; }
   void queue_batch(std::span<const Copy> copies, detail::StreamHandle stream) override;
   void load_kernels() override;
   void queue_kernel(const detail::StridedJob& job, detail::StreamHandle stream) override;
@@ -118,6 +119,10 @@ class FakeDriver final : public detail::Driver {
   void throw_if_missing() const;
   /// Makes all pinned memory count as write-combined.
   void combine_writes() { write_combined_ = true; }
+  /// Makes a pinned address in the batch call fail the test.
+  void act_as_wsl2() { is_wsl2_ = true; }
+  /// Leaves one GPU. Context::shared() counts them once, so it is called first.
+  void hide_other_gpus();
   /// Has now() advance by this much in each such call. Otherwise it stands still.
   void slow_down(Call call, detail::Clock::duration each);
   void fail(const Failure& failure);
@@ -137,8 +142,11 @@ class FakeDriver final : public detail::Driver {
   void throw_if_crashed();
   void forbid_beside_capture();
   [[nodiscard]] FakeStreams::Stream uncaptured(detail::StreamHandle stream);
+  /// The GPUs have no peer access.
+  void refuse_without_peer_call(const void* dst, const void* src);
   /// Queues them as one operation. True if one has a side on the host that it has not yet finished with.
-  bool start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream);
+  /// CUDA takes the rows of one box for the kind of memory in which the first starts.
+  bool start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream, bool are_rows = true);
   void copy_now(const std::vector<Copy>& copies, detail::StreamHandle default_stream);
   template <typename Job>
   void launch(const Job& job, detail::StreamHandle stream);
@@ -151,7 +159,10 @@ class FakeDriver final : public detail::Driver {
   std::array<std::atomic<std::uint64_t>, kDevices> context_ids_{};
   std::atomic<std::uint64_t> last_context_id_{0};
   std::array<std::atomic<std::uint64_t>, kDevices> kernels_loaded_in_{};
+  std::array<std::atomic<std::uint64_t>, kDevices> idle_stream_made_in_{};
+  int visible_devices_ = kDevices;
   bool write_combined_ = false;
+  bool is_wsl2_ = false;
   std::optional<ErrorCode> missing_;
 
   std::mutex mutex_;

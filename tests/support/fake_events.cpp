@@ -74,6 +74,11 @@ std::unique_ptr<detail::Event> FakeDriver::record(StreamHandle stream, bool /*ti
 
 std::unique_ptr<detail::Event> FakeDriver::record_now(StreamHandle stream) {
   admit(Call::record);
+  const int device = FakeStreams::device_of(stream_of(stream));
+  const std::uint64_t context_id = context_ids_.at(static_cast<std::size_t>(device));
+  if (idle_stream_made_in_.at(static_cast<std::size_t>(device)).exchange(context_id) != context_id) {
+    streams_.synchronize_device(device);
+  }
   return std::make_unique<FakeEvent>(*this, stream_of(stream));
 }
 

@@ -15,16 +15,13 @@ namespace xferplan::test {
 namespace {
 
 using detail::Allocation;
+using detail::Neighbours;
 using detail::Space;
 
 /// No host address has this bit, so the host crashes if it takes an alias for a pointer.
 constexpr detail::DeviceAddress kAliasBit = detail::DeviceAddress{1} << 62;
 
 std::uintptr_t address_of(const void* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
-
-bool holds(const Allocation& allocation, std::uintptr_t address, std::size_t bytes) {
-  return address >= allocation.base && address + bytes <= allocation.base + allocation.bytes;
-}
 
 bool is_mapped(std::uintptr_t address, std::size_t bytes, bool for_writing) {
   const std::uintptr_t end = address + bytes;
@@ -47,22 +44,32 @@ Error refusal(Status status, const char* cause) {
           fmt::format("the fake GPU refused a call: {}; see the test", cause), static_cast<int>(status)};
 }
 
-void* FakeMemory::allocate(Allocation owner) {
+void* FakeMemory::allocate(Allocation owner) { return map_parts({&owner, 1}); }
+
+std::byte* FakeMemory::map_parts(std::span<const Allocation> parts) {
   const Spared spared;
+  std::size_t bytes = 0;
+  for (const Allocation& part : parts) {
+    bytes += part.bytes;
+  }
   // The addresses, a page between, then the bytes.
-  const std::size_t half = detail::round_up(owner.bytes, detail::page_bytes()) + detail::page_bytes();
+  const std::size_t half = detail::round_up(bytes, detail::page_bytes()) + detail::page_bytes();
   void* base = mmap(nullptr, 2 * half, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (base == MAP_FAILED) {
     throw refusal(Status::out_of_memory, "no memory is left");
   }
   const std::shared_ptr<std::byte> pages(static_cast<std::byte*>(base),
                                          [half](std::byte* mapped) { munmap(mapped, 2 * half); });
-  std::byte* data = pages.get() + half;
-  mprotect(data, owner.bytes, PROT_READ | PROT_WRITE);
-  void* memory = owner.space == Space::managed ? data : base;
-  owner.base = address_of(memory);
+  std::byte* const data = pages.get() + half;
+  mprotect(data, bytes, PROT_READ | PROT_WRITE);
+  std::byte* const memory = parts.front().space == Space::managed ? data : pages.get();
   const std::scoped_lock lock(mutex_);
-  regions_[owner.base] = {owner, data, false, pages};
+  std::size_t offset = 0;
+  for (Allocation part : parts) {
+    part.base = address_of(memory + offset);
+    regions_[part.base] = {part, data + offset, pages};
+    offset += part.bytes;
+  }
   return memory;
 }
 
@@ -76,9 +83,13 @@ detail::DeviceAddress FakeMemory::pin(const void* memory, std::size_t bytes, boo
   if (overlapping(base, bytes) != nullptr) {
     throw refusal(Status::already_registered, "part of it is pinned already");
   }
-  regions_[base] = {{.space = Space::pinned, .device = device, .base = base, .bytes = bytes},
+  regions_[base] = {{.space = Space::pinned,
+                     .neighbours = Neighbours::host_memory,
+                     .read_only = read_only,
+                     .device = device,
+                     .base = base,
+                     .bytes = bytes},
                     static_cast<std::byte*>(const_cast<void*>(memory)),
-                    read_only,
                     nullptr};
   peak_pinned_bytes_ = std::max(peak_pinned_bytes_, pinned_bytes());
   return alias_of(memory);
@@ -91,7 +102,7 @@ void FakeMemory::unpin(const void* memory) { remove(memory, true); }
 void FakeMemory::remove(const void* memory, bool pinned) {
   const std::scoped_lock lock(mutex_);
   const auto found = regions_.find(address_of(memory));
-  ASSERT_TRUE(found != regions_.end() && (found->second.allocation.space == Space::pinned) == pinned)
+  ASSERT_TRUE(found != regions_.end() && (found->second.pages == nullptr) == pinned)
       << (pinned ? "unpinned memory that was not pinned" : "freed memory that was not allocated");
   regions_.erase(found);
 }
@@ -105,6 +116,21 @@ const FakeMemory::Region* FakeMemory::overlapping(std::uintptr_t address, std::s
   return region.allocation.base + region.allocation.bytes > address ? &region : nullptr;
 }
 
+const FakeMemory::Region* FakeMemory::holding(std::uintptr_t address, std::size_t bytes, bool writing) const {
+  const Region* const first = overlapping(address, 1);
+  for (const Region* region = first; region != nullptr;) {
+    const Allocation& part = region->allocation;
+    if (part.space == Space::unmapped || (writing && part.read_only)) {
+      break;
+    }
+    if (address + bytes <= part.base + part.bytes) {
+      return first;
+    }
+    region = part.neighbours == Neighbours::mappings ? overlapping(part.base + part.bytes, 1) : nullptr;
+  }
+  return nullptr;
+}
+
 Allocation FakeMemory::locate(const void* address) const {
   const std::scoped_lock lock(mutex_);
   const Region* region = overlapping(address_of(address), 1);
@@ -113,11 +139,11 @@ Allocation FakeMemory::locate(const void* address) const {
 
 Space FakeMemory::check(const void* memory, std::size_t bytes, bool writing) const {
   const std::scoped_lock lock(mutex_);
-  const Region* region = overlapping(address_of(memory), bytes);
-  if (region == nullptr) {
+  if (overlapping(address_of(memory), 1) == nullptr) {
     return Space::unregistered;
   }
-  if (!holds(region->allocation, address_of(memory), bytes) || (writing && region->read_only)) {
+  const Region* region = holding(address_of(memory), bytes, writing);
+  if (region == nullptr) {
     throw refusal(Status::invalid_value, "the copy leaves its allocation, or writes read-only memory");
   }
   return region->allocation.space;
@@ -130,8 +156,8 @@ std::byte* FakeMemory::reach(const void* memory, std::size_t bytes) const {
 std::byte* FakeMemory::reach(detail::DeviceAddress address, std::size_t bytes) const {
   address &= ~kAliasBit;
   const std::scoped_lock lock(mutex_);
-  const Region* region = overlapping(address, bytes);
-  if (region == nullptr || !holds(region->allocation, address, bytes)) {
+  const Region* region = holding(address, bytes);
+  if (region == nullptr) {
     ADD_FAILURE() << "the GPU reached for " << bytes << " bytes that are neither allocated nor pinned";
     return nullptr;
   }
@@ -146,7 +172,8 @@ FakeMemory::Window FakeMemory::window_for_kernels(detail::DeviceAddress address,
   const Region& region = *overlapping(address & ~kAliasBit, bytes);
   EXPECT_EQ(region.allocation.space == Space::pinned, (address & kAliasBit) != 0)
       << "a kernel used a host address";
-  return {region.allocation.base | (address & kAliasBit), region.allocation.bytes, region.data};
+  return {region.allocation.base | (address & kAliasBit), region.allocation.bytes, region.data,
+          region.allocation.read_only};
 }
 
 detail::DeviceAddress FakeMemory::alias_of(const void* pinned) { return address_of(pinned) | kAliasBit; }

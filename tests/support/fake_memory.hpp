@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <xferplan/error.hpp>
 
 #include "engine/driver.hpp"
@@ -30,6 +31,9 @@ class FakeMemory {
   /// Device or managed memory, zeroed. `owner` gives the space, device, context and size.
   [[nodiscard]] void* allocate(detail::Allocation owner);
   void free(void* memory);
+  /// As cuMemAddressReserve and cuMemMap: adjacent parts, of which each gives its space, rights, device and
+  /// size. Each is freed by itself.
+  [[nodiscard]] std::byte* map_parts(std::span<const detail::Allocation> parts);
 
   /// Returns an alias that differs from the host's address. Refuses overlaps, and unwritable memory unless
   /// `read_only`.
@@ -37,7 +41,8 @@ class FakeMemory {
   void unpin(const void* memory);
 
   [[nodiscard]] detail::Allocation locate(const void* address) const;
-  /// Throws if the range lies partly in an allocation, or is to be written and is pinned for reading only.
+  /// Throws, as CUDA does, if the range runs out of the allocation or the mappings in which it starts, or is
+  /// to be written and is read-only.
   [[nodiscard]] detail::Space check(const void* memory, std::size_t bytes, bool writing) const;
 
   /// Where the bytes are that a GPU reaches at a device address, a pinned one or an alias.
@@ -50,6 +55,7 @@ class FakeMemory {
     detail::DeviceAddress address = 0;
     std::size_t bytes = 0;
     std::byte* data = nullptr;
+    bool read_only = false;
   };
   /// As reach(), but pinned memory must be named by its alias.
   [[nodiscard]] Window window_for_kernels(detail::DeviceAddress address, std::size_t bytes) const;
@@ -67,12 +73,13 @@ class FakeMemory {
   struct Region {
     detail::Allocation allocation;
     std::byte* data = nullptr;
-    bool read_only = false;
     std::shared_ptr<std::byte> pages;
   };
 
   /// The last region that overlaps the range, or null.
   [[nodiscard]] const Region* overlapping(std::uintptr_t address, std::size_t bytes) const;
+  /// The region in which the range starts, if that and the mappings after it hold it all. Otherwise null.
+  [[nodiscard]] const Region* holding(std::uintptr_t address, std::size_t bytes, bool writing = false) const;
   [[nodiscard]] std::size_t bytes_in(detail::Space space) const;
   void remove(const void* memory, bool pinned);
 

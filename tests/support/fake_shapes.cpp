@@ -30,7 +30,7 @@ class KernelMemory {
   template <typename Value>
   [[nodiscard]] Value load(std::uintptr_t address) const {
     Value value{};
-    if (const std::byte* bytes = reach(address, sizeof value, alignof(Value))) {
+    if (const std::byte* bytes = reach(address, sizeof value, alignof(Value), false)) {
       std::memcpy(&value, bytes, sizeof value);
     }
     return value;
@@ -38,24 +38,30 @@ class KernelMemory {
 
   template <typename Value>
   void store(std::uintptr_t address, Value value) const {
-    if (std::byte* bytes = reach(address, sizeof value, alignof(Value))) {
+    if (std::byte* bytes = reach(address, sizeof value, alignof(Value), true)) {
       std::memcpy(bytes, &value, sizeof value);
     }
   }
 
  private:
-  std::byte* reach(std::uintptr_t address, std::size_t bytes, std::size_t alignment) const {
+  std::byte* reach(std::uintptr_t address, std::size_t bytes, std::size_t alignment, bool writing) const {
     if (address % alignment != 0) {
       ADD_FAILURE() << "a kernel made a misaligned access of " << bytes << " bytes";
     }
+    const FakeMemory::Window& window = window_for(address, bytes);
+    if (writing && window.read_only) {
+      ADD_FAILURE() << "a kernel wrote read-only memory";
+    }
+    return window.data != nullptr ? window.data + (address - window.address) : nullptr;
+  }
+
+  const FakeMemory::Window& window_for(std::uintptr_t address, std::size_t bytes) const {
     for (const FakeMemory::Window& window : recent_) {
       if (address - window.address < window.bytes && bytes <= window.bytes - (address - window.address)) {
-        return window.data + (address - window.address);
+        return window;
       }
     }
-    const FakeMemory::Window window = memory_->window_for_kernels(address, bytes);
-    recent_.at(next_++ % recent_.size()) = window;
-    return window.data != nullptr ? window.data + (address - window.address) : nullptr;
+    return recent_.at(next_++ % recent_.size()) = memory_->window_for_kernels(address, bytes);
   }
 
   const FakeMemory* memory_;
@@ -96,21 +102,43 @@ std::vector<Copy> rows_of(const Box& box) {
 
 }  // namespace
 
-void FakeDriver::copy_box(const Box& box, StreamHandle default_stream) {
+void FakeDriver::copy_box(const Box& box) {
   admit(Call::copy);
+  refuse_without_peer_call(box.dst, box.src);
   check_like_cuda(memory_, box);
-  copy_now(rows_of(box), default_stream);
+  copy_now(rows_of(box), nullptr);
 }
 
 void FakeDriver::queue_box(const Box& box, StreamHandle stream) {
   admit(Call::queue_copy);
+  refuse_without_peer_call(box.dst, box.src);
   check_like_cuda(memory_, box);
+  start_copies(rows_of(box), stream_of(stream));
+  throw_if_crashed();
+}
+
+void FakeDriver::queue_peer_box(const Box& box, detail::Peers peers, StreamHandle stream) {
+  admit(Call::queue_copy);
+  EXPECT_EQ(peers.dst, memory_.locate(box.dst).device);
+  EXPECT_EQ(peers.src, memory_.locate(box.src).device);
+  if (box.rows.count > 1 || box.layers.count > 1) {
+    check_like_cuda(memory_, box);
+  }
   start_copies(rows_of(box), stream_of(stream));
   throw_if_crashed();
 }
 
 void FakeDriver::queue_batch(std::span<const Copy> copies, StreamHandle stream) {
   admit(Call::queue_copy);
+  EXPECT_LE(copies.size(), 8192U) << "a batch call of tens of thousands of pieces hangs or crashes";
+  for (const Copy& piece : copies) {
+    refuse_without_peer_call(piece.dst, piece.src);
+    if (is_wsl2_ && (memory_.locate(piece.dst).space == Space::pinned ||
+                     memory_.locate(piece.src).space == Space::pinned)) {
+      ADD_FAILURE() << "on WSL2, registered memory in the batch call kills the context";
+      break;
+    }
+  }
   const auto is_unpinned = [&](const Copy& piece) {
     return memory_.locate(piece.dst).space == Space::unregistered ||
            memory_.locate(piece.src).space == Space::unregistered;
@@ -126,12 +154,13 @@ void FakeDriver::queue_batch(std::span<const Copy> copies, StreamHandle stream) 
     EXPECT_LE(unpinned_bytes, std::size_t{1} << 20) << "such a batch call can fault the GPU";
   }
   // Last first, since CUDA promises no order.
-  start_copies({copies.rbegin(), copies.rend()}, stream_of(stream));
+  start_copies({copies.rbegin(), copies.rend()}, stream_of(stream), false);
   throw_if_crashed();
 }
 
 void FakeDriver::load_kernels() {
   admit(Call::load_kernels);
+  streams_.synchronize_device(device_now());
   kernels_loaded_in_.at(static_cast<std::size_t>(device_now())) =
       context_ids_.at(static_cast<std::size_t>(device_now())).load();
 }

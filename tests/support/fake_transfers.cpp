@@ -11,7 +11,17 @@ namespace xferplan::test {
 using detail::Space;
 using detail::StreamHandle;
 
-bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream) {
+void FakeDriver::refuse_without_peer_call(const void* dst, const void* src) {
+  const detail::Allocation to = memory_.locate(dst);
+  const detail::Allocation from = memory_.locate(src);
+  if (to.space == Space::device && from.space == Space::device && to.device != from.device &&
+      (to.context == nullptr || from.context == nullptr)) {
+    ADD_FAILURE() << "only the Peer calls copy such memory between GPUs without peer access";
+    throw refusal(Status::invalid_value, "the other GPU's memory is out of reach");
+  }
+}
+
+bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream, bool are_rows) {
   const Spared spared;
   const auto on_host = [](Space space) { return space == Space::unregistered || space == Space::pinned; };
   const bool captured = streams_.is_capturing(stream);
@@ -20,8 +30,10 @@ bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Strea
   bool blocks = false;
   bool uses_host = false;
   for (Copy& copy : copies) {
-    const auto [to, from] = spaces.emplace_back(memory_.check(copy.dst, copy.bytes, true),
-                                                memory_.check(copy.src, copy.bytes, false));
+    spaces.push_back(are_rows && !spaces.empty() ? spaces.front()
+                                                 : std::pair(memory_.check(copy.dst, copy.bytes, true),
+                                                             memory_.check(copy.src, copy.bytes, false)));
+    const auto [to, from] = spaces.back();
     if (from == Space::unregistered && !on_host(to) && !captured) {
       // CUDA may read a pageable source at once, ahead of the stream's earlier work, and deliver it later.
       const auto* first = static_cast<const std::byte*>(copy.src);
@@ -65,11 +77,13 @@ void FakeDriver::copy_now(const std::vector<Copy>& copies, StreamHandle default_
 
 void FakeDriver::copy(void* dst, const void* src, std::size_t bytes, StreamHandle default_stream) {
   admit(Call::copy);
+  refuse_without_peer_call(dst, src);
   copy_now({{dst, src, bytes}}, default_stream);
 }
 
 void FakeDriver::queue_copy(void* dst, const void* src, std::size_t bytes, StreamHandle stream) {
   admit(Call::queue_copy);
+  refuse_without_peer_call(dst, src);
   start_copies({{dst, src, bytes}}, stream_of(stream));
   throw_if_crashed();
 }
