@@ -16,12 +16,14 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
+add_subdirectory(base)
 add_subdirectory(planner)
 add_subdirectory(engine)
 add_subdirectory(calibrate)
 add_subdirectory(bindings/c)
 
 add_library(xferplan SHARED
+  $<TARGET_OBJECTS:xferplan_base>
   $<TARGET_OBJECTS:xferplan_planner>
   $<TARGET_OBJECTS:xferplan_engine>
   $<TARGET_OBJECTS:xferplan_calibrate>

@@ -6,7 +6,7 @@
 #include <xferplan/copy_shapes.hpp>
 
 #include "benchmarks/buffers.hpp"
-#include "engine/direct_calls.hpp"
+#include "engine/copies/direct_calls.hpp"
 
 namespace xferplan::bench {
 namespace {

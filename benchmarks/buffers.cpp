@@ -3,7 +3,7 @@
 #include <map>
 
 #include "calibrate/cold_pool.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::bench {
 

@@ -8,8 +8,8 @@
 
 #include "benchmarks/race.hpp"
 #include "calibrate/sampler.hpp"
-#include "engine/cuda/status.hpp"
-#include "planner/units.hpp"
+#include "engine/device/cuda/status.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::bench {
 

@@ -10,7 +10,7 @@
 
 #include "benchmarks/buffers.hpp"
 #include "benchmarks/disturbances.hpp"
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::bench {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "benchmarks/buffers.hpp"
 #include "benchmarks/busy_kernel.hpp"
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 #include "engine/host/cpus.hpp"
 
 namespace xferplan::bench {

@@ -14,7 +14,7 @@
 #include <xferplan/xferplan.hpp>
 
 #include "benchmarks/buffers.hpp"
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 #include "engine/host/pages.hpp"
 
 namespace xferplan::bench {

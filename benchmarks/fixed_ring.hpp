@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "engine/driver_scopes.hpp"
-#include "planner/units.hpp"
+#include "engine/device/driver_scopes.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::bench {
 

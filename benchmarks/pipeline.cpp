@@ -12,7 +12,7 @@
 
 #include "benchmarks/buffers.hpp"
 #include "benchmarks/pipeline_kernel.hpp"
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <xferplan/request.hpp>
 
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 #include "engine/host/pages.hpp"
 
 namespace xferplan::detail {

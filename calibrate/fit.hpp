@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "planner/curve.hpp"
+#include "planner/profile/curve.hpp"
 
 namespace xferplan::detail {
 

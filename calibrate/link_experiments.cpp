@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "calibrate/experiments.hpp"
-#include "engine/pinning.hpp"
+#include "engine/device/pinning.hpp"
 #include "engine/staging/blocking_run.hpp"
 
 namespace xferplan::detail {

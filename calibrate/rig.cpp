@@ -5,9 +5,9 @@
 #include <xferplan/stream.hpp>
 
 #include "calibrate/sampler.hpp"
-#include "engine/errand.hpp"
+#include "engine/exec/executor.hpp"
 #include "engine/staging/blocking_run.hpp"
-#include "planner/staging_model.hpp"
+#include "planner/cost/staging_model.hpp"
 
 namespace xferplan::detail {
 

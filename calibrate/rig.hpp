@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "calibrate/cold_pool.hpp"
-#include "engine/cargo.hpp"
-#include "engine/engine.hpp"
-#include "planner/costs.hpp"
+#include "engine/copies/descriptor.hpp"
+#include "engine/exec/engine.hpp"
+#include "planner/cost/costs.hpp"
 
 namespace xferplan::detail {
 

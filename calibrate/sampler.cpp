@@ -4,7 +4,7 @@
 #include <cmath>
 #include <xferplan/error.hpp>
 
-#include "planner/budget.hpp"
+#include "planner/cost/budget.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "calibrate/fit.hpp"
-#include "engine/clock.hpp"
+#include "base/clock.hpp"
 #include "planner/profile/profile_data.hpp"
 
 namespace xferplan::detail {

@@ -2,9 +2,9 @@
 
 #include "calibrate/experiments.hpp"
 #include "engine/host/row_loops.hpp"
-#include "engine/shapes/batch_cargo.hpp"
-#include "engine/shapes/batch_sorting.hpp"
-#include "engine/shapes/strided_cargo.hpp"
+#include "engine/copies/batch.hpp"
+#include "engine/copies/batch_sorting.hpp"
+#include "engine/copies/strided.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "calibrate/experiments.hpp"
-#include "planner/staging_model.hpp"
+#include "planner/cost/staging_model.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/cli.hpp"
-#include "planner/one_line.hpp"
+#include "base/one_line.hpp"
 
 namespace xferplan::cli {
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <csignal>
 
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::cli {
 

@@ -5,7 +5,7 @@
 #include <vector>
 #include <xferplan/planner.hpp>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::cli {
 

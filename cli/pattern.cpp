@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::cli {
 namespace {

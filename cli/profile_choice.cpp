@@ -9,8 +9,8 @@
 
 #include "cli/values.hpp"
 #include "engine/host/cpus.hpp"
-#include "engine/profile_store.hpp"
-#include "engine/site.hpp"
+#include "engine/profiles/profile_store.hpp"
+#include "engine/host/topology.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -11,8 +11,8 @@
 
 #include "calibrate/sampler.hpp"
 #include "cli/pattern.hpp"
-#include "planner/names.hpp"
-#include "planner/size_text.hpp"
+#include "base/names.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

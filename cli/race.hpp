@@ -8,7 +8,7 @@
 
 #include "calibrate/cold_pool.hpp"
 #include "cli/tiling.hpp"
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::cli {
 

@@ -8,7 +8,7 @@
 #include "calibrate/sampler.hpp"
 #include "cli/pattern.hpp"
 #include "cli/race.hpp"
-#include "engine/shapes/batch_cargo.hpp"
+#include "engine/copies/batch.hpp"
 
 namespace xferplan::cli {
 

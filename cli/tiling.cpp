@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <xferplan/error.hpp>
 
-#include "planner/costs.hpp"
-#include "planner/size_text.hpp"
+#include "planner/cost/costs.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <xferplan/error.hpp>
 
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

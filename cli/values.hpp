@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
-#include "planner/names.hpp"
+#include "base/names.hpp"
 
 // Readers of the values that people type. All throw Error: invalid_argument or out_of_range.
 

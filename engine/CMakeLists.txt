@@ -1,9 +1,9 @@
 # The engine leaves system_driver() undefined: programs link xferplan_cuda for it, and tests may link a fake.
-xferplan_add_part(xferplan_engine *.cpp async/*.cpp files/*.cpp host/*.cpp kernels/*.cpp pipeline/*.cpp
-  shapes/*.cpp staging/*.cpp)
+xferplan_add_part(xferplan_engine device/kernels/*.cpp host/*.cpp host/files/*.cpp profiles/*.cpp staging/*.cpp
+  staging/async/*.cpp copies/*.cpp adapt/*.cpp exec/*.cpp exec/*/*.cpp api/*.cpp)
 target_link_libraries(xferplan_engine PUBLIC xferplan_planner Threads::Threads Numa::Numa)
 
-xferplan_add_part(xferplan_cuda cuda/*.cpp cuda/*.cu)
+xferplan_add_part(xferplan_cuda device/cuda/*.cpp device/cuda/*.cu)
 # Lets kernels use std::array.
 target_compile_options(xferplan_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 target_link_libraries(xferplan_cuda PUBLIC CUDA::cudart_static)

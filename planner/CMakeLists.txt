@@ -1,4 +1,5 @@
-xferplan_add_part(xferplan_planner *.cpp pipeline/*.cpp profile/*.cpp routes/*.cpp shape/*.cpp)
+xferplan_add_part(xferplan_planner */*.cpp)
+target_link_libraries(xferplan_planner PUBLIC xferplan_base)
 
 # Only the headers: linking Debian's target would make every user install toml++'s shared library.
 get_target_property(toml_include_dirs tomlplusplus::tomlplusplus INTERFACE_INCLUDE_DIRECTORIES)

@@ -3,7 +3,7 @@ include(GoogleTest)
 
 # The contract suite knows only the public API and a Backend, so both programs below run the same objects.
 file(GLOB contract_sources CONFIGURE_DEPENDS contract/*.cpp)
-file(GLOB fake_sources CONFIGURE_DEPENDS planner/*.cpp engine/*.cpp calibrate/*.cpp cli/*.cpp)
+file(GLOB fake_sources CONFIGURE_DEPENDS base/*.cpp planner/*.cpp engine/*.cpp calibrate/*.cpp cli/*.cpp)
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp gpu/*.cu)
 
 if(contract_sources)

@@ -9,7 +9,7 @@
 #include <xferplan/examine.hpp>
 
 #include "bindings/c/structs.hpp"
-#include "engine/immovable.hpp"
+#include "base/immovable.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): C's names.
 struct xferplan_transfer {

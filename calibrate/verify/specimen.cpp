@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "engine/host/page_probe.hpp"
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 namespace {

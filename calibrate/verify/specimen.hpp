@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <random>
 
-#include "planner/task.hpp"
+#include "planner/shape/task.hpp"
 
 namespace xferplan::detail {
 

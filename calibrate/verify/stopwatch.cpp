@@ -2,7 +2,7 @@
 
 #include "calibrate/sampler.hpp"
 #include "engine/staging/worker_pool.hpp"
-#include "planner/model.hpp"
+#include "planner/select/model.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "calibrate/cold_pool.hpp"
 #include "calibrate/verify/specimen.hpp"
-#include "planner/costs.hpp"
+#include "planner/cost/costs.hpp"
 
 namespace xferplan::detail {
 

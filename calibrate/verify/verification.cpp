@@ -6,7 +6,7 @@
 #include "calibrate/sampler.hpp"
 #include "calibrate/verify/stopwatch.hpp"
 #include "calibrate/verify/sweep.hpp"
-#include "engine/engine.hpp"
+#include "engine/exec/engine.hpp"
 
 namespace xferplan::detail {
 namespace {

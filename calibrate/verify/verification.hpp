@@ -7,7 +7,7 @@
 #include <xferplan/context.hpp>
 
 #include "calibrate/verify/specimen.hpp"
-#include "engine/clock.hpp"
+#include "base/clock.hpp"
 
 namespace xferplan::detail {
 

@@ -12,7 +12,7 @@
 #include "cli/commands/soak.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -13,9 +13,9 @@
 #include "cli/interrupt.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
-#include "engine/clock.hpp"
-#include "engine/profile_store.hpp"
-#include "engine/site.hpp"
+#include "base/clock.hpp"
+#include "engine/profiles/profile_store.hpp"
+#include "engine/host/topology.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -15,7 +15,7 @@
 #include "cli/render/words.hpp"
 #include "engine/host/cpus.hpp"
 #include "engine/host/pages.hpp"
-#include "engine/site.hpp"
+#include "engine/host/topology.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include <xferplan/error.hpp>
 
 #include "cli/values.hpp"
-#include "planner/budget.hpp"
-#include "planner/size_text.hpp"
+#include "planner/cost/budget.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "cli/report/page.hpp"
 #include "cli/values.hpp"
-#include "engine/replace_file.hpp"
+#include "engine/profiles/replace_file.hpp"
 
 namespace xferplan::cli {
 namespace {

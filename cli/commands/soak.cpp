@@ -9,7 +9,7 @@
 #include "cli/interrupt.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/render/table.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

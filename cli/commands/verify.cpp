@@ -9,9 +9,9 @@
 
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
-#include "engine/driver.hpp"
-#include "engine/environment.hpp"
-#include "planner/units.hpp"
+#include "engine/device/driver.hpp"
+#include "engine/host/environment.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::cli {
 namespace {

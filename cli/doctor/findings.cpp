@@ -6,9 +6,9 @@
 #include <array>
 
 #include "cli/render/words.hpp"
-#include "engine/profile_store.hpp"
-#include "planner/budget.hpp"
-#include "planner/size_text.hpp"
+#include "engine/profiles/profile_store.hpp"
+#include "planner/cost/budget.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "cli/doctor/host_facts.hpp"
 #include "cli/values.hpp"
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 // A GPU's PCIe link. A sandbox may hide it from sysfs, and containers may lack NVML, so both are
 // asked.

@@ -9,10 +9,10 @@
 
 #include "calibrate/sampler.hpp"
 #include "cli/doctor/system.hpp"
-#include "engine/clock.hpp"
-#include "engine/driver_scopes.hpp"
-#include "planner/budget.hpp"
-#include "planner/names.hpp"
+#include "base/clock.hpp"
+#include "engine/device/driver_scopes.hpp"
+#include "planner/cost/budget.hpp"
+#include "base/names.hpp"
 
 namespace xferplan::cli {
 

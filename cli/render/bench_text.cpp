@@ -3,7 +3,7 @@
 #include "cli/commands/bench.hpp"
 #include "cli/render/table.hpp"
 #include "cli/render/words.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include "cli/commands/overlap.hpp"
 #include "cli/render/table.hpp"
 #include "cli/render/words.hpp"
-#include "planner/size_text.hpp"
-#include "planner/units.hpp"
+#include "base/size_text.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include "cli/commands/plan.hpp"
 #include "cli/render/table.hpp"
 #include "cli/render/words.hpp"
-#include "planner/costs.hpp"
-#include "planner/size_text.hpp"
+#include "planner/cost/costs.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "cli/cli.hpp"
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::cli {
 

@@ -6,8 +6,8 @@
 #include "cli/commands/verify.hpp"
 #include "cli/render/table.hpp"
 #include "cli/render/words.hpp"
-#include "planner/names.hpp"
-#include "planner/size_text.hpp"
+#include "base/names.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

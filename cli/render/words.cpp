@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "planner/costs.hpp"
-#include "planner/size_text.hpp"
+#include "planner/cost/costs.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 

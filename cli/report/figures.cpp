@@ -9,9 +9,9 @@
 #include <set>
 
 #include "cli/render/words.hpp"
-#include "planner/model.hpp"
-#include "planner/size_text.hpp"
-#include "planner/staging_model.hpp"
+#include "planner/select/model.hpp"
+#include "base/size_text.hpp"
+#include "planner/cost/staging_model.hpp"
 
 namespace xferplan::cli::report {
 namespace {

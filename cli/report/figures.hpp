@@ -6,7 +6,7 @@
 #include "cli/profile_choice.hpp"
 #include "cli/report/svg.hpp"
 #include "cli/report/verification.hpp"
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 // What each chart shows. A chart has no series, or no rows, if the profile lacks its curves.
 

@@ -13,7 +13,7 @@
 #include "cli/report/figures.hpp"
 #include "cli/report/style.hpp"
 #include "planner/profile/profile_data.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 // Lays a report out. The functions that return markup escape all the text that they take.
 

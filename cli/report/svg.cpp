@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "cli/report/style.hpp"
-#include "planner/names.hpp"
-#include "planner/one_line.hpp"
-#include "planner/size_text.hpp"
+#include "base/names.hpp"
+#include "base/one_line.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli::report {
 namespace {

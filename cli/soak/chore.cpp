@@ -8,8 +8,8 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "planner/budget.hpp"
-#include "planner/names.hpp"
+#include "planner/cost/budget.hpp"
+#include "base/names.hpp"
 
 namespace xferplan::cli {
 namespace {

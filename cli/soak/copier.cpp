@@ -7,7 +7,7 @@
 #include <xferplan/copy_shapes.hpp>
 
 #include "cli/pattern.hpp"
-#include "planner/names.hpp"
+#include "base/names.hpp"
 
 namespace xferplan::cli {
 namespace {

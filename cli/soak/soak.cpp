@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "cli/soak/copier.hpp"
-#include "engine/clock.hpp"
-#include "planner/names.hpp"
+#include "base/clock.hpp"
+#include "base/names.hpp"
 
 namespace xferplan::cli {
 

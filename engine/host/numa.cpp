@@ -15,7 +15,7 @@
 #include <string>
 
 #include "engine/host/cpus.hpp"
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 

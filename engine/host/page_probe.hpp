@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <xferplan/request.hpp>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 

@@ -10,7 +10,7 @@
 #include <xferplan/error.hpp>
 
 #include "engine/host/cpus.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::detail {
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 namespace {

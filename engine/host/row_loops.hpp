@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "engine/host/copy_loops.hpp"
-#include "planner/budget.hpp"
+#include "planner/cost/budget.hpp"
 #include "planner/shape/lines.hpp"
 
 namespace xferplan::detail {

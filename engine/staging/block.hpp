@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "engine/driver.hpp"
+#include "engine/device/driver.hpp"
 
 namespace xferplan::detail {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/staging/conveyor.hpp"
+#include "engine/staging/chunk_scheduler.hpp"
 #include "engine/staging/populate.hpp"
-#include "engine/staging/stall.hpp"
+#include "engine/staging/spin_wait.hpp"
 
 namespace xferplan::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/host/pages.hpp"
-#include "engine/staging/stall.hpp"
+#include "engine/staging/spin_wait.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -6,11 +6,11 @@
 #include <span>
 #include <vector>
 
-#include "engine/clock.hpp"
-#include "engine/driver_scopes.hpp"
+#include "base/clock.hpp"
+#include "engine/device/driver_scopes.hpp"
 #include "engine/host/pages.hpp"
 #include "engine/staging/block.hpp"
-#include "planner/budget.hpp"
+#include "planner/cost/budget.hpp"
 
 namespace xferplan::detail {
 

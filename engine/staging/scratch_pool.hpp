@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 
-#include "engine/clock.hpp"
-#include "engine/driver_scopes.hpp"
+#include "base/clock.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::detail {
 

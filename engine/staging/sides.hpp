@@ -4,7 +4,7 @@
 #include <memory>
 #include <xferplan/plan.hpp>
 
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 #include "engine/host/copy_loops.hpp"
 #include "engine/staging/block.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <xferplan/plan.hpp>
 
-#include "engine/clock.hpp"
+#include "base/clock.hpp"
 
 namespace xferplan::detail {
 

@@ -8,7 +8,7 @@
 #include <vector>
 #include <xferplan/plan.hpp>
 
-#include "engine/staging/lane.hpp"
+#include "engine/staging/channel.hpp"
 #include "engine/staging/ring.hpp"
 #include "engine/staging/stream_pool.hpp"
 #include "engine/staging/worker_pool.hpp"

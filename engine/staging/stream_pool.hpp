@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "engine/driver_scopes.hpp"
-#include "planner/budget.hpp"
+#include "engine/device/driver_scopes.hpp"
+#include "planner/cost/budget.hpp"
 
 namespace xferplan::detail {
 

@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "engine/clock.hpp"
-#include "engine/staging/piece_queue.hpp"
+#include "base/clock.hpp"
+#include "engine/staging/slice_queue.hpp"
 
 namespace xferplan::detail {
 

@@ -6,8 +6,8 @@
 #include <limits>
 #include <xferplan/error.hpp>
 
-#include "planner/size_text.hpp"
-#include "planner/staging_model.hpp"
+#include "base/size_text.hpp"
+#include "planner/cost/staging_model.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <xferplan/pipeline.hpp>
 
-#include "planner/model.hpp"
+#include "planner/select/model.hpp"
 
 namespace xferplan::detail {
 

@@ -3,7 +3,7 @@
 #include <xferplan/pipeline.hpp>
 
 #include "planner/pipeline/pipeline_model.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan {
 

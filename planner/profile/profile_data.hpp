@@ -10,8 +10,8 @@
 #include <xferplan/plan.hpp>
 #include <xferplan/request.hpp>
 
-#include "planner/curve.hpp"
-#include "planner/names.hpp"
+#include "planner/profile/curve.hpp"
+#include "base/names.hpp"
 
 namespace xferplan::detail {
 

@@ -21,9 +21,9 @@
 #include <toml++/toml.h>
 #include <xferplan/error.hpp>
 
-#include "planner/names.hpp"
-#include "planner/one_line.hpp"
-#include "planner/units.hpp"
+#include "base/names.hpp"
+#include "base/one_line.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 namespace {

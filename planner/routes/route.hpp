@@ -7,9 +7,9 @@
 
 #include <xferplan/plan.hpp>
 
-#include "planner/costs.hpp"
-#include "planner/staging_search.hpp"
-#include "planner/task.hpp"
+#include "planner/cost/costs.hpp"
+#include "planner/cost/staging_search.hpp"
+#include "planner/shape/task.hpp"
 
 namespace xferplan::detail {
 

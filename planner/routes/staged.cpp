@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "planner/routes/route.hpp"
-#include "planner/shape/staged_load.hpp"
-#include "planner/size_text.hpp"
+#include "planner/cost/staged_load.hpp"
+#include "base/size_text.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <xferplan/error.hpp>
 
-#include "planner/size_text.hpp"
-#include "planner/units.hpp"
+#include "base/size_text.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::detail {
 

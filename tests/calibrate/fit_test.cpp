@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 #include "tests/planner/errors.hpp"
 
 namespace xferplan::detail {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::test {
 

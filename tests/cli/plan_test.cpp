@@ -1,6 +1,6 @@
 #include <xferplan/planner.hpp>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 #include "tests/cli/cli_fixture.hpp"
 
 namespace xferplan::test {

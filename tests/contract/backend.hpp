@@ -9,7 +9,7 @@
 #include <vector>
 #include <xferplan/xferplan.hpp>
 
-#include "engine/immovable.hpp"
+#include "base/immovable.hpp"
 
 namespace xferplan::test {
 

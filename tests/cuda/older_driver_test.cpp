@@ -4,8 +4,8 @@
 
 #include <xferplan/error.hpp>
 
-#include "engine/cuda/entry_points.hpp"
-#include "engine/cuda/status.hpp"
+#include "engine/device/cuda/entry_points.hpp"
+#include "engine/device/cuda/status.hpp"
 
 namespace xferplan::detail {
 namespace {

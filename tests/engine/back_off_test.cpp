@@ -1,6 +1,6 @@
 // The fake's clock stands still, but for the calls that a test slows down.
 
-#include "engine/back_off.hpp"
+#include "engine/adapt/back_off.hpp"
 
 #include <gmock/gmock.h>
 

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/host/cpus.hpp"
-#include "tests/contract/chores.hpp"
+#include "tests/contract/use_cases.hpp"
 #include "tests/engine/threads.hpp"
 #include "tests/support/fake_backend.hpp"
 

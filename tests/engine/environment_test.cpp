@@ -1,8 +1,8 @@
-#include "engine/environment.hpp"
+#include "engine/host/environment.hpp"
 
 #include <array>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 #include "tests/planner/errors.hpp"
 #include "tests/planner/scratch.hpp"
 

@@ -7,7 +7,7 @@
 #include <xferplan/xferplan.hpp>
 
 #include "planner/profile/profile_toml.hpp"
-#include "planner/units.hpp"
+#include "base/units.hpp"
 #include "tests/support/known_profile.hpp"
 
 namespace xferplan::test {

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "engine/files/page_cache.hpp"
+#include "engine/host/files/page_cache.hpp"
 #include "tests/contract/test_file.hpp"
 #include "tests/engine/host_faults.hpp"
 #include "tests/engine/threads.hpp"

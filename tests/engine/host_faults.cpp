@@ -13,7 +13,7 @@
 #include <system_error>
 #include <thread>
 
-#include "tests/support/spared.hpp"
+#include "tests/support/no_faults.hpp"
 
 namespace xferplan::test {
 namespace {

@@ -9,7 +9,7 @@
 #include <xferplan/profile.hpp>
 
 #include "planner/profile/profile_toml.hpp"
-#include "planner/units.hpp"
+#include "base/units.hpp"
 #include "tests/planner/errors.hpp"
 #include "tests/planner/scratch.hpp"
 #include "tests/support/known_profile.hpp"

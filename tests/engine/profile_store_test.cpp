@@ -1,4 +1,4 @@
-#include "engine/profile_store.hpp"
+#include "engine/profiles/profile_store.hpp"
 
 #include "tests/planner/errors.hpp"
 #include "tests/planner/scratch.hpp"

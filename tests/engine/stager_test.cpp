@@ -6,7 +6,7 @@
 
 #include <stdexcept>
 
-#include "engine/errand.hpp"
+#include "engine/exec/executor.hpp"
 #include "engine/host/cpus.hpp"
 #include "engine/staging/blocking_run.hpp"
 #include "tests/contract/trial.hpp"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "calibrate/calibration.hpp"
-#include "tests/contract/chores.hpp"
+#include "tests/contract/use_cases.hpp"
 #include "tests/contract/watchdog.hpp"
 #include "tests/engine/host_faults.hpp"
 #include "tests/planner/scratch.hpp"

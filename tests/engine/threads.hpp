@@ -9,7 +9,7 @@
 #include <string>
 #include <thread>
 
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::test {
 

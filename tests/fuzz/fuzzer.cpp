@@ -10,11 +10,11 @@
 #include <xferplan/planner.hpp>
 
 #include "cli/values.hpp"
-#include "engine/environment.hpp"
-#include "planner/budget.hpp"
+#include "engine/host/environment.hpp"
+#include "planner/cost/budget.hpp"
 #include "planner/profile/profile_toml.hpp"
 #include "planner/shape/checked_shapes.hpp"
-#include "planner/size_text.hpp"
+#include "base/size_text.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
 namespace xferplan::detail {

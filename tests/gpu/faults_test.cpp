@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "tests/contract/chores.hpp"
+#include "tests/contract/use_cases.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/contract/own_process.hpp"
 #include "tests/contract/relay.hpp"

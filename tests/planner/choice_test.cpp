@@ -2,7 +2,7 @@
 
 #include <xferplan/planner.hpp>
 
-#include "planner/model.hpp"
+#include "planner/select/model.hpp"
 #include "tests/planner/errors.hpp"
 #include "tests/planner/round_profile.hpp"
 

@@ -8,7 +8,7 @@
 #include <gmock/gmock.h>
 #include <xferplan/planner.hpp>
 
-#include "planner/model.hpp"
+#include "planner/select/model.hpp"
 #include "tests/planner/round_profile.hpp"
 
 // The sanitizers have an operator new of their own, which is worth more to them than this count.

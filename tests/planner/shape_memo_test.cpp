@@ -6,8 +6,8 @@
 
 #include <gtest/gtest.h>
 
-#include "planner/model.hpp"
-#include "planner/shape/shape_memo.hpp"
+#include "planner/select/model.hpp"
+#include "planner/select/shape_memo.hpp"
 
 namespace xferplan::detail {
 namespace {

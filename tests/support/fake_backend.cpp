@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "engine/clock.hpp"
+#include "base/clock.hpp"
 #include "engine/host/pages.hpp"
 
 namespace xferplan::test {

@@ -10,7 +10,7 @@
 #include <vector>
 #include <xferplan/error.hpp>
 
-#include "engine/driver_scopes.hpp"
+#include "engine/device/driver_scopes.hpp"
 #include "tests/support/fake_memory.hpp"
 #include "tests/support/fake_streams.hpp"
 

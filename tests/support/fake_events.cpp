@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/clock.hpp"
+#include "base/clock.hpp"
 #include "tests/support/fake_driver.hpp"
 
 namespace xferplan::test {

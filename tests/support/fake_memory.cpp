@@ -9,7 +9,7 @@
 #include <string>
 
 #include "engine/host/pages.hpp"
-#include "tests/support/spared.hpp"
+#include "tests/support/no_faults.hpp"
 
 namespace xferplan::test {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 #include <xferplan/error.hpp>
 
-#include "engine/driver.hpp"
+#include "engine/device/driver.hpp"
 
 namespace xferplan::test {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "engine/host/row_loops.hpp"
-#include "engine/kernels/items.hpp"
+#include "engine/device/kernels/items.hpp"
 #include "planner/shape/boxes.hpp"
 #include "tests/support/fake_driver.hpp"
 

@@ -13,8 +13,8 @@
 #include <tuple>
 #include <vector>
 
-#include "engine/driver.hpp"
-#include "tests/support/spared.hpp"
+#include "engine/device/driver.hpp"
+#include "tests/support/no_faults.hpp"
 
 namespace xferplan::test {
 

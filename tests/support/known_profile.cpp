@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "engine/host/cpus.hpp"
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace xferplan::test {
 namespace {

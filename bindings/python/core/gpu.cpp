@@ -7,8 +7,8 @@
 #include <memory>
 #include <xferplan/error.hpp>
 
-#include "engine/cuda/relaxed_capture.hpp"
-#include "engine/cuda/status.hpp"
+#include "engine/device/cuda/relaxed_capture.hpp"
+#include "engine/device/cuda/status.hpp"
 
 namespace xferplan::python::gpu {
 namespace {

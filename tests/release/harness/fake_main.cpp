@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "cli/cli.hpp"
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 int main(int count, char** words) {
   return xferplan::cli::run({words + 1, words + count},

@@ -1,0 +1,1 @@
+xferplan_add_part(xferplan_base *.cpp)

@@ -1,0 +1,95 @@
+#include <xferplan/async.hpp>
+#include <xferplan/copy.hpp>
+#include <xferplan/error.hpp>
+#include <xferplan/examine.hpp>
+
+#include "engine/exec/executor.hpp"
+#include "engine/host/page_probe.hpp"
+
+namespace xferplan {
+namespace {
+
+using namespace detail;  // NOLINT(google-build-using-namespace)
+
+void check_ranges(const void* dst, const void* src, std::size_t bytes) {
+  check_range(dst, bytes, "the destination");
+  check_range(src, bytes, "the source");
+}
+
+Endpoints endpoints_of(const void* dst, const void* src, std::size_t bytes) {
+  Driver& driver = system_driver();
+  return Endpoints::between(locate_range(driver, {dst, bytes, Side::dst}),
+                            locate_range(driver, {src, bytes, Side::src}));
+}
+
+/// Only with several GPUs must even the smallest copy look at its pointers. Most need only one look.
+bool needs_peer_calls(Driver& driver, const void* dst, const void* src) {
+  if (driver.device_count() == 1) {
+    return false;
+  }
+  const Allocation source = driver.locate(src);
+  return source.space == Space::device && Endpoints::between(driver.locate(dst), source).needs_peer_calls();
+}
+
+Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& order) {
+  const ContiguousCargo cargo(system_driver(), endpoints_of(dst, src, bytes), dst, src, bytes);
+  return Errand(cargo, order).run();
+}
+
+}  // namespace
+
+// Hot functions share pages, of which a copy after a pause pays for each.
+[[gnu::hot]] Plan plan_and_copy(void* dst, const void* src, std::size_t bytes, Stream stream,
+                                const Options& options) {
+  if (bytes == 0) {
+    return {};
+  }
+  check_ranges(dst, src, bytes);
+  Driver& driver = system_driver();
+  Engine& engine = any_engine(options);
+  if (!engine.skips_planning(bytes, options) || needs_peer_calls(driver, dst, src)) {
+    const Plan plan = copy_examined(dst, src, bytes, {stream.handle(), &options});
+    engine.faults().note_examined(plan);
+    return plan;
+  }
+  const bool is_watched = bytes >= kProbeFromBytes;
+  const Clock::time_point start = is_watched ? driver.now() : Clock::time_point();
+  try {
+    const RangeScope range(driver, "xferplan copy");
+    run_directly(ContiguousCargo(driver, {}, dst, src, bytes), stream.handle());
+  } catch (const Error&) {
+    static_cast<void>(endpoints_of(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
+    throw;
+  }
+  if (is_watched) {
+    engine.faults().note_unexamined(bytes, driver.now() - start);
+  }
+  Engine::note_busy(bytes);
+  return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};
+}
+
+Transfer plan_and_copy_async(void* dst, const void* src, std::size_t bytes, Stream stream,
+                             const Options& options) {
+  if (bytes == 0) {
+    return {};
+  }
+  check_ranges(dst, src, bytes);
+  return fly(stream.handle(), options, [&](Flight* flight) {
+    return copy_examined(dst, src, bytes, {stream.handle(), &options, flight});
+  });
+}
+
+Request examine(const void* dst, const void* src, std::size_t bytes) {
+  if (bytes == 0) {
+    return {};
+  }
+  check_ranges(dst, src, bytes);
+  const Endpoints ends = endpoints_of(dst, src, bytes);
+  Request request{.bytes = bytes, .direction = ends.direction, .memory = ends.memory};
+  if (ends.memory == Memory::pageable && crosses_link(ends.direction)) {
+    request.memory = probe_pages(ends.direction == Direction::up ? src : dst, bytes, ends.direction);
+  }
+  return request;
+}
+
+}  // namespace xferplan

@@ -1,0 +1,61 @@
+#include <xferplan/error.hpp>
+#include <xferplan/pipeline.hpp>
+
+#include "base/log.hpp"
+#include "engine/exec/pipeline/pipeline_run.hpp"
+#include "planner/pipeline/pipeline_model.hpp"
+
+namespace xferplan {
+namespace {
+
+using namespace detail;  // NOLINT(google-build-using-namespace)
+
+void check(const PipelineStages& stages, const PipelineRequest& request) {
+  if (!stages.produce || !stages.launch) {
+    throw Error(ErrorCode::invalid_argument, "the pipeline lacks a producer or a launch; give it both");
+  }
+  if (!stages.consume && result_room(request, request.record_bytes) > 0) {
+    throw Error(ErrorCode::invalid_argument,
+                "the pipeline has room for results but no consumer; give it one, or ask for no results");
+  }
+}
+
+void follow(Driver& driver, StreamHandle stream) {
+  if (driver.is_capturing(stream)) {
+    throw Error(ErrorCode::invalid_argument,
+                "a pipeline cannot be captured into a graph; run it in a stream that is not being captured");
+  }
+  driver.await_turn(stream);
+}
+
+}  // namespace
+
+PipelinePlan run_pipeline(const PipelineStages& stages, const PipelineRequest& request, Stream stream,
+                          Context* context) {
+  Engine& engine = (context != nullptr ? *context : Context::shared()).engine();
+  const PipelineModel model(engine.planner().model(), request);
+  check(stages, request);
+  Driver& driver = engine.driver();
+  const RangeScope range(driver, "xferplan pipeline");
+  // Before anything is taken, so that a pipeline behind a long kernel holds nothing.
+  follow(driver, stream.handle());
+  const DeviceScope scope(driver, engine.device());
+  if (scope.switched() && is_default_stream(stream.handle())) {
+    follow(driver, stream.handle());  // The handle has come to name this GPU's stream.
+  }
+
+  const std::shared_ptr<Workshop> workshop = engine.workshop(scope);
+  const Stager& stager = workshop->stager();
+  // Half of what is left, so that the callbacks' own copies find room.
+  PipelinePlan plan = model.choose(std::min(stager.budget().share_bytes(), stager.unlent_bytes() / 2));
+  if (engine.is_disabled()) {
+    plan.fallback = Fallback::disabled;
+  }
+  plan = PipelineRun(engine, *workshop, stages, request, plan).run();
+  if (engine.logs()) {
+    write_log(to_string(plan));
+  }
+  return plan;
+}
+
+}  // namespace xferplan

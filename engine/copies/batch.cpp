@@ -1,0 +1,216 @@
+#include "engine/copies/batch.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/host/row_loops.hpp"
+#include "engine/copies/locator.hpp"
+#include "engine/copies/shaped_sides.hpp"
+#include "planner/shape/packing.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+using Table = std::span<const Stretch>;
+
+/// The first place from `offset` on where a piece lies as it does in the device's cells, and so needs no
+/// shifting.
+std::size_t offset_in_stream(std::size_t offset, std::uintptr_t on_device) {
+  return offset + (on_device - offset) % kCellBytes;
+}
+
+std::size_t end_of(const Stretch& stretch) { return std::size_t{stretch.offset} + stretch.bytes; }
+
+/// The stretches that have bytes within [begin, end) of the stream.
+Table within(Table table, std::size_t begin, std::size_t end) {
+  const auto first = std::partition_point(table.begin(), table.end(),
+                                          [&](const Stretch& it) { return end_of(it) <= begin; });
+  return {first,
+          std::partition_point(first, table.end(), [&](const Stretch& it) { return it.offset < end; })};
+}
+
+/// What a stretch has within [begin, end) of the stream, when those bytes lie at `chunk`.
+Copy clipped(const Stretch& stretch, std::size_t begin, std::size_t end, Side stream_side,
+             std::uintptr_t chunk) {
+  const std::size_t from = std::max<std::size_t>(begin, stretch.offset);
+  const std::uintptr_t in_stream = chunk + from - begin;
+  return {at_address(stream_side == Side::dst ? in_stream : stretch.dst + from - stretch.offset),
+          at_address(stream_side == Side::src ? in_stream : stretch.src + from - stretch.offset),
+          std::min(end, end_of(stretch)) - from};
+}
+
+class BatchHost final : public ShapedHost {
+ public:
+  BatchHost(const Plan& plan, Table table)
+      : ShapedHost(plan, end_of(table.back()), plan.bytes / table.size(), kMaxRequestBytes),
+        table_(table),
+        stream_side_(other(host_side_of(plan.direction))),
+        ahead_(std::min<std::size_t>(divide_up(2 * kKiB, plan.bytes / table.size()), 16)) {}
+
+ private:
+  void move_runs(std::size_t offset, std::size_t bytes, std::byte* packed,
+                 CopyLoop copy_long) const override {
+    for (const Stretch& stretch : within(table_, offset, offset + bytes)) {
+      if (std::cmp_greater_equal(&table_.back() - &stretch, ahead_)) {
+        const Stretch& soon = *(&stretch + ahead_);
+        // A destination that is streamed to need not be fetched.
+        if (stream_side_ == Side::dst || soon.bytes < kLongRunBytes) {
+          prefetch_run(stream_side_ == Side::dst ? soon.src : soon.dst, soon.bytes);
+        }
+      }
+      const Copy part = clipped(stretch, offset, offset + bytes, stream_side_, address_of(packed));
+      (part.bytes < kLongRunBytes ? copy_cached : copy_long)(
+          static_cast<std::byte*>(part.dst), static_cast<const std::byte*>(part.src), part.bytes);
+    }
+  }
+
+  Table table_;
+  Side stream_side_;
+  std::size_t ahead_;
+};
+
+class BatchDevice final : public ShapedDevice {
+ public:
+  BatchDevice(Driver& driver, const Plan& plan, const Gear& gear, Table table)
+      : ShapedDevice(driver, plan, gear),
+        table_(table),
+        table_address_(gear.table.device),
+        stream_side_(host_side_of(plan.direction)) {}
+
+ private:
+  void queue_copies(std::size_t offset, std::size_t bytes, std::uintptr_t chunk,
+                    StreamHandle stream) override {
+    std::vector<Copy> copies;
+    for (const Stretch& stretch : within(table_, offset, offset + bytes)) {
+      const Copy part = clipped(stretch, offset, offset + bytes, stream_side_, chunk);
+      if (stretch.continues && !copies.empty()) {
+        copies.back().bytes += part.bytes;
+      } else {
+        copies.push_back(part);
+      }
+    }
+    DirectCalls(driver(), stream).queue(copies);
+  }
+
+  void queue_kernel(std::size_t offset, std::size_t bytes, DeviceAddress chunk, bool /*over_link*/,
+                    StreamHandle stream) override {
+    if (const Table part = within(table_, offset, offset + bytes); !part.empty()) {
+      driver().queue_kernel(
+          BatchJob{.table = table_address_ + address_of(part.data()) - address_of(table_.data()),
+                   .stretches = part.size(),
+                   .team_threads = team_threads_for(part.size(), bytes),
+                   .crosses_link = true,
+                   .staged = true,
+                   .stream_side = stream_side_,
+                   .chunk = chunk,
+                   .begin = offset,
+                   .end = offset + bytes},
+          stream);
+    }
+  }
+
+  Table table_;
+  DeviceAddress table_address_;
+  Side stream_side_;
+};
+
+}  // namespace
+
+void BatchCargo::add_all(std::span<const Copy> pieces, bool last) {
+  if (last && own_pieces_.empty() && (pieces_.empty() || pieces.data() == pieces_.data() + pieces_.size())) {
+    pieces_ = {pieces.data() - pieces_.size(), pieces_.size() + pieces.size()};
+  } else {
+    if (own_pieces_.empty()) {
+      own_pieces_.assign(pieces_.begin(), pieces_.end());
+    }
+    own_pieces_.insert(own_pieces_.end(), pieces.begin(), pieces.end());
+    pieces_ = own_pieces_;
+  }
+  const bool up = ends().direction == Direction::up;
+  std::size_t offset = bytes_ + sizes_.padding_bytes;
+  std::uintptr_t bits = sizes_.alignment;
+  // By runs of one size, which keeps the sums in registers.
+  for (auto piece = pieces.begin(); piece != pieces.end();) {
+    const auto first = piece;
+    const std::size_t bytes = first->bytes;
+    for (; piece != pieces.end() && piece->bytes == bytes; ++piece) {
+      offset = offset_in_stream(offset, address_of(up ? piece->dst : piece->src)) + bytes;
+      bits |= address_of(piece->dst) | address_of(piece->src) | bytes;
+    }
+    const auto count = static_cast<std::size_t>(piece - first);
+    sizes_.add(bytes, count);
+    bytes_ += count * bytes;
+    stretches_ += count * divide_up(bytes, kStretchBytes);
+  }
+  sizes_.padding_bytes = offset - bytes_;
+  sizes_.alignment = alignment_of(bits);
+}
+
+void BatchCargo::join(const BatchCargo& part) {
+  add_all(part.pieces_, false);
+  parts_.push_back(&part);
+}
+
+Task BatchCargo::task() const {
+  Task task(Request{.bytes = bytes_, .direction = ends().direction, .memory = ends().memory});
+  task.form = Form::batch;
+  task.batch = sizes_;
+  return task;
+}
+
+void BatchCargo::queue_directly(StreamHandle stream) const {
+  if (parts_.empty()) {
+    DirectCalls(driver(), ends(), stream).queue(pieces_);
+    return;
+  }
+  std::vector<Copy> in_shared_calls;
+  for (const BatchCargo* part : parts_) {
+    if (part->is_unpinned() || part->ends().needs_peer_calls()) {
+      part->queue_directly(stream);
+    } else {
+      in_shared_calls.insert(in_shared_calls.end(), part->pieces_.begin(), part->pieces_.end());
+    }
+  }
+  DirectCalls(driver(), stream).queue(in_shared_calls);
+}
+
+template <typename Reach>
+Table BatchCargo::tabulate(const Block& table, Reach reach) const {
+  auto* const first = reinterpret_cast<Stretch*>(table.host);
+  Stretch* next = first;
+  const bool up = ends().direction == Direction::up;
+  std::size_t offset = 0;
+  for (const Copy& piece : pieces_) {
+    const auto [dst, src] = reach(piece);
+    offset = offset_in_stream(offset, up ? dst : src);
+    for (std::size_t done = 0; done < piece.bytes; done += kStretchBytes) {
+      *next++ = {dst + done, src + done, static_cast<std::uint32_t>(offset + done),
+                 static_cast<std::uint16_t>(std::min(kStretchBytes, piece.bytes - done)), done > 0};
+    }
+    offset += piece.bytes;
+  }
+  return {first, next};
+}
+
+void BatchCargo::queue_kernel(const Gear& gear, StreamHandle stream) const {
+  const Direction direction = ends().direction;
+  Locator locator(driver());
+  const Table table = tabulate(gear.table, [&](const Copy& piece) {
+    return std::pair{direction == Direction::down ? locator.map(piece.dst) : address_of(piece.dst),
+                     direction == Direction::up ? locator.map(piece.src) : address_of(piece.src)};
+  });
+  driver().queue_kernel(BatchJob{.table = gear.table.device,
+                                 .stretches = table.size(),
+                                 .team_threads = team_threads_for(table.size(), bytes_),
+                                 .crosses_link = crosses_link(direction)},
+                        stream);
+}
+
+Sides BatchCargo::sides(const Plan& plan, const Gear& gear) const {
+  const Table table = tabulate(
+      gear.table, [](const Copy& piece) { return std::pair{address_of(piece.dst), address_of(piece.src)}; });
+  return {std::make_unique<BatchHost>(plan, table),
+          std::make_unique<BatchDevice>(driver(), plan, gear, table)};
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,162 @@
+#include "engine/copies/batch_sorting.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "engine/host/row_loops.hpp"
+#include "engine/copies/locator.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+/// A piece this large is copied at full speed alone, and gains from a look at its pages.
+constexpr std::size_t kLonePieceBytes = 32 * kMiB;
+
+bool follows(const Copy& later, const Copy& earlier) {
+  return address_of(later.dst) == address_of(earlier.dst) + earlier.bytes &&
+         address_of(later.src) == address_of(earlier.src) + earlier.bytes;
+}
+
+class Sorter {
+ public:
+  Sorter(Driver& driver, std::size_t table_bytes)
+      : driver_(driver),
+        most_stretches_(std::min(table_bytes / sizeof(Stretch), BatchCargo::kMostStretches)) {}
+
+  void add(const Copy& piece, bool lasts, const Allocation& dst, const Allocation& src) {
+    const std::size_t stretches = divide_up(piece.bytes, BatchCargo::kStretchBytes);
+    if (piece.bytes >= kLonePieceBytes) {
+      open(dst, src)->add_all({&piece, 1}, lasts);
+      return;
+    }
+    if (&dst != last_dst_ || &src != last_src_) {
+      turn_to(dst, src);
+    }
+    if (*current_ == nullptr || (*current_)->stretches() + stretches > most_stretches_) {
+      *current_ = open(dst, src);
+    }
+    (*current_)->add_all({&piece, 1}, lasts);
+  }
+
+  /// Pieces of one stretch each, no more than room(), and of the kind of the last, which was no lone one.
+  void add_like_last(std::span<const Copy> pieces) {
+    if (!pieces.empty()) {
+      (*current_)->add_all(pieces, true);
+    }
+  }
+  [[nodiscard]] std::size_t room() const {
+    return most_stretches_ - std::min(most_stretches_, (*current_)->stretches());
+  }
+
+  [[nodiscard]] std::vector<std::unique_ptr<BatchCargo>> take() { return std::move(cargoes_); }
+
+ private:
+  using Kind = std::tuple<Space, int, const void*, bool, bool, bool>;
+
+  static Kind kind_of(const Allocation& it) {
+    return {it.space, it.device, it.context, it.cpu_access, it.kernel_access, it.read_only};
+  }
+
+  void turn_to(const Allocation& dst, const Allocation& src) {
+    current_ = &open_[{kind_of(dst), kind_of(src)}];
+    last_dst_ = &dst;
+    last_src_ = &src;
+  }
+
+  BatchCargo* open(const Allocation& dst, const Allocation& src) {
+    return cargoes_.emplace_back(std::make_unique<BatchCargo>(driver_, Endpoints::between(dst, src))).get();
+  }
+
+  Driver& driver_;
+
+  std::size_t most_stretches_;
+  std::vector<std::unique_ptr<BatchCargo>> cargoes_;
+  std::map<std::pair<Kind, Kind>, BatchCargo*> open_;
+  BatchCargo** current_ = nullptr;
+  const Allocation* last_dst_ = nullptr;
+  const Allocation* last_src_ = nullptr;
+};
+
+/// For a piece that is not within one allocation: it runs on into a neighbour, or it is refused.
+[[gnu::cold]] const Allocation& locate_slowly(Locator& locator, const Range& range, std::size_t index) {
+  const std::string what =
+      fmt::format("the {} of piece {}", range.side == Side::dst ? "destination" : "source", index);
+  check_range(range.pointer, range.bytes, what.c_str());
+  return locator.find_range(range, what.c_str());
+}
+
+const Allocation& checked(Locator& locator, const void* memory, std::size_t bytes, bool exactly, Side side,
+                          std::size_t index) {
+  const Allocation& allocation = locator.find(memory, exactly);
+  const bool is_plain = allocation.space != Space::unmapped && is_sound_range(memory, bytes) &&
+                        is_within(allocation, memory, bytes);
+  return is_plain ? allocation : locate_slowly(locator, {memory, bytes, side}, index);
+}
+
+struct Known {
+  const Locator* locator;
+  const Allocation* allocation;
+};
+
+/// How many leading pieces are short, merge with none, and lie where the last did. Most batches are all
+/// alike, and a loop that asks only that takes a third of the time.
+std::size_t count_alike(std::span<const Copy> pieces, std::size_t most, Known dst, Known src) {
+  std::size_t count = 0;
+  for (; count < most && count + 1 < pieces.size(); ++count) {
+    const Copy& piece = pieces[count];
+    if (piece.bytes - 1 >= BatchCargo::kStretchBytes || follows(pieces[count + 1], piece) ||
+        !dst.locator->is_known_in(*dst.allocation, piece.dst, piece.bytes) ||
+        !src.locator->is_known_in(*src.allocation, piece.src, piece.bytes)) {
+      break;
+    }
+  }
+  return count;
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<const Copy> copies,
+                                                    std::size_t table_bytes) {
+  Locator destinations(driver);
+  Locator sources(driver);
+  Sorter sorter(driver, table_bytes);
+  for (std::size_t index = 0; index < copies.size(); ++index) {
+    const Copy& piece = copies[index];
+    if (piece.bytes == 0) {
+      continue;
+    }
+    const auto is_followed = [&](const Copy& run) {
+      return index + 1 < copies.size() && follows(copies[index + 1], run);
+    };
+    // CUDA refuses a copy that runs out of a registration, so where merging starts must be known for sure.
+    const bool may_merge = is_followed(piece);
+    const Allocation& dst = checked(destinations, piece.dst, piece.bytes, may_merge, Side::dst, index);
+    const Allocation& src = checked(sources, piece.src, piece.bytes, may_merge, Side::src, index);
+    if (!may_merge) {
+      sorter.add(piece, true, dst, src);
+      if (piece.bytes < kLonePieceBytes) {
+        const std::span<const Copy> rest = copies.subspan(index + 1);
+        const std::size_t alike = count_alike(rest, sorter.room(), {&destinations, &dst}, {&sources, &src});
+        sorter.add_like_last(rest.first(alike));
+        index += alike;
+      }
+      continue;
+    }
+    Copy merged = piece;
+    for (; is_followed(merged); merged.bytes += copies[++index].bytes) {
+      const Copy& next = copies[index + 1];
+      if (next.bytes > 0 &&
+          (&checked(destinations, next.dst, next.bytes, false, Side::dst, index + 1) != &dst ||
+           &checked(sources, next.src, next.bytes, false, Side::src, index + 1) != &src)) {
+        break;
+      }
+    }
+    sorter.add(merged, false, dst, src);
+  }
+  return sorter.take();
+}
+
+}  // namespace xferplan::detail

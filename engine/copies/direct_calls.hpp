@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <xferplan/error.hpp>
+
+#include "engine/copies/endpoints.hpp"
+
+namespace xferplan::detail {
+
+/// Queues copies with CUDA's own calls, and keeps each call to what the driver takes: it picks the Peer calls
+/// where they are needed, bounds a batch call, and splits a copy that runs out of a registration.
+class DirectCalls {
+ public:
+  /// `ends` describes every copy that it will be given.
+  DirectCalls(Driver& driver, const Endpoints& ends, StreamHandle stream);
+  /// For copies of pinned and device memory that need no Peer call.
+  DirectCalls(Driver& driver, StreamHandle stream) : driver_(driver), stream_(stream) {}
+
+  void queue(const Copy& block) const;
+  void queue(const Box& box) const;
+  /// None is empty.
+  void queue(std::span<const Copy> pieces) const;
+
+  /// Driver 580's batch call has hung on 32,000 pieces and crashed on 60,000.
+  static constexpr std::size_t kMostPiecesInCall = 1024;
+  /// It also faults the GPU, for good, on megabytes of unpinned pieces of mixed sizes.
+  static constexpr std::size_t kMostUnpinnedPiecesInCall = 256;
+  static constexpr std::size_t kMostUnpinnedBytesInCall = 256 * kKiB;
+
+ private:
+  [[nodiscard]] bool suits_batch_call(std::span<const Copy> pieces) const;
+  void queue_singly(std::span<const Copy> pieces) const;
+  /// How many of the bytes lie before the end of the registration in which they start, if they start in one.
+  [[nodiscard]] std::size_t before_registration_ends(const void* memory, std::size_t bytes, Side side) const;
+
+  Driver& driver_;
+  StreamHandle stream_;
+  std::optional<Peers> peers_;
+  bool unpinned_dst_ = false;
+  bool unpinned_src_ = false;
+  bool uses_host_ = true;
+};
+
+/// Whether the error is cudaErrorInvalidValue. CUDA gives that, having queued nothing, for a copy that starts
+/// in a registration and runs out of it. Looking for such copies beforehand would slow all others.
+[[nodiscard]] inline bool may_need_splitting(const Error& error) { return error.cuda_status() == 1; }
+
+}  // namespace xferplan::detail

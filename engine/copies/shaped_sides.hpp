@@ -1,0 +1,55 @@
+#pragma once
+
+#include "engine/copies/descriptor.hpp"
+
+namespace xferplan::detail {
+
+/// The host's side of a shape, which is made of runs.
+class ShapedHost : public HostSide {
+ public:
+  /// `run_bytes` and `pitch` are those of a typical run.
+  ShapedHost(const Plan& plan, std::size_t stream_bytes, std::size_t run_bytes, std::size_t pitch);
+
+  void move(std::size_t offset, std::size_t bytes, std::byte* packed) const final;
+  [[nodiscard]] std::size_t stream_bytes(const Plan& /*plan*/) const final { return stream_bytes_; }
+  [[nodiscard]] std::size_t effort() const final { return effort_; }
+
+ protected:
+  /// As move(), with long runs copied by `copy_long`.
+  virtual void move_runs(std::size_t offset, std::size_t bytes, std::byte* packed,
+                         CopyLoop copy_long) const = 0;
+
+ private:
+  bool up_;
+  Store store_;
+  CopyLoop copy_;
+  bool short_runs_;
+  std::size_t stream_bytes_;
+  std::size_t effort_;
+};
+
+/// The device's side of a shape, by the plan's scatter.
+class ShapedDevice : public DeviceSide {
+ public:
+  ShapedDevice(Driver& driver, const Plan& plan, const Gear& gear)
+      : driver_(driver), plan_(plan), scratch_(gear.scratch) {}
+
+  void queue(std::size_t offset, std::size_t bytes, const Block& slot, StreamHandle stream) final;
+
+ protected:
+  [[nodiscard]] Driver& driver() const { return driver_; }
+
+  // Each moves bytes [offset, offset + bytes) of the stream, which lie at `chunk`.
+
+  virtual void queue_copies(std::size_t offset, std::size_t bytes, std::uintptr_t chunk,
+                            StreamHandle stream) = 0;
+  virtual void queue_kernel(std::size_t offset, std::size_t bytes, DeviceAddress chunk, bool over_link,
+                            StreamHandle stream) = 0;
+
+ private:
+  Driver& driver_;
+  Plan plan_;
+  std::byte* scratch_;
+};
+
+}  // namespace xferplan::detail

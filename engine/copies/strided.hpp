@@ -1,0 +1,30 @@
+#pragma once
+
+#include "engine/copies/descriptor.hpp"
+
+namespace xferplan::detail {
+
+/// A rectangle, a volume or a strided array.
+class StridedCargo final : public Cargo {
+ public:
+  /// The shape is canonical.
+  StridedCargo(Driver& driver, const Endpoints& ends, const Strided& shape)
+      : Cargo(driver, ends), shape_(shape) {}
+
+  [[nodiscard]] Task task() const override { return {shape_, ends().direction, ends().memory}; }
+  [[nodiscard]] std::span<std::byte> host_range() const override;
+  [[nodiscard]] std::size_t direct_calls() const override;
+
+  [[nodiscard]] bool copy_directly(StreamHandle default_stream) const override;
+  void queue_directly(StreamHandle stream) const override;
+  void queue_kernel(const Gear& gear, StreamHandle stream) const override;
+  [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
+
+ private:
+  Strided shape_;
+};
+
+/// The kernel route for a shape on pinned or device memory.
+void queue_in_place(Driver& driver, Strided shape, Direction direction, StreamHandle stream);
+
+}  // namespace xferplan::detail

@@ -1,0 +1,136 @@
+#include "engine/device/cuda/cuda_event.hpp"
+
+#include <algorithm>
+#include <thread>
+#include <xferplan/error.hpp>
+
+#include "base/clock.hpp"
+#include "engine/device/cuda/relaxed_capture.hpp"
+#include "engine/device/cuda/status.hpp"
+#include "engine/device/driver_scopes.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+// A wait polls, since a stream blocks its caller once it holds 56 events that can wake a thread. It spins for
+// about as long as a sleep takes, and then sleeps a small part of what it has waited.
+constexpr std::chrono::microseconds kSpin{100};
+constexpr std::chrono::microseconds kLongestNap{250};
+constexpr int kNapsInWait = 32;
+
+/// Keeps a context current, and asking about events legal beside another thread's capture.
+class ContextScope : Immovable {
+ public:
+  ContextScope(const EntryPoints& api, CUcontext context) : api_(api) {
+    check(api.context_push(context), "switch to the stream's context");
+    relaxed_.emplace();
+  }
+  ~ContextScope() {
+    relaxed_.reset();
+    CUcontext popped = nullptr;
+    api_.context_pop(&popped);
+  }
+
+ private:
+  const EntryPoints& api_;
+  std::optional<RelaxedCapture> relaxed_;
+};
+
+class CudaEvent final : public Event {
+ public:
+  CudaEvent(const EntryPoints& api, CUcontext context, bool timed) : api_(api), context_(context) {
+    check(api.context_id(context, &context_id_), "find the stream's context");
+    check(cudaEventCreateWithFlags(&event_, timed ? cudaEventDefault : cudaEventDisableTiming),
+          "create an event");
+  }
+  CudaEvent(const CudaEvent&) = delete;
+  CudaEvent& operator=(const CudaEvent&) = delete;
+  CudaEvent(CudaEvent&&) = delete;
+  CudaEvent& operator=(CudaEvent&&) = delete;
+  ~CudaEvent() override {
+    if (is_alive()) {
+      api_.event_destroy(event_);
+    }
+  }
+
+  void record(StreamHandle stream) { check(cudaEventRecord(event_, stream), "record an event"); }
+
+  [[nodiscard]] bool is_reached() const override {
+    const ContextScope scope(api_, live_context());
+    const cudaError_t status = cudaEventQuery(event_);
+    if (status != cudaErrorNotReady) {
+      check(status, "finish the copy");
+    }
+    return status == cudaSuccess;
+  }
+
+  void wait() const override {
+    const ContextScope scope(api_, live_context());
+    const Clock::time_point start = Clock::now();
+    while (cudaEventQuery(event_) == cudaErrorNotReady) {
+      if (const Clock::duration waited = Clock::now() - start; waited > kSpin) {
+        std::this_thread::sleep_for(std::min<Clock::duration>(waited / kNapsInWait, kLongestNap));
+      }
+    }
+    check(cudaEventSynchronize(event_), "finish the copy");
+  }
+
+  void hold(StreamHandle stream) const override {
+    const ContextScope scope(api_, live_context());
+    check(cudaStreamWaitEvent(stream, event_), "order two streams");
+  }
+
+  [[nodiscard]] double seconds_since(const Event& earlier) const override {
+    const ContextScope scope(api_, live_context());
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, dynamic_cast<const CudaEvent&>(earlier).event_, event_),
+          "time the copy");
+    return milliseconds / 1e3;
+  }
+
+ private:
+  /// A reset destroys the event, and using it then is undefined.
+  [[nodiscard]] bool is_alive() const {
+    unsigned long long id = 0;
+    return api_.context_id(context_, &id) == CUDA_SUCCESS && id == context_id_;
+  }
+
+  [[nodiscard]] CUcontext live_context() const {
+    if (!is_alive()) {
+      throw Error(ErrorCode::cuda,
+                  "the GPU was reset after the copy was queued; wait for copies before a reset",
+                  cudaErrorContextIsDestroyed);
+    }
+    return context_;
+  }
+
+  const EntryPoints& api_;
+  CUcontext context_;
+  unsigned long long context_id_ = 0;
+  cudaEvent_t event_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Event> record_event(const EntryPoints& api, StreamHandle stream, bool timed) {
+  CUcontext context = context_of(api, stream);
+  const ContextScope scope(api, context);
+  auto event = std::make_unique<CudaEvent>(api, context, timed);
+  event->record(stream);
+  return event;
+}
+
+StreamHandle IdleStreams::beside(const EntryPoints& api, StreamHandle stream) {
+  CUcontext context = context_of(api, stream);
+  unsigned long long id = 0;
+  check(api.context_id(context, &id), "find the stream's context");
+  const std::scoped_lock lock(mutex_);
+  StreamHandle& idle = by_context_id_[id];
+  if (idle == nullptr) {
+    const ContextScope scope(api, context);
+    check(cudaStreamCreateWithFlags(&idle, cudaStreamNonBlocking), "create a stream");
+  }
+  return idle;
+}
+
+}  // namespace xferplan::detail

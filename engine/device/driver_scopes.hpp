@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <utility>
+
+#include "engine/device/driver.hpp"
+
+namespace xferplan::detail {
+
+/// Runs an action that cannot throw when the scope ends.
+template <typename Action>
+class Finally : Immovable {
+ public:
+  explicit Finally(Action action) : action_(std::move(action)) {}
+  ~Finally() { action_(); }
+
+ private:
+  Action action_;
+};
+
+/// Keeps a device's primary context current, and the calls in it legal beside another thread's capture.
+class DeviceScope : Immovable {
+ public:
+  DeviceScope(Driver& driver, int device)
+      : driver_(driver), entered_(driver.enter(device)), capture_mode_(driver.relax_capture_mode()) {}
+  ~DeviceScope() {
+    driver_.restore_capture_mode(capture_mode_);
+    if (entered_.switched) {
+      driver_.leave();
+    }
+  }
+
+  [[nodiscard]] std::uint64_t context_id() const { return entered_.context_id; }
+  [[nodiscard]] bool switched() const { return entered_.switched; }
+
+ private:
+  Driver& driver_;
+  Driver::Entered entered_;
+  int capture_mode_;
+};
+
+/// Only a fault of the GPU stops its work. So if the wait fails, it waits again before it throws.
+template <typename Wait>
+void wait_out(Wait wait) {
+  try {
+    wait();
+  } catch (const std::exception&) {
+    try {
+      wait();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
+    }
+    throw;
+  }
+}
+
+/// Whether it returns or throws, the stream has finished with the caller's memory.
+inline void finish(Driver& driver, StreamHandle stream) {
+  wait_out([&] { driver.synchronize(stream); });
+}
+
+/// Waits for a stream on a path that has an error to report already, or nobody to report one to.
+inline void drain(Driver& driver, StreamHandle stream) noexcept {
+  try {
+    finish(driver, stream);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed stream runs nothing more.
+  }
+}
+
+/// Queues work and waits for it, also if queuing fails half-way.
+template <typename Queue>
+void queue_to_the_end(Driver& driver, StreamHandle stream, Queue queue) {
+  try {
+    queue();
+  } catch (...) {
+    drain(driver, stream);
+    throw;
+  }
+  finish(driver, stream);
+}
+
+class RangeScope : Immovable {
+ public:
+  RangeScope(Driver& driver, const char* name) : driver_(driver) { driver.begin_range(name); }
+  ~RangeScope() { driver_.end_range(); }
+
+ private:
+  Driver& driver_;
+};
+
+class DeviceBuffer : Immovable {
+ public:
+  DeviceBuffer(Driver& driver, std::size_t bytes)
+      : driver_(driver), data_(static_cast<std::byte*>(driver.allocate(bytes))) {}
+  ~DeviceBuffer() { driver_.free(data_); }
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+
+ private:
+  Driver& driver_;
+  std::byte* data_;
+};
+
+class OwnedStream : Immovable {
+ public:
+  explicit OwnedStream(Driver& driver) : driver_(driver), handle_(driver.create_stream()) {}
+  ~OwnedStream() { driver_.destroy_stream(handle_); }
+
+  [[nodiscard]] StreamHandle handle() const { return handle_; }
+
+ private:
+  Driver& driver_;
+  StreamHandle handle_;
+};
+
+}  // namespace xferplan::detail

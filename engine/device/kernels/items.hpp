@@ -1,0 +1,136 @@
+#pragma once
+
+// What one GPU thread does. It is plain C++17, so that tests run the very same code on the host.
+// `Access` has load<T>(address) and store(address, value), for naturally aligned addresses.
+
+#include "engine/device/kernels/jobs.hpp"
+
+#ifdef __CUDACC__
+#define XFERPLAN_ON_GPU __device__ __forceinline__
+#else
+#define XFERPLAN_ON_GPU inline
+#endif
+
+namespace xferplan::detail {
+
+struct alignas(kCellBytes) Cell {
+  std::uint64_t low;
+  std::uint64_t high;
+};
+
+template <typename Access>
+XFERPLAN_ON_GPU void copy_unit(const Access& memory, std::uintptr_t dst, std::uintptr_t src,
+                               std::size_t unit) {
+  switch (unit) {
+    case 1:
+      return memory.store(dst, memory.template load<std::uint8_t>(src));
+    case 2:
+      return memory.store(dst, memory.template load<std::uint16_t>(src));
+    case 4:
+      return memory.store(dst, memory.template load<std::uint32_t>(src));
+    case 8:
+      return memory.store(dst, memory.template load<std::uint64_t>(src));
+    default:
+      return memory.store(dst, memory.template load<Cell>(src));
+  }
+}
+
+/// The 16 bytes that start `skew` bytes into two neighbouring cells.
+XFERPLAN_ON_GPU Cell shifted(Cell first, Cell second, std::size_t skew) {
+  if (skew >= 8) {
+    first = {first.high, second.low};
+    second.low = second.high;
+  }
+  const std::size_t bits = skew % 8 * 8;
+  return bits == 0 ? first
+                   : Cell{first.low >> bits | first.high << (64 - bits),
+                          first.high >> bits | second.low << (64 - bits)};
+}
+
+/// Copies what columns [begin, end) of a run have in one of its cells, and touches no other column.
+template <typename Access>
+XFERPLAN_ON_GPU void copy_cell(const Access& memory, std::uintptr_t dst, std::uintptr_t src,
+                               std::size_t begin, std::size_t end, std::size_t cell) {
+  const std::size_t lead = dst % kCellBytes;
+  std::size_t from = cell * kCellBytes > begin + lead ? cell * kCellBytes - lead : begin;
+  const std::size_t to = (cell + 1) * kCellBytes < end + lead ? (cell + 1) * kCellBytes - lead : end;
+  const std::size_t skew = (src + from) % kCellBytes;
+  if (to == from + kCellBytes && skew != 0 && from >= begin + skew && to + kCellBytes <= end + skew) {
+    const std::uintptr_t aligned = src + from - skew;
+    memory.store(dst + from, shifted(memory.template load<Cell>(aligned),
+                                     memory.template load<Cell>(aligned + kCellBytes), skew));
+    return;
+  }
+  while (from < to) {
+    const std::size_t bits = (dst + from) | (src + from) | kCellBytes;
+    std::size_t unit = bits & -bits;
+    while (unit > to - from) {
+      unit /= 2;
+    }
+    copy_unit(memory, dst + from, src + from, unit);
+    from += unit;
+  }
+}
+
+/// `Index` holds every item's number. A GPU divides 32-bit numbers several times faster.
+template <typename Index, typename Access>
+XFERPLAN_ON_GPU void copy_item(const Access& memory, const StridedJob& job, Index item) {
+  const Index run = item / static_cast<Index>(job.items_in_run);
+  const std::size_t within = item - run * static_cast<Index>(job.items_in_run);
+  std::uintptr_t dst = job.shape.dst;
+  std::uintptr_t src = job.shape.src;
+  Index rest = run;
+  for (unsigned axis = 0; axis < job.shape.rank; ++axis) {
+    const Dimension dimension = job.shape.axes[axis];
+    const bool carries = axis + 1 < job.shape.rank && rest >= dimension.count;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no dimension of a canonical shape is empty.
+    const Index outer = carries ? rest / static_cast<Index>(dimension.count) : 0;
+    const std::size_t index = rest - outer * dimension.count;
+    dst = stepped(dst, dimension.dst_stride, index);
+    src = stepped(src, dimension.src_stride, index);
+    rest = outer;
+  }
+  if (job.unit != 0) {
+    copy_unit(memory, dst + within * job.unit, src + within * job.unit, job.unit);
+  } else {
+    copy_cell(memory, dst, src, run == job.first_run ? job.first_column : 0,
+              run == job.last_run ? job.end_column : job.shape.width, within);
+  }
+}
+
+/// One of `threads` threads' share of the job.
+template <typename Access>
+XFERPLAN_ON_GPU void copy_items(const Access& memory, const StridedJob& job, std::size_t thread,
+                                std::size_t threads) {
+  const bool narrow = (job.end_item | job.items_in_run) >> 32U == 0;
+  for (std::size_t item = job.first_item + thread; item < job.end_item; item += threads) {
+    narrow ? copy_item(memory, job, static_cast<std::uint32_t>(item)) : copy_item(memory, job, item);
+  }
+}
+
+/// Threads that make no whole team do nothing.
+template <typename Access>
+XFERPLAN_ON_GPU void copy_items(const Access& memory, const BatchJob& job, std::size_t thread,
+                                std::size_t threads) {
+  const std::size_t team_threads = job.team_threads < threads ? job.team_threads : threads;
+  const std::size_t teams = threads / team_threads;
+  const std::size_t team = thread / team_threads;
+  for (std::size_t index = team; team < teams && index < job.stretches; index += teams) {
+    auto stretch = memory.template load<Stretch>(job.table + index * sizeof(Stretch));
+    std::size_t begin = 0;
+    std::size_t end = stretch.bytes;
+    if (job.staged) {
+      const std::uintptr_t in_stream = job.chunk + stretch.offset - job.begin;
+      stretch.dst = job.stream_side == Side::dst ? in_stream : stretch.dst;
+      stretch.src = job.stream_side == Side::src ? in_stream : stretch.src;
+      begin = job.begin > stretch.offset ? job.begin - stretch.offset : 0;
+      end = job.end < stretch.offset + end ? job.end - stretch.offset : end;
+    }
+    for (std::size_t cell = begin / kCellBytes + thread % team_threads;
+         cell * kCellBytes < end + stretch.dst % kCellBytes; cell += team_threads) {
+      copy_cell(memory, stretch.dst, stretch.src, begin, end, cell);
+    }
+  }
+}
+
+}  // namespace xferplan::detail

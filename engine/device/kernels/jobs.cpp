@@ -1,0 +1,40 @@
+#include "engine/device/kernels/jobs.hpp"
+
+#include <algorithm>
+
+namespace xferplan::detail {
+namespace {
+
+/// From this width on, most of a run's cells are whole, and cells beat units that alignment keeps small.
+constexpr std::size_t kCellsFromWidth = 64;
+
+std::size_t unit_for(const Strided& shape, std::size_t first, std::size_t bytes) {
+  const std::size_t bits = shape.alignment() | first | bytes;
+  const std::size_t unit = bits & -bits;
+  return unit < kCellBytes && shape.width >= kCellsFromWidth ? 0 : unit;
+}
+
+}  // namespace
+
+StridedJob::StridedJob(const Strided& whole, std::size_t first, std::size_t bytes, bool over_link)
+    : shape(whole),
+      crosses_link(over_link),
+      unit(unit_for(shape, first, bytes)),
+      // A run may start and end within a cell.
+      items_in_run(unit != 0 ? shape.width / unit : shape.width / kCellBytes + 2),
+      first_run(first / shape.width),
+      first_column(first % shape.width),
+      last_run((first + bytes - 1) / shape.width),
+      end_column(first + bytes - last_run * shape.width) {
+  first_item = first_run * items_in_run + first_column / (unit != 0 ? unit : kCellBytes);
+  end_item = last_run * items_in_run + (unit != 0 ? end_column / unit : end_column / kCellBytes + 2);
+}
+
+std::size_t team_threads_for(std::size_t stretches, std::size_t bytes) {
+  // These keep the link full. Each further warp would only read the table once more.
+  constexpr std::size_t kEnoughThreads = 32 * 1024;
+  const std::size_t useful = std::min(bytes / kCellBytes, kEnoughThreads) / stretches;
+  return std::max(useful / kWarpThreads, std::size_t{1}) * kWarpThreads;
+}
+
+}  // namespace xferplan::detail

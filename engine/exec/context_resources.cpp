@@ -1,0 +1,38 @@
+#include "engine/exec/context_resources.hpp"
+
+#include <xferplan/error.hpp>
+
+namespace xferplan::detail {
+
+bool Workshop::load_kernels() {
+  if (!has_kernels_ && Clock::now() >= retry_kernels_at_.load()) {
+    try {
+      driver_.load_kernels();
+      has_kernels_ = true;
+    } catch (const Error&) {
+      retry_kernels_at_ = Clock::now() + kRetrySetUpAfter;
+    }
+  }
+  return has_kernels_;
+}
+
+void Workshop::prepare() {
+  stager_.prepare();
+  static_cast<void>(load_kernels());
+  try {
+    // The first one creates a stream.
+    const StreamPool::Lease any(stager_.streams(), 1);
+    if (!any.streams().empty()) {
+      static_cast<void>(driver_.record_now(any.streams().front()));
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a timed copy tries again.
+  }
+}
+
+void Workshop::release() noexcept {
+  dispatcher_.finish();
+  stager_.release();
+  scratch_.free();
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,119 @@
+#include "engine/exec/engine.hpp"
+
+#include <fmt/format.h>
+
+#include <xferplan/error.hpp>
+
+#include "base/log.hpp"
+
+namespace xferplan::detail {
+namespace {
+
+Limits limits_of(const Budget& budget) { return {budget.threads, budget.pinned_bytes, budget.scratch_bytes}; }
+
+}  // namespace
+
+Engine::Engine(Driver& driver, const ContextOptions& options, Environment environment)
+    : driver_(driver),
+      environment_(std::move(environment)),
+      site_(Site::survey(driver, options.device)),
+      placement_(site_.placement(environment_.under(options.limits))),
+      planner_([&] {
+        const Profile profile = profile_for(options);
+        Budget budget = placement_.budget;
+        if (profile.data().borrowed && site_.gpu.shares_host_memory) {
+          budget.pinned_bytes = 0;
+        }
+        return Planner(profile, limits_of(budget));
+      }()) {}
+
+Engine::~Engine() {
+  try {
+    if (!birthplace_.is_here()) {
+      // Leaked: its workers cannot be joined, and the ring's addresses may hold something else by now.
+      new std::shared_ptr(std::move(workshop_));
+    } else if (workshop_ != nullptr) {
+      const DeviceScope scope(driver_, device());
+      if (scope.context_id() == workshop_context_id_) {
+        workshop_->release();
+      }
+    }
+  } catch (const std::exception&) {
+    // Without a context, CUDA holds nothing. One that runs on must not be left with a ring that is unmapped.
+    if (birthplace_.is_here() && driver_.is_sound(workshop_context_id_)) {
+      workshop_->release();
+    }
+  }
+}
+
+Profile Engine::profile_for(const ContextOptions& options) const {
+  if (options.profile || environment_.disable) {
+    return options.profile ? *options.profile : Profile::embedded();
+  }
+  const ChosenProfile chosen = choose_profile(site_.machine, environment_);
+  if (logs()) {
+    if (!chosen.file.empty()) {
+      write_log(fmt::format("GPU {} uses the profile {}", device(), chosen.file.string()));
+    }
+    for (const std::string& note : chosen.notes) {
+      write_log(note);
+    }
+  }
+  return chosen.profile;
+}
+
+std::shared_ptr<Workshop> Engine::workshop(const DeviceScope& scope) {
+  birthplace_.require_here();
+  const std::scoped_lock lock(mutex_);
+  if (workshop_ == nullptr || workshop_context_id_ != scope.context_id()) {
+    workshop_ = std::make_shared<Workshop>(
+        driver_, Placement{planner_.model().costs().budget, placement_.numa_node, placement_.cpus},
+        scope.context_id());
+    workshop_context_id_ = scope.context_id();
+  }
+  return workshop_;
+}
+
+Fallback Engine::obstacle(const Endpoints& ends) const {
+  if (is_disabled()) {
+    return Fallback::disabled;
+  }
+  const auto is_foreign = [&](const Allocation& memory) {
+    return memory.space == Space::device &&
+           (memory.device != device() || !driver_.in_primary_context(memory));
+  };
+  return is_foreign(ends.dst) || is_foreign(ends.src) ? Fallback::foreign_context : Fallback::none;
+}
+
+void Engine::prepare() {
+  if (!environment_.disable) {
+    const DeviceScope scope(driver_, device());
+    workshop(scope)->prepare();
+  }
+}
+
+bool Engine::has_awake(unsigned workers) const {
+  const std::scoped_lock lock(mutex_);
+  return workshop_ != nullptr && workshop_->stager().workers().are_awake(workers);
+}
+
+std::size_t Engine::pinned_bytes() const {
+  if (!birthplace_.is_here()) {
+    return 0;
+  }
+  const std::scoped_lock lock(mutex_);
+  return workshop_ != nullptr ? workshop_->stager().pinned_bytes() : 0;
+}
+
+[[gnu::hot]] Engine& any_engine(const Options& options) {
+  static std::atomic<Engine*> first{nullptr};
+  if (options.context != nullptr) {
+    return options.context->engine();
+  }
+  if (first == nullptr) {
+    first = &Context::shared().engine();
+  }
+  return *first;
+}
+
+}  // namespace xferplan::detail

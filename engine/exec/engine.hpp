@@ -1,0 +1,102 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <xferplan/context.hpp>
+#include <xferplan/copy.hpp>
+
+#include "engine/adapt/back_off.hpp"
+#include "engine/adapt/fault_watch.hpp"
+#include "engine/host/fork_guard.hpp"
+#include "engine/host/topology.hpp"
+#include "engine/exec/context_resources.hpp"
+#include "planner/select/model.hpp"
+
+namespace xferplan::detail {
+
+/// What a Context is: a planner and a workshop for one GPU. An Errand takes a copy through them.
+/// Safe from many threads.
+class Engine : Immovable {
+ public:
+  Engine(Driver& driver, const ContextOptions& options, Environment environment = Environment::read());
+  ~Engine();
+
+  [[nodiscard]] Driver& driver() const { return driver_; }
+  [[nodiscard]] int device() const { return site_.device; }
+  [[nodiscard]] const Planner& planner() const { return planner_; }
+  [[nodiscard]] bool logs() const { return environment_.log; }
+  [[nodiscard]] bool is_disabled() const { return environment_.disable; }
+  /// Why a copy must be CUDA's own call, whatever was planned.
+  [[nodiscard]] Fallback obstacle(const Endpoints& ends) const;
+
+  /// Null once the engine keeps to its profile.
+  [[nodiscard]] BackOffs* back_offs() { return back_offs_.get(); }
+  /// Runs what the profile says from now on, however that turns out. Call it before any copy.
+  void keep_to_profile() { back_offs_.reset(); }
+
+  /// That of the scope's CUDA context. A reset device gets a new one. Throws Error in a forked child.
+  [[nodiscard]] std::shared_ptr<Workshop> workshop(const DeviceScope& scope);
+  void prepare();
+  [[nodiscard]] std::size_t pinned_bytes() const;
+  /// As WorkerPool::are_awake().
+  [[nodiscard]] bool has_awake(unsigned workers) const;
+
+  /// Whether a contiguous copy had best go to CUDA at once: no other route could repay planning it.
+  [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
+    return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
+           (bytes < kSmallestStagedBytes ||
+            (bytes < examine_after_idle_from_ && !is_in_a_run() && !faults_.suspects(bytes)));
+  }
+  [[nodiscard]] FaultWatch& faults() { return faults_; }
+
+  /// Whether copies that were large enough to stage have just followed each other, and moved enough to make
+  /// waking the workers a small cost.
+  [[nodiscard]] static bool is_in_a_run() {
+    return run_bytes.load(std::memory_order_relaxed) >= kRunBytes && follows_closely(Clock::now());
+  }
+  static void note_busy(std::size_t bytes) {
+    if (bytes >= kSmallestStagedBytes) {
+      const Clock::time_point now = Clock::now();
+      const std::size_t before = follows_closely(now) ? run_bytes.load(std::memory_order_relaxed) : 0;
+      run_bytes.store(std::min(before + bytes, kRunBytes), std::memory_order_relaxed);
+      last_busy.store(now, std::memory_order_relaxed);
+    }
+  }
+
+  static constexpr std::size_t kRunBytes = 256 * kKiB;
+
+ private:
+  [[nodiscard]] Profile profile_for(const ContextOptions& options) const;
+
+  [[nodiscard]] static bool follows_closely(Clock::time_point now) {
+    return now - last_busy.load(std::memory_order_relaxed) < kLinger;
+  }
+
+  /// Of any engine, as any may be asked. Racing threads may lose a count, which only delays a run.
+  static inline std::atomic<std::size_t> run_bytes{0};
+  static inline std::atomic<Clock::time_point> last_busy{};
+
+  Driver& driver_;
+  const Environment environment_;
+  const Site site_;
+  const Placement placement_;
+  const Planner planner_;
+  const std::size_t examine_after_idle_from_ = planner_.model().examine_after_idle_from();
+  FaultWatch faults_{planner_.model().costs(), examine_after_idle_from_};
+  std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
+
+  const Birthplace birthplace_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Workshop> workshop_;
+  std::uint64_t workshop_context_id_ = 0;
+};
+
+[[nodiscard]] inline Engine& engine_for(const Endpoints& ends, const Options& options) {
+  return (options.context != nullptr ? *options.context : Context::shared(ends.gpu())).engine();
+}
+
+/// The options' engine, or else any shared one: for what must be known before the pointers are looked at.
+[[nodiscard]] Engine& any_engine(const Options& options);
+
+}  // namespace xferplan::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <xferplan/pipeline.hpp>
+
+#include "engine/exec/engine.hpp"
+#include "engine/exec/pipeline/kernel_clock.hpp"
+#include "engine/exec/pipeline/result_queue.hpp"
+#include "engine/exec/pipeline/slots.hpp"
+#include "engine/exec/pipeline/pipeline_stream.hpp"
+
+namespace xferplan::detail {
+
+/// One run of a pipeline, with all that it holds. The engine's GPU must be current throughout.
+/// A chunk is queued only once it is produced, and its slot is reused only once it is consumed, so nothing on
+/// the GPU ever waits for a callback.
+class PipelineRun : Immovable {
+ public:
+  PipelineRun(const Engine& engine, Workshop& workshop, const PipelineStages& stages,
+              const PipelineRequest& request, const PipelinePlan& plan);
+
+  /// Returns the plan that ran.
+  [[nodiscard]] PipelinePlan run();
+
+ private:
+  /// Short of a chunk only at the end of the data.
+  [[nodiscard]] std::size_t fill(std::byte* slot);
+  void submit(const Chunk& chunk);
+  /// Returns the bytes to download.
+  [[nodiscard]] std::size_t launch(const DeviceChunk& chunk);
+  void replan_if_timed();
+  void note(Fallback reason);
+
+  Driver& driver_;
+  const Model& model_;
+  const PipelineStages& stages_;
+  PipelineRequest request_;  ///< Gains the kernels' rate once that is measured.
+  PipelineSettings settings_;
+  Fallback fallback_;
+
+  KernelClock clock_;
+  std::shared_ptr<const Event> kernels_end_;  ///< What the next chunk's kernels must follow, if anything.
+
+  // Destroyed from the last: the consumer stops, the streams drain, and only then do the slots go back.
+  Slots slots_;
+  std::deque<Station> stations_;
+  Outlet outlet_;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <xferplan/pipeline.hpp>
+
+#include "engine/device/driver_scopes.hpp"
+
+namespace xferplan::detail {
+
+/// A chunk whose work is all queued.
+struct Delivery {
+  Chunk chunk;
+  std::span<const std::byte> results;
+  std::unique_ptr<Event> arrival;
+};
+
+/// Hands chunks to the consumer in order as they arrive: on a thread of its own once started, and otherwise
+/// within the caller's calls. One thread calls it.
+class Outlet : Immovable {
+ public:
+  explicit Outlet(const PipelineStages& stages) : stages_(stages) {}
+  /// Waits for a call of the consumer that is under way, and drops the other chunks.
+  ~Outlet();
+
+  /// False if no thread can be had.
+  [[nodiscard]] bool start(Driver& driver, int device);
+
+  void add(Delivery delivery);
+  /// Returns once at most so many chunks are undelivered. Throws what delivering threw.
+  void wait_until_at_most(std::size_t undelivered);
+  void throw_if_failed();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void serve(Driver& driver, int device) noexcept;
+  void deliver_next(Lock& lock);
+
+  const PipelineStages& stages_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Delivery> undelivered_;
+  std::exception_ptr failure_;
+  bool closed_ = false;
+  std::thread thread_;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+#include <xferplan/async.hpp>
+
+#include "engine/staging/async/job.hpp"
+#include "engine/host/fork_guard.hpp"
+
+namespace xferplan::detail {
+
+/// What a Transfer is. One thread queues it, and then any may ask about it.
+class Flight : Immovable {
+ public:
+  Flight(StreamHandle stream, bool timed) : stream_(stream), timed_(timed) {}
+
+  // While queuing.
+
+  /// Comes before anything is queued. With `logged`, the first wait() writes the timing to the log.
+  void depart(Driver& driver, bool logged);
+  void add(std::shared_ptr<Job> job) { jobs_.push_back(std::move(job)); }
+  [[nodiscard]] bool is_timed() const { return timed_; }
+  /// Comes after everything is queued.
+  void seal(const Plan& plan);
+  /// In place of seal(), after a failure: waits until nothing uses the caller's memory.
+  void recall() noexcept;
+
+  // Afterwards.
+
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+  [[nodiscard]] bool is_done() noexcept;
+  [[nodiscard]] Plan wait();
+
+ private:
+  void await_jobs() const noexcept;
+  [[nodiscard]] bool is_done_despite_error() const noexcept;
+  [[nodiscard]] Timing timing(const Event& asked, const Event& begun) const;
+
+  const Birthplace birthplace_;
+  StreamHandle stream_;  ///< It may be gone once the flight is sealed.
+  bool timed_;
+  Driver* driver_ = nullptr;  ///< Null if there is nothing to wait for.
+  Plan plan_;
+  std::vector<std::shared_ptr<Job>> jobs_;
+  std::unique_ptr<Event> asked_;
+  std::unique_ptr<Event> begun_;
+  std::unique_ptr<Event> ended_;
+  std::atomic<bool> to_log_{false};
+};
+
+/// Makes the Transfer of what `queue(Flight*)` queues. That returns the plan.
+template <typename Queue>
+Transfer fly(StreamHandle stream, const Options& options, Queue queue) {
+  auto flight = std::make_shared<Flight>(stream, options.timed);
+  try {
+    flight->seal(queue(flight.get()));
+  } catch (...) {
+    flight->recall();
+    throw;
+  }
+  return Transfer(std::move(flight));
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,59 @@
+#include "engine/host/topology.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <xferplan/error.hpp>
+
+#include "engine/host/cpus.hpp"
+#include "engine/profiles/profile_store.hpp"
+
+namespace xferplan::detail {
+
+int checked_device(Driver& driver, std::optional<int> device) {
+  if (device && (*device < 0 || *device >= driver.device_count())) {
+    throw Error(ErrorCode::no_device, fmt::format("there is no GPU {}; choose one from 0 to {}", *device,
+                                                  driver.device_count() - 1));
+  }
+  return device ? *device : driver.current_device();
+}
+
+Site Site::survey(Driver& driver, std::optional<int> device) {
+  Site site;
+  site.device = checked_device(driver, device);
+  site.gpu = driver.describe(site.device);
+  const Cpus usable = usable_cpus();
+  site.cpus = cpus_near(site.gpu.numa_node, usable.allowed);
+  site.machine = {.gpu = site.gpu.model,
+                  .cpu = cpu_model(),
+                  .pci_bus_id = site.gpu.pci_bus_id,
+                  .driver = site.gpu.driver,
+                  .cpus = std::clamp(static_cast<unsigned>(site.cpus.size()), 1U, usable.budget)};
+  return site;
+}
+
+Placement Site::placement(const Limits& limits) const {
+  Budget budget = Budget::from(limits);
+  budget.threads = std::min(budget.threads, machine.cpus);
+  return {budget, gpu.numa_node, cpus};
+}
+
+ChosenProfile choose_profile(const Machine& machine, const Environment& environment) {
+  if (environment.profile) {
+    try {
+      Profile named = Profile::load(*environment.profile);
+      return {named, *environment.profile, profile_caveats(named.data().machine, machine)};
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("XFERPLAN_PROFILE: {}", error.what()));
+    }
+  }
+  FoundProfile found = find_profile(machine);
+  if (found.profile) {
+    return {*found.profile, found.file, found.notes};
+  }
+  found.notes.emplace_back(
+      "this machine has no profile, so the cautious default is used; run `xferplan calibrate`");
+  return {Profile::embedded(), {}, found.notes};
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include "engine/staging/async/context_health.hpp"
+#include "engine/staging/flags.hpp"
+#include "engine/staging/slice_queue.hpp"
+#include "engine/staging/ring.hpp"
+#include "engine/staging/stage_clock.hpp"
+
+namespace xferplan::detail {
+
+/// The pinned memory that a stream's queued operations use. It must be kept until the stream has passed them.
+struct Luggage {
+  std::shared_ptr<const Ring::Lease> slots;
+  Ring::Lease table;
+};
+
+/// The host's part of one asynchronous copy. Its fields are set before a track is given it.
+struct Job : Immovable {
+  std::shared_ptr<const Luggage> luggage;  ///< Dropped when the job ends.
+  /// Null if the job only keeps its luggage until the stream has signalled `last`.
+  std::unique_ptr<HostSide> host;
+  HostWork work;
+  Direction direction = Direction::up;
+  unsigned helpers = 1;
+  std::span<std::byte> to_populate;
+
+  /// The stream signals the one when it reaches the copy, and the other when it has passed it.
+  Ticket first = 0;
+  Ticket last = 0;
+  std::size_t operations = 0;  ///< How much of the stream's queue it takes.
+
+  /// Read it once the job has ended.
+  std::optional<StageClock> clock;
+
+  /// Asks for the job to end now, with its gates open.
+  std::atomic<bool> cancelled{false};
+  std::shared_ptr<Pulse> pulse;
+  /// No thread will touch the caller's memory again.
+  std::atomic<bool> ended{false};
+
+  /// For when CUDA could not say that the stream has passed it.
+  void await_end() const noexcept {
+    pulse->wait_until([this] { return ended.load(); });
+  }
+};
+
+}  // namespace xferplan::detail

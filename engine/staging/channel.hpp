@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "engine/staging/flags.hpp"
+#include "planner/cost/budget.hpp"
+
+namespace xferplan::detail {
+
+/// The flags of one staged copy at a time. Lanes are reused, and their tickets go on.
+class Lane {
+ public:
+  static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 1);
+
+  /// `flags` holds kFlagBytes.
+  void attach(const Block& flags) {
+    for (std::size_t stream = 0; stream < kMaxStreams; ++stream) {
+      moved_[stream] = Flag(flags.at(stream * Flag::kBytes));
+    }
+    gate_ = Flag(flags.at(kMaxStreams * Flag::kBytes));
+  }
+
+  /// Brings unused flags up to date, so that none falls half the tickets behind and reads as ahead.
+  void refresh_flags() const {
+    for (const Flag& flag : moved_) {
+      flag.set(last_ticket_);
+    }
+    gate_.set(last_ticket_);
+  }
+
+  /// Returns the first of `count` new tickets.
+  Ticket draw_tickets(std::size_t count) {
+    const Ticket first = last_ticket_ + 1;
+    last_ticket_ += static_cast<Ticket>(count);
+    return first;
+  }
+
+  [[nodiscard]] std::span<const Flag> moved() const { return moved_; }
+  /// What the host sets, and an asynchronous copy waits for.
+  [[nodiscard]] const Flag& gate() const { return gate_; }
+
+ private:
+  std::array<Flag, kMaxStreams> moved_;
+  Flag gate_;
+  /// Just short of wrapping, so that every program exercises that at once and not after a week.
+  Ticket last_ticket_ = ~Ticket{0} - 100;
+};
+
+}  // namespace xferplan::detail

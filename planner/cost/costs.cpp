@@ -1,0 +1,64 @@
+#include "planner/cost/costs.hpp"
+
+#include <algorithm>
+
+namespace xferplan::detail {
+namespace {
+
+/// On an unmeasured machine, threads beyond this may lose more to contention than they gain.
+constexpr unsigned kBorrowedThreads = 8;
+
+std::vector<Crew> crews_of(const ProfileData& profile, Direction direction, Memory memory, unsigned threads) {
+  std::vector<Crew> crews;
+  for (const auto& [key, curve] : profile.curves) {
+    // Only streaming stores behave alike on every CPU's caches.
+    const bool trusted =
+        !profile.borrowed || (key.store == Store::streaming && key.threads <= kBorrowedThreads);
+    if (key.path == Path::host && key.direction == direction && key.memory == memory &&
+        key.threads <= threads && trusted) {
+      CurveKey staging = key;
+      staging.path = Path::staging;
+      CurveKey streaming = key;
+      streaming.store = Store::streaming;
+      const Curve* streaming_host = profile.find(streaming);
+      crews.push_back({key.threads, key.store, &curve, streaming_host != nullptr ? streaming_host : &curve,
+                       profile.find(staging)});
+    }
+  }
+  std::stable_sort(crews.begin(), crews.end(),
+                   [](const Crew& a, const Crew& b) { return a.threads < b.threads; });
+  return crews;
+}
+
+LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned threads) {
+  LinkCosts link;
+  link.direction = direction;
+  link.submit = profile.find({.path = Path::submit, .direction = direction});
+  link.wake = profile.find({.path = Path::wake, .direction = direction});
+  for (unsigned streams = 1; streams <= kMaxStreams; ++streams) {
+    link.chunk[streams] = profile.find({.path = Path::chunk, .direction = direction, .streams = streams});
+  }
+  for (const Memory memory : {Memory::pageable, Memory::pinned, Memory::untouched, Memory::file_mapped}) {
+    MemoryCosts& costs = link.memories[index_of(memory)];
+    costs = {.cuda = profile.find({.path = Path::cuda, .direction = direction, .memory = memory}),
+             .pin = profile.find({.path = Path::pin, .memory = memory}),
+             .crews = crews_of(profile, direction, memory, threads)};
+    if (costs.cuda == nullptr) {
+      costs = link.of(Memory::pageable);
+    }
+  }
+  return link;
+}
+
+}  // namespace
+
+Costs::Costs(const ProfileData& profile, const Budget& limits)
+    : budget(limits),
+      borrowed(profile.borrowed),
+      device(profile.find({.path = Path::cuda, .direction = Direction::device})),
+      links{link_costs(profile, Direction::up, limits.threads),
+            link_costs(profile, Direction::down, limits.threads)},
+      shape_costs{ShapeCosts(profile, Direction::up), ShapeCosts(profile, Direction::down),
+                  ShapeCosts(profile, Direction::device)} {}
+
+}  // namespace xferplan::detail

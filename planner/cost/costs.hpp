@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "planner/cost/budget.hpp"
+#include "base/names.hpp"
+#include "planner/profile/profile_data.hpp"
+#include "planner/cost/run_costs.hpp"
+
+namespace xferplan::detail {
+
+/// One measured way for the host to fill or drain the ring.
+struct Crew {
+  unsigned threads = 1;
+  Store store = Store::cached;
+  const Curve* host = nullptr;
+  const Curve* streaming_host = nullptr;  ///< Of as many threads with streaming stores, or else `host`.
+  const Curve* staging = nullptr;         ///< Null while calibration has yet to measure it.
+};
+
+struct MemoryCosts {
+  const Curve* cuda = nullptr;
+  const Curve* pin = nullptr;
+  std::vector<Crew> crews;  ///< Those within the budget, fewest threads first.
+};
+
+/// The kinds of memory that have curves: all but managed.
+inline constexpr std::size_t kMeasuredMemories = 4;
+
+struct LinkCosts {
+  Direction direction = Direction::up;
+  const Curve* submit = nullptr;
+  const Curve* wake = nullptr;
+  std::array<const Curve*, kMaxStreams + 1> chunk{};  ///< By stream count.
+  std::array<MemoryCosts, kMeasuredMemories> memories;
+
+  [[nodiscard]] const MemoryCosts& of(Memory memory) const { return memories[index_of(memory)]; }
+  [[nodiscard]] const MemoryCosts& pageable() const { return of(Memory::pageable); }
+  /// One asynchronous call. A submission is two.
+  [[nodiscard]] double call_seconds() const { return submit != nullptr ? submit->seconds(1) / 2 : 0; }
+  [[nodiscard]] const Curve& pinned() const { return *of(Memory::pinned).cuda; }
+};
+
+/// A profile's curves, looked up once. What the profile lacks is null. The profile must outlive it.
+struct Costs {
+  Costs(const ProfileData& profile, const Budget& limits);
+
+  /// For up and down only.
+  [[nodiscard]] const LinkCosts& link(Direction direction) const { return links[index_of(direction)]; }
+  /// Not for host to host.
+  [[nodiscard]] const ShapeCosts& shapes(Direction direction) const {
+    return shape_costs[index_of(direction)];
+  }
+
+  Budget budget;
+  bool borrowed;
+  const Curve* device;
+  std::array<LinkCosts, 2> links;
+  std::array<ShapeCosts, 3> shape_costs;
+};
+
+constexpr bool crosses_link(Direction direction) {
+  return direction == Direction::up || direction == Direction::down;
+}
+
+/// Memory that the link cannot reach as it is.
+constexpr bool is_unpinned(Memory memory) { return memory != Memory::pinned && memory != Memory::managed; }
+
+inline double seconds_or_zero(const Curve* curve, std::size_t bytes) {
+  return curve != nullptr ? curve->seconds(bytes) : 0;
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "planner/cost/staging_model.hpp"
+#include "planner/shape/task.hpp"
+
+namespace xferplan::detail {
+
+/// What a task asks of the staging pipeline, with one route and one scatter. It points into the task.
+class StagedLoad {
+ public:
+  /// Of a contiguous task. To the host's threads, pinned memory is like any other.
+  explicit StagedLoad(const Task& task) : stream_(task), asynchronous_(task.asynchronous) {
+    stream_.memory = task.memory == Memory::pinned ? Memory::pageable : task.memory;
+  }
+  /// Empty if the profile does not cover it.
+  [[nodiscard]] static std::optional<StagedLoad> of(const Costs& costs, const Task& task, Route route,
+                                                    Scatter scatter);
+
+  /// A contiguous copy of all that crosses the link.
+  [[nodiscard]] const Request& stream() const { return stream_; }
+  /// Chunks that are a multiple of this take the fewest calls.
+  [[nodiscard]] std::size_t grain() const { return grain_; }
+  [[nodiscard]] bool is_asynchronous() const { return asynchronous_; }
+  [[nodiscard]] bool has_short_runs() const { return short_runs_; }
+  /// How many threads can take part at most.
+  [[nodiscard]] unsigned pieces() const;
+  [[nodiscard]] double error() const { return error_; }
+  [[nodiscard]] Burden burden(const Crew& crew) const;
+
+ private:
+  Request stream_;
+  bool asynchronous_;
+  bool short_runs_ = false;
+  std::size_t grain_ = 1;
+  std::size_t effort_ = 1;  ///< As packing_effort().
+  double error_ = 0;
+  Burden burden_;
+  std::span<const Crew> crews_in_place_;  ///< Empty unless a kernel works in the slots.
+
+  std::optional<PackingCost> packing_;  ///< Unless the side on the host is contiguous.
+};
+
+}  // namespace xferplan::detail

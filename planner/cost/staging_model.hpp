@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+
+#include "planner/cost/costs.hpp"
+
+namespace xferplan::detail {
+
+/// How a staged copy is cut up.
+struct Chunking {
+  std::size_t chunk_bytes = 0;
+  unsigned slots = 0;
+  unsigned streams = 1;
+};
+
+/// What a shape asks of the stages, beyond what a contiguous copy of its stream does.
+struct Burden {
+  double host_seconds = 0;  ///< What the host stage takes more in all.
+  double link_seconds = 0;  ///< The least that the link stage takes in all.
+  std::size_t further_calls = 0;
+  std::size_t calls_in_chunk = 0;  ///< Beside the one that moves it.
+  double preparing_seconds = 0;    ///< Before the first chunk.
+  /// The crew whose stages disturb each other as this copy's do, if that is not the one which runs it.
+  const Crew* disturbed_as = nullptr;
+};
+
+/// The parts of a staged copy's predicted time. docs/model.md derives them.
+struct StagedCost {
+  double host_seconds = 0;      ///< All chunks through the host stage alone.
+  double link_seconds = 0;      ///< All chunks through the link alone.
+  double pipeline_seconds = 0;  ///< Both stages overlapped, if neither disturbed the other.
+  double staging_seconds = 0;   ///< What they cost each other. Noise can make it negative.
+
+  [[nodiscard]] double seconds() const { return pipeline_seconds + staging_seconds; }
+  /// What crews are compared by. The host stage is the one that other work slows down, so of two crews that
+  /// tie on the idle machine, that with time to spare is the faster on most days.
+  [[nodiscard]] double hedged_seconds() const {
+    constexpr double kHostDrift = 0.1;
+    constexpr double kSafeShareOfLink = 2.0 / 3;
+    return seconds() + kHostDrift * std::max(host_seconds - kSafeShareOfLink * link_seconds, 0.0);
+  }
+};
+
+/// Equal chunks of at most `chunk_limit`, in as many slots as `share_bytes` holds. They are a multiple of
+/// `grain`, or else of a page, if that is within the limit.
+[[nodiscard]] Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams,
+                           std::size_t share_bytes, std::size_t grain = 1);
+
+/// For an asynchronous copy, all of whose chunks are queued at once, in one stream.
+[[nodiscard]] Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes,
+                                       std::size_t grain);
+
+/// The slower of the two stages, each alone. A crew's `staging` curve is the same when they run together.
+[[nodiscard]] inline double slower_stage_seconds(const LinkCosts& link, const Crew& crew, std::size_t bytes) {
+  return std::max(crew.host->seconds(bytes), link.pinned().seconds(bytes));
+}
+
+/// Needs link.chunk[1]. Stream counts that were not measured cost as the next lower one that was.
+[[nodiscard]] StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes,
+                                     const Chunking& chunking, const Burden& burden = {});
+
+struct ChunkChoice {
+  std::size_t chunk_limit = 0;
+  unsigned streams = 1;
+};
+
+/// What makes this crew's pipeline shortest. Empty if `share_bytes` holds no two slots.
+[[nodiscard]] std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew,
+                                                     std::size_t bytes, std::size_t share_bytes);
+
+/// Whether `seconds` is better than `best` by enough to be worth more threads or streams.
+constexpr bool clearly_faster(double seconds, double best) {
+  constexpr double kNearTie = 0.015;  // About the noise of a calibration.
+  return seconds < best * (1 - kNearTie);
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,93 @@
+#include "planner/cost/staging_search.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace xferplan::detail {
+namespace {
+
+/// The outcome of a search, small enough for one atomic word. No streams mean that it found nothing.
+struct Entry {
+  std::uint16_t crew = 1;
+  std::uint8_t chunk_shift = 0;
+  std::uint8_t streams = 0;
+  float seconds_per_byte = 0;
+};
+
+template <typename Visit>
+void for_each_crew(const Costs& costs, const Request& request, Visit visit) {
+  for (const Crew& crew : crews_for(costs, request)) {
+    const auto choice =
+        best_chunks(costs.link(request.direction), crew, request.bytes, costs.budget.share_bytes());
+    if (choice && crew.staging != nullptr) {
+      visit(Settings{&crew, *choice});
+    }
+  }
+}
+
+/// Of a size that rounded() gives.
+std::size_t smallest_in_class(std::size_t bytes) { return bytes - std::bit_floor(bytes - 1) / 4 + 1; }
+
+Entry search(const Costs& costs, const Request& request) {
+  const LinkCosts& link = costs.link(request.direction);
+  Entry best;
+  double best_seconds = std::numeric_limits<double>::infinity();
+  for_each_crew(costs, request, [&](const Settings& settings) {
+    const auto [chunk_limit, streams] = settings.chunks;
+    const auto cost_at = [&](std::size_t bytes) {
+      return staged_cost(link, *settings.crew, bytes,
+                         cut(bytes, chunk_limit, streams, costs.budget.share_bytes()));
+    };
+    const double wake = wake_seconds(link, request, *settings.crew);
+    const StagedCost cost = cost_at(request.bytes);
+    // At both ends of the class, since a crew's curve may have a cliff within it.
+    const double seconds =
+        cost.hedged_seconds() + cost_at(smallest_in_class(request.bytes)).hedged_seconds() + 2 * wake;
+    if (clearly_faster(seconds, best_seconds)) {
+      best = {static_cast<std::uint16_t>(settings.crew - crews_for(costs, request).data()),
+              static_cast<std::uint8_t>(std::countr_zero(chunk_limit)), static_cast<std::uint8_t>(streams),
+              static_cast<float>((cost.seconds() + wake) / static_cast<double>(request.bytes))};
+      best_seconds = seconds;
+    }
+  });
+  return best;
+}
+
+}  // namespace
+
+Request rounded(Request request) {
+  const std::size_t bytes = std::clamp(request.bytes, std::size_t{4}, 4 * kGiB);
+  const std::size_t step = std::bit_floor(bytes) / 4;
+  request.bytes = (bytes + step - 1) & ~(step - 1);
+  return request;
+}
+
+std::vector<Settings> settings_by_crew(const Costs& costs, const Request& request) {
+  std::vector<Settings> all;
+  for_each_crew(costs, request, [&](const Settings& settings) { all.push_back(settings); });
+  return all;
+}
+
+std::optional<Settings> SettingsMemo::best(const Costs& costs, const Request& request) const {
+  const Request typical = rounded(request);
+  const auto octave = static_cast<std::size_t>(std::bit_width(typical.bytes) - 1);
+  const std::size_t size_class = 4 * octave + (typical.bytes >> (octave - 2)) % 4;
+  const std::size_t kind =
+      (index_of(request.memory) * 2 + index_of(request.direction)) * 2 + (request.after_idle ? 1 : 0);
+  std::atomic<std::uint64_t>& stored = entries_[kind * kSizeClasses + size_class];
+  std::uint64_t packed = stored.load(std::memory_order_relaxed);
+  if (packed == 0) {
+    packed = std::bit_cast<std::uint64_t>(search(costs, typical));
+    stored.store(packed, std::memory_order_relaxed);
+  }
+  const auto entry = std::bit_cast<Entry>(packed);
+  if (entry.streams == 0) {
+    return std::nullopt;
+  }
+  return Settings{&crews_for(costs, request)[entry.crew],
+                  {std::size_t{1} << entry.chunk_shift, entry.streams},
+                  entry.seconds_per_byte};
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "planner/cost/staging_model.hpp"
+
+namespace xferplan::detail {
+
+/// How to stage a contiguous copy.
+struct Settings {
+  const Crew* crew = nullptr;
+  ChunkChoice chunks;
+  /// Of the size that they were chosen for: a guide, where an exact prediction is not worth its time.
+  double seconds_per_byte = 0;
+};
+
+/// The request with its size rounded up to its class: three significant bits, and no more than 4 GiB.
+[[nodiscard]] Request rounded(Request request);
+
+/// The best settings of each crew that has any.
+[[nodiscard]] std::vector<Settings> settings_by_crew(const Costs& costs, const Request& request);
+
+/// The best settings by class of request, filled as classes are met. A search takes microseconds; racing
+/// threads store the same answer.
+class SettingsMemo {
+ public:
+  /// Always for the same costs. It allocates nothing.
+  [[nodiscard]] std::optional<Settings> best(const Costs& costs, const Request& request) const;
+
+ private:
+  /// Four to an octave, up to the size past which nothing changes.
+  static constexpr std::size_t kSizeClasses = std::size_t{4} * 33;
+  /// By idleness, direction, memory and size class. 0 until searched.
+  mutable std::array<std::atomic<std::uint64_t>, kMeasuredMemories * kSizeClasses * 2 * 2> entries_{};
+};
+
+inline const std::vector<Crew>& crews_for(const Costs& costs, const Request& request) {
+  return costs.link(request.direction).of(request.memory).crews;
+}
+
+inline double wake_seconds(const LinkCosts& link, const Request& request, const Crew& crew) {
+  return request.after_idle && crew.threads > 1 ? seconds_or_zero(link.wake, request.bytes) : 0;
+}
+
+}  // namespace xferplan::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <xferplan/planner.hpp>
+
+#include "planner/routes/route.hpp"
+#include "planner/select/shape_memo.hpp"
+
+namespace xferplan::detail {
+
+/// Chooses among the routes for one profile and budget. Safe from many threads.
+class Model {
+ public:
+  Model(Profile profile, const Budget& budget)
+      : profile_(std::move(profile)), basis_{.costs = Costs(profile_.data(), budget)} {}
+
+  [[nodiscard]] Plan plan(const Task& task) const;
+  [[nodiscard]] Explanation explain(const Task& task) const;
+
+  /// CUDA's own call, as a plan.
+  [[nodiscard]] Plan direct(const Task& task) const;
+
+  /// The route and settings of `given` for this request, cut to the budget. Throws Error: invalid_argument.
+  [[nodiscard]] Plan adopt(const Task& task, const Plan& given) const;
+
+  /// The plan with its prediction brought in line with its settings.
+  [[nodiscard]] Plan repredicted(const Task& task, Plan plan) const;
+
+  /// The size from which a copy that follows a pause repays a look at its pointers.
+  [[nodiscard]] std::size_t examine_after_idle_from() const;
+
+  [[nodiscard]] const Profile& profile() const { return profile_; }
+  [[nodiscard]] const Costs& costs() const { return basis_.costs; }
+
+ private:
+  [[nodiscard]] Plan choose(const Task& task) const;
+  /// As choose(), unless the shape was met lately.
+  [[nodiscard]] Plan recall(const Task& task) const;
+  /// Whether the gain over CUDA's call is larger than the model's error.
+  [[nodiscard]] bool surely_beats(const Task& task, const Estimate& rival, const Estimate& direct) const;
+  /// Roughly what the best plan would take if the memory were pageable.
+  [[nodiscard]] double pageable_seconds(Request request) const;
+  /// Adds the baseline and the advice on pinning.
+  [[nodiscard]] Plan completed(const Task& task, Plan plan, double baseline_seconds) const;
+
+  Profile profile_;
+  Basis basis_;
+  ShapeMemo shapes_;
+};
+
+}  // namespace xferplan::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/immovable.hpp"
+
+namespace xferplan::test {
+
+/// While one lives, its thread does the fake GPU's work, which the host's injected faults pass over.
+class Spared : detail::Immovable {
+ public:
+  Spared() { ++depth; }
+  ~Spared() { --depth; }
+
+  [[nodiscard]] static bool is_this_thread() { return depth > 0; }
+
+ private:
+  static inline thread_local int depth = 0;
+};
+
+}  // namespace xferplan::test
