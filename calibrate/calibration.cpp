@@ -14,7 +14,7 @@ namespace {
 
 struct Step {
   std::string_view name;
-  std::vector<Experiment> (*experiments)(Rig&, const Costs&);
+  std::vector<Experiment> (*experiments)(CalibrationFixture&, const Costs&);
   double weight;  ///< Its share of the time. What a step leaves goes to those after it.
 };
 
@@ -35,14 +35,14 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ef
       throw Error(ErrorCode::cancelled, "the calibration was cancelled; run it again to get a profile");
     }
   };
-  const Site site = Site::survey(driver, options.device);
+  const Topology topology = Topology::survey(driver, options.device);
   auto profile = std::make_shared<ProfileData>();
-  profile->machine = site.machine;
+  profile->machine = topology.machine;
   profile->quick = effort.quick;
   profile->calibrated = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
 
   report(0, "buffers");
-  Rig rig(driver, site, effort);
+  CalibrationFixture fixture(driver, topology, effort);
   double total_weight = 0;
   for (const Step& step : kSteps) {
     total_weight += step.weight;
@@ -58,8 +58,8 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ef
       report(1 - (weight_left - done * step.weight) / total_weight, step.name);
     };
     // Points into the profile, whose map keeps its curves in place as others are added.
-    const Costs known(*profile, rig.budget());
-    in_time &= measure(step.experiments(rig, known),
+    const Costs known(*profile, fixture.budget());
+    in_time &= measure(step.experiments(fixture, known),
                        step_start + std::chrono::duration_cast<Clock::duration>(allowed), between, *profile);
     weight_left -= step.weight;
   }

@@ -2,7 +2,7 @@
 
 #include <xferplan/calibrate.hpp>
 
-#include "calibrate/rig.hpp"
+#include "calibrate/calibration_fixture.hpp"
 
 namespace xferplan::detail {
 

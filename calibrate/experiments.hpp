@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "calibrate/rig.hpp"
+#include "calibrate/calibration_fixture.hpp"
 #include "calibrate/sampler.hpp"
 
 namespace xferplan::detail {
@@ -11,15 +11,15 @@ namespace xferplan::detail {
 
 /// CUDA's own call, both directions at once, chunks in streams, submitting, pinning, and kernels on pinned
 /// memory.
-[[nodiscard]] std::vector<Experiment> link_experiments(Rig& rig, const Costs& known);
+[[nodiscard]] std::vector<Experiment> link_experiments(CalibrationFixture& fixture, const Costs& known);
 /// The host stage alone, by thread count and store type.
-[[nodiscard]] std::vector<Experiment> host_experiments(Rig& rig, const Costs& known);
+[[nodiscard]] std::vector<Experiment> host_experiments(CalibrationFixture& fixture, const Costs& known);
 /// Whole staged copies, for what the stages cost each other.
-[[nodiscard]] std::vector<Experiment> staging_experiments(Rig& rig, const Costs& known);
+[[nodiscard]] std::vector<Experiment> staging_experiments(CalibrationFixture& fixture, const Costs& known);
 /// Staged copies that find the workers asleep.
-[[nodiscard]] std::vector<Experiment> wake_experiments(Rig& rig, const Costs& known);
+[[nodiscard]] std::vector<Experiment> wake_experiments(CalibrationFixture& fixture, const Costs& known);
 /// What each row or piece of a shape costs: in CUDA's calls, in kernels and on the host.
-[[nodiscard]] std::vector<Experiment> shape_experiments(Rig& rig, const Costs& known);
+[[nodiscard]] std::vector<Experiment> shape_experiments(CalibrationFixture& fixture, const Costs& known);
 
 /// Powers of two, the counts half-way between them if `fine`, and all that there are.
 [[nodiscard]] std::vector<unsigned> thread_counts(unsigned threads, bool fine);

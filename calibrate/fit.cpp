@@ -20,7 +20,7 @@ constexpr double kSmallestScaleSeconds = 1e-9;
 // One sample cannot tell latency from bandwidth. Time beyond that of 1 GB/s, slower than any real path, is
 // taken for latency.
 constexpr double kSlowestSecondsPerByte = 1e-9;
-// In variances. Only breaks ties: a piece with two samples has a measured slope, and the last piece needs
+// In variances. Only breaks ties: a segment with two samples has a measured slope, and the last segment needs
 // one most, as it is extrapolated.
 constexpr double kLonePiecePenalty = 0.5;
 
@@ -44,7 +44,7 @@ struct Line {
 };
 
 /// A run of neighbouring observations and the line through them.
-struct Segment {
+struct FittedSegment {
   Observations points;
   Line line;
 };
@@ -118,19 +118,19 @@ Line fit_line(Observations points) {
   return misfit(points, flat) <= misfit(points, proportional) ? flat : proportional;
 }
 
-/// The split with the least misfit plus a penalty for each piece, by dynamic programming over prefixes.
-std::vector<Segment> split(Observations points) {
+/// The split with the least misfit plus a penalty for each segment, by dynamic programming over prefixes.
+std::vector<FittedSegment> split(Observations points) {
   // In variances. Noise alone gains about 2 ln n from the best of n places to split; 8 more makes that rare.
-  const double piece_penalty = 8 + 2 * std::log(static_cast<double>(points.size()));
+  const double segment_penalty = 8 + 2 * std::log(static_cast<double>(points.size()));
 
   std::vector<double> prefix_cost(points.size() + 1, std::numeric_limits<double>::infinity());
-  std::vector<Segment> last_segment(points.size() + 1);
+  std::vector<FittedSegment> last_segment(points.size() + 1);
   prefix_cost[0] = 0;
   for (std::size_t end = 1; end <= points.size(); ++end) {
     for (std::size_t begin = 0; begin < end; ++begin) {
       const Observations run = points.subspan(begin, end - begin);
       const Line line = fit_line(run);
-      double cost = prefix_cost[begin] + misfit(run, line) + piece_penalty;
+      double cost = prefix_cost[begin] + misfit(run, line) + segment_penalty;
       if (run.size() == 1) cost += end == points.size() ? 2 * kLonePiecePenalty : kLonePiecePenalty;
       if (begin == 0 || cost < prefix_cost[end]) {
         prefix_cost[end] = cost;
@@ -139,7 +139,7 @@ std::vector<Segment> split(Observations points) {
     }
   }
 
-  std::vector<Segment> segments;
+  std::vector<FittedSegment> segments;
   for (std::size_t end = points.size(); end > 0; end -= segments.back().points.size()) {
     segments.push_back(last_segment[end]);
   }
@@ -148,7 +148,7 @@ std::vector<Segment> split(Observations points) {
 }
 
 /// The slope that joins a point to the nearest end of a neighbouring segment.
-double joining_slope(const Observation& point, const Segment& neighbour) {
+double joining_slope(const Observation& point, const FittedSegment& neighbour) {
   const bool follows = neighbour.points.front().bytes > point.bytes;
   const double size = (follows ? neighbour.points.front() : neighbour.points.back()).size();
   return (neighbour.line.at(size) - point.seconds) / (size - point.size());
@@ -160,16 +160,16 @@ double similar_slope(const Observation& point, const Line& line) {
   return seconds > 0 ? line.slope * point.seconds / seconds : 0;
 }
 
-/// A piece with one sample has no slope of its own. It joins a neighbour if no cliff lies between them,
+/// A segment with one sample has no slope of its own. It joins a neighbour if no cliff lies between them,
 /// and otherwise takes that neighbour's shape.
-double lone_slope(const std::vector<Segment>& segments, std::size_t index) {
+double lone_slope(const std::vector<FittedSegment>& segments, std::size_t index) {
   const Observation& point = segments[index].points.front();
-  const Segment& first_choice = segments[index > 0 ? index - 1 : index + 1];
+  const FittedSegment& first_choice = segments[index > 0 ? index - 1 : index + 1];
   const double similar = similar_slope(point, first_choice.line);
-  // The last piece is extrapolated, where the steeper guess is the cautious one.
+  // The last segment is extrapolated, where the steeper guess is the cautious one.
   if (index + 1 == segments.size()) return std::max(joining_slope(point, first_choice), similar);
 
-  for (const Segment* neighbour : {&first_choice, &segments[index + 1]}) {
+  for (const FittedSegment* neighbour : {&first_choice, &segments[index + 1]}) {
     const double slope = joining_slope(point, *neighbour);
     if (slope >= 0 && slope * point.size() <= point.seconds) return slope;
   }
@@ -186,13 +186,13 @@ void keep_rising(Observations points, Line& last_line) {
 
 /// Where the lines cross, if that is between their samples. Otherwise there is a cliff somewhere between,
 /// and the geometric mean is the least wrong guess.
-std::size_t handover_bytes(const Segment& left, const Segment& right) {
+std::size_t handover_bytes(const FittedSegment& left, const FittedSegment& right) {
   const Observation& low = left.points.back();
   const Observation& high = right.points.front();
   double size = std::sqrt(std::max(low.size(), 1.0) * high.size());
   if (left.line.slope != right.line.slope) {
     const double crossing = (right.line.latency - left.line.latency) / (left.line.slope - right.line.slope);
-    // A byte of slack, because a joined piece crosses exactly at a sample.
+    // A byte of slack, because a joined segment crosses exactly at a sample.
     if (crossing >= low.size() - 1 && crossing <= high.size() + 1) size = std::max(crossing, 0.0);
   }
   return std::clamp(static_cast<std::size_t>(std::round(size)), low.bytes + 1, high.bytes);
@@ -218,7 +218,7 @@ Curve fit_curve(std::span<const Sample> samples) {
 
 Curve fit_curve(std::span<const Sample> samples, std::span<const double> scale_seconds) {
   const std::vector<Observation> points = observe(samples, scale_seconds);
-  std::vector<Segment> segments = split(points);
+  std::vector<FittedSegment> segments = split(points);
   for (std::size_t index = 0; index < segments.size(); ++index) {
     if (segments.size() > 1 && segments[index].points.size() == 1) {
       segments[index].line = line_through(segments[index].points.front(), lone_slope(segments, index));
@@ -228,7 +228,7 @@ Curve fit_curve(std::span<const Sample> samples, std::span<const double> scale_s
 
   Curve curve;
   for (std::size_t index = 0; index < segments.size(); ++index) {
-    curve.pieces.push_back(
+    curve.segments.push_back(
         {.from_bytes = index == 0 ? 0 : handover_bytes(segments[index - 1], segments[index]),
          .latency_seconds = segments[index].line.latency,
          .seconds_per_byte = segments[index].line.slope});

@@ -14,7 +14,7 @@ struct Sample {
   double noise = 0;  ///< The relative uncertainty of that median.
 };
 
-/// Fits pieces of latency + size / bandwidth, neither negative, on relative error. A piece is added only
+/// Fits segments of latency + size / bandwidth, neither negative, on relative error. A segment is added only
 /// where it explains more than noise could. Samples may come in any order; those of one size are averaged.
 /// A single sample at 0 bytes gives a constant.
 /// Throws Error: invalid_argument, for no samples or a value that is not finite.

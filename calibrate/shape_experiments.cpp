@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "calibrate/experiments.hpp"
-#include "engine/host/row_loops.hpp"
 #include "engine/copies/batch.hpp"
 #include "engine/copies/batch_sorting.hpp"
 #include "engine/copies/strided.hpp"
+#include "engine/host/row_loops.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -32,20 +32,21 @@ std::size_t pitch_of(Layout layout, std::size_t width) {
 
 /// Rows in fresh buffers. The device's side has the host's layout, but is far where that is dense or
 /// `packed`.
-Strided rectangle(Rig& rig, const CurveKey& key, Memory memory, std::size_t width, Amount amount,
-                  bool packed = false) {
+Strided rectangle(CalibrationFixture& fixture, const CurveKey& key, Memory memory, std::size_t width,
+                  Amount amount, bool packed = false) {
   const std::size_t device_pitch = pitch_of(key.layout == Layout::dense ? Layout::far : key.layout, width);
   const std::size_t spread_pitch = pitch_of(key.layout, width);
   // Odd too, where a byte less makes little other difference.
   width -= is_unaligned(key.layout) && width >= 8 ? 1U : 0U;
   const std::size_t host_pitch = packed ? width : spread_pitch;
   const std::size_t rows = std::min({std::max<std::size_t>(amount.bytes / width, 8), amount.most_runs,
-                                     rig.largest_bytes() / 2 / device_pitch});
+                                     fixture.largest_bytes() / 2 / device_pitch});
   const std::size_t skew = is_unaligned(key.layout) ? 1 : 0;
-  const std::uintptr_t device = address_of(rig.device(rows * device_pitch + 2)) + 2 * skew;
+  const std::uintptr_t device = address_of(fixture.device(rows * device_pitch + 2)) + 2 * skew;
   const std::size_t extent = rows * host_pitch + 1;
   const std::uintptr_t host =
-      address_of(key.direction == Direction::device ? rig.device(extent) : rig.host(memory, extent)) + skew;
+      address_of(key.direction == Direction::device ? fixture.device(extent) : fixture.host(memory, extent)) +
+      skew;
   const Dimension axis{rows, static_cast<std::ptrdiff_t>(device_pitch),
                        static_cast<std::ptrdiff_t>(host_pitch)};
   return key.direction == Direction::up
@@ -53,15 +54,16 @@ Strided rectangle(Rig& rig, const CurveKey& key, Memory memory, std::size_t widt
              : Strided{host, device, width, 1, {Dimension{rows, axis.src_stride, axis.dst_stride}}};
 }
 
-void add_rows(BatchCargo& batch, const Strided& shape) {
+void add_rows(BatchDescriptor& batch, const Strided& shape) {
   for (std::size_t row = 0; row < shape.axes[0].count; ++row) {
     batch.add({at_address(stepped(shape.dst, shape.axes[0].dst_stride, row)),
                at_address(stepped(shape.src, shape.axes[0].src_stride, row)), shape.width});
   }
 }
 
-double time_sorting(Rig& rig, const BatchCargo& batch) {
-  return time_of([&] { static_cast<void>(sort_batch(rig.driver(), batch.pieces(), batch.table_bytes())); });
+double time_sorting(CalibrationFixture& fixture, const BatchDescriptor& batch) {
+  return time_of(
+      [&] { static_cast<void>(sort_batch(fixture.driver(), batch.pieces(), batch.table_bytes())); });
 }
 
 /// What each run adds to the latency.
@@ -69,32 +71,33 @@ double for_each_run(double seconds, const Curve* latency, const Strided& shape) 
   return std::max(seconds - seconds_or_zero(latency, 1), seconds / 10) / static_cast<double>(shape.runs());
 }
 
-std::vector<std::size_t> widths(const Rig& rig, std::size_t first, std::size_t last) {
-  return rig.ladder(first, std::min(last, rig.largest_bytes() / 32));
+std::vector<std::size_t> widths(const CalibrationFixture& fixture, std::size_t first, std::size_t last) {
+  return fixture.ladder(first, std::min(last, fixture.largest_bytes() / 32));
 }
 
 const Curve* cuda_curve(const Costs& known, const CurveKey& key) {
   return key.direction == Direction::device ? known.device : known.link(key.direction).of(key.memory).cuda;
 }
 
-Experiment cuda_rows(Rig& rig, const Costs& known, const CurveKey& key) {
+Experiment cuda_rows(CalibrationFixture& fixture, const Costs& known, const CurveKey& key) {
   const Amount over_link = key.memory == Memory::pinned
                                ? Amount{8 * kMiB, 32 * kKiB}
                                : Amount{2 * kMiB, is_unaligned(key.layout) ? 2 * kKiB : 16 * kKiB};
   const Amount amount = key.direction == Direction::device ? Amount{64 * kMiB, 256 * kKiB} : over_link;
-  return {key, widths(rig, 1, kWidestRow), [&, key, amount](std::size_t width) {
-            const Strided shape = rectangle(rig, key, key.memory, width, amount);
-            const StridedCargo cargo(rig.driver(), rig.ends(key.direction, key.memory), shape);
-            return for_each_run(rig.time_directly(cargo), cuda_curve(known, key), shape);
+  return {key, widths(fixture, 1, kWidestRow), [&, key, amount](std::size_t width) {
+            const Strided shape = rectangle(fixture, key, key.memory, width, amount);
+            const StridedDescriptor descriptor(fixture.driver(), fixture.ends(key.direction, key.memory),
+                                               shape);
+            return for_each_run(fixture.time_directly(descriptor), cuda_curve(known, key), shape);
           }};
 }
 
-Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
+Experiment cuda_batch(CalibrationFixture& fixture, const Costs& known, const CurveKey& key) {
   std::vector<std::size_t> sizes;
-  for (const std::size_t size : widths(rig, 128, kLargestPiece)) {
+  for (const std::size_t size : widths(fixture, 128, kLargestPiece)) {
     sizes.push_back(size);
     // The call changes its method, and its speed severalfold, somewhere among these.
-    if (size >= 4 * kKiB && size <= 128 * kKiB && !rig.is_quick()) {
+    if (size >= 4 * kKiB && size <= 128 * kKiB && !fixture.is_quick()) {
       sizes.push_back(size + size / 2);
     }
   }
@@ -103,10 +106,10 @@ Experiment cuda_batch(Rig& rig, const Costs& known, const CurveKey& key) {
   const Amount amount{is_limited ? DirectCalls::kMostUnpinnedBytesInCall : 4 * kMiB,
                       DirectCalls::kMostUnpinnedPiecesInCall};
   return {key, sizes, [&, key, amount](std::size_t width) {
-            const Strided shape = rectangle(rig, key, key.memory, width, amount);
-            BatchCargo batch(rig.driver(), rig.ends(key.direction, key.memory));
+            const Strided shape = rectangle(fixture, key, key.memory, width, amount);
+            BatchDescriptor batch(fixture.driver(), fixture.ends(key.direction, key.memory));
             add_rows(batch, shape);
-            return for_each_run(rig.time_directly(batch), cuda_curve(known, key), shape);
+            return for_each_run(fixture.time_directly(batch), cuda_curve(known, key), shape);
           }};
 }
 
@@ -114,94 +117,97 @@ Amount kernel_amount(Direction direction) {
   return {direction == Direction::device ? 64 * kMiB : 8 * kMiB, 256 * kKiB};
 }
 
-Experiment kernel_rows(Rig& rig, const Costs& known, const CurveKey& key) {
-  return {key, widths(rig, 1, kWidestRow), [&, key](std::size_t width) {
-            const Strided shape = rectangle(rig, key, Memory::pinned, width, kernel_amount(key.direction),
+Experiment kernel_rows(CalibrationFixture& fixture, const Costs& known, const CurveKey& key) {
+  return {key, widths(fixture, 1, kWidestRow), [&, key](std::size_t width) {
+            const Strided shape = rectangle(fixture, key, Memory::pinned, width, kernel_amount(key.direction),
                                             key.path == Path::scatter);
-            const StridedCargo cargo(rig.driver(), rig.ends(key.direction, Memory::pinned), shape);
-            return for_each_run(rig.time_plan({.route = Route::kernel}, cargo),
+            const StridedDescriptor descriptor(fixture.driver(), fixture.ends(key.direction, Memory::pinned),
+                                               shape);
+            return for_each_run(fixture.time_plan({.route = Route::kernel}, descriptor),
                                 known.shapes(key.direction).mapped, shape);
           }};
 }
 
-Experiment kernel_batch(Rig& rig, const Costs& known, const CurveKey& key) {
-  return {key, widths(rig, 16, kLargestPiece / 8), [&, key](std::size_t width) {
-            const Strided shape =
-                rectangle(rig, key, Memory::pinned, width, {kernel_amount(key.direction).bytes, 8 * kKiB});
-            BatchCargo batch(rig.driver(), rig.ends(key.direction, Memory::pinned));
-            add_rows(batch, shape);
-            return for_each_run(time_sorting(rig, batch) + rig.time_plan({.route = Route::kernel}, batch),
-                                known.shapes(key.direction).mapped, shape);
+Experiment kernel_batch(CalibrationFixture& fixture, const Costs& known, const CurveKey& key) {
+  return {
+      key, widths(fixture, 16, kLargestPiece / 8), [&, key](std::size_t width) {
+        const Strided shape =
+            rectangle(fixture, key, Memory::pinned, width, {kernel_amount(key.direction).bytes, 8 * kKiB});
+        BatchDescriptor batch(fixture.driver(), fixture.ends(key.direction, Memory::pinned));
+        add_rows(batch, shape);
+        return for_each_run(time_sorting(fixture, batch) + fixture.time_plan({.route = Route::kernel}, batch),
+                            known.shapes(key.direction).mapped, shape);
+      }};
+}
+
+Experiment packing(CalibrationFixture& fixture, const CurveKey& key) {
+  return {key, widths(fixture, 1, kWidestRow), [&fixture, key](std::size_t width) {
+            const Strided shape = rectangle(fixture, key, Memory::pageable, width,
+                                            {key.threads * kMiB, key.threads * (16 * kKiB)});
+            CurveKey host_config = key;
+            host_config.store = Store::streaming;
+            const Plan plan = staged_plan(host_config, shape.bytes(), kMiB, 1);
+            fixture.warm_up(plan);
+            const StridedDescriptor descriptor(fixture.driver(),
+                                               fixture.ends(key.direction, Memory::pageable), shape);
+            return for_each_run(fixture.time_host_stage(plan, descriptor), nullptr, shape);
           }};
 }
 
-Experiment packing(Rig& rig, const CurveKey& key) {
-  return {key, widths(rig, 1, kWidestRow), [&rig, key](std::size_t width) {
-            const Strided shape =
-                rectangle(rig, key, Memory::pageable, width, {key.threads * kMiB, key.threads * (16 * kKiB)});
-            CurveKey crew = key;
-            crew.store = Store::streaming;
-            const Plan plan = staged_plan(crew, shape.bytes(), kMiB, 1);
-            rig.warm_up(plan);
-            const StridedCargo cargo(rig.driver(), rig.ends(key.direction, Memory::pageable), shape);
-            return for_each_run(rig.time_host_stage(plan, cargo), nullptr, shape);
-          }};
-}
-
-void add_link_experiments(std::vector<Experiment>& experiments, Rig& rig, const Costs& known,
-                          Direction direction) {
+void add_link_experiments(std::vector<Experiment>& experiments, CalibrationFixture& fixture,
+                          const Costs& known, Direction direction) {
   experiments.push_back(
-      cuda_rows(rig, known, {.path = Path::rows, .direction = direction, .layout = Layout::dense}));
+      cuda_rows(fixture, known, {.path = Path::rows, .direction = direction, .layout = Layout::dense}));
   for (const Layout layout : {Layout::far, Layout::far_unaligned}) {
     experiments.push_back(cuda_batch(
-        rig, known,
+        fixture, known,
         {.path = Path::batch, .direction = direction, .memory = Memory::pinned, .layout = layout}));
   }
-  const unsigned most = rig.budget().threads;
+  const unsigned most = fixture.budget().threads;
   for (const Layout layout : {Layout::far, Layout::near, Layout::far_unaligned, Layout::near_unaligned}) {
-    if (is_unaligned(layout) && rig.is_quick()) {
+    if (is_unaligned(layout) && fixture.is_quick()) {
       break;
     }
     if (is_unaligned(layout)) {
       experiments.push_back(
-          cuda_rows(rig, known, {.path = Path::rows, .direction = direction, .layout = layout}));
+          cuda_rows(fixture, known, {.path = Path::rows, .direction = direction, .layout = layout}));
     }
     experiments.push_back(
-        cuda_rows(rig, known,
+        cuda_rows(fixture, known,
                   {.path = Path::rows, .direction = direction, .memory = Memory::pinned, .layout = layout}));
     for (unsigned threads = 1, last = 0; threads != last;
          last = std::exchange(threads, std::min(4 * threads, most))) {
-      experiments.push_back(
-          packing(rig, {.path = Path::pack, .direction = direction, .threads = threads, .layout = layout}));
+      experiments.push_back(packing(
+          fixture, {.path = Path::pack, .direction = direction, .threads = threads, .layout = layout}));
     }
   }
   for (const Layout layout : {Layout::far, Layout::far_unaligned}) {
     experiments.push_back(
-        kernel_rows(rig, known, {.path = Path::scatter, .direction = direction, .layout = layout}));
+        kernel_rows(fixture, known, {.path = Path::scatter, .direction = direction, .layout = layout}));
   }
 }
 
 }  // namespace
 
-std::vector<Experiment> shape_experiments(Rig& rig, const Costs& known) {
+std::vector<Experiment> shape_experiments(CalibrationFixture& fixture, const Costs& known) {
   std::vector<Experiment> experiments;
   for (const Direction direction : kDirections) {
     for (const Layout layout : {Layout::far, Layout::near}) {
       experiments.push_back(
-          cuda_rows(rig, known, {.path = Path::rows, .direction = direction, .layout = layout}));
+          cuda_rows(fixture, known, {.path = Path::rows, .direction = direction, .layout = layout}));
     }
     experiments.push_back(
-        cuda_batch(rig, known, {.path = Path::batch, .direction = direction, .layout = Layout::far}));
+        cuda_batch(fixture, known, {.path = Path::batch, .direction = direction, .layout = Layout::far}));
     for (const Layout layout : {Layout::far, Layout::near, Layout::far_unaligned, Layout::near_unaligned}) {
       experiments.push_back(
-          kernel_rows(rig, known, {.path = Path::kernel, .direction = direction, .layout = layout}));
+          kernel_rows(fixture, known, {.path = Path::kernel, .direction = direction, .layout = layout}));
     }
     for (const Layout layout : {Layout::far, Layout::far_unaligned}) {
-      experiments.push_back(
-          kernel_batch(rig, known, {.path = Path::batch_kernel, .direction = direction, .layout = layout}));
+      experiments.push_back(kernel_batch(
+          fixture, known, {.path = Path::batch_kernel, .direction = direction, .layout = layout}));
     }
     if (crosses_link(direction)) {
-      add_link_experiments(experiments, rig, known, direction);
+      add_link_experiments(experiments, fixture, known, direction);
     }
   }
   return experiments;

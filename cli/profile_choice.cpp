@@ -9,8 +9,8 @@
 
 #include "cli/values.hpp"
 #include "engine/host/cpus.hpp"
-#include "engine/profiles/profile_store.hpp"
 #include "engine/host/topology.hpp"
+#include "engine/profiles/profile_store.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -84,7 +84,7 @@ Flag ProfileChoice::device_flag() {
 
 ProfileSource ProfileChoice::for_copying(const Session& session) const {
   const detail::Environment environment = detail::Environment::read();
-  const detail::Machine machine = detail::Site::survey(detail::system_driver(), device).machine;
+  const detail::Machine machine = detail::Topology::survey(detail::system_driver(), device).machine;
   if (environment.disable) {
     session.note("XFERPLAN_DISABLE is set, so every copy is CUDA's own call; unset it to use the plans");
   }

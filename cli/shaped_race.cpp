@@ -24,7 +24,7 @@ Timing Race::copy_shaped(Runner runner, const Transfer& transfer, const Tiling& 
     pieces[index] = {dst + index * dst_pitch, src + index * src_pitch, tiling.piece_bytes};
   }
   // Not the bare batch call, which is not safe with many pageable pieces.
-  detail::BatchCargo cudas_batch(driver_, {.direction = direction, .dst = {}, .src = {}});
+  detail::BatchDescriptor cudas_batch(driver_, {.direction = direction, .dst = {}, .src = {}});
   cudas_batch.add_all(pieces, true);
   const Dimension rows{count, static_cast<std::ptrdiff_t>(dst_pitch), static_cast<std::ptrdiff_t>(src_pitch)};
   // CUDA's batch call refuses the legacy stream.

@@ -8,7 +8,7 @@ namespace xferplan::detail {
 namespace {
 
 /// By then the workers that a plan needs are awake, and those of the plan before it asleep.
-constexpr double kSettleSeconds = 1.2 * std::chrono::duration<double>(kLinger).count();
+constexpr double kSettleSeconds = 1.2 * std::chrono::duration<double>(kSpinBeforeSleep).count();
 /// A copy this long does not feel them.
 constexpr double kLongSeconds = 4e-3;
 constexpr double kTurnSeconds = 2 * kSettleSeconds;
@@ -30,45 +30,45 @@ Stopwatch::Stopwatch(Context& context, std::size_t pool_bytes)
   context.prepare();
 }
 
-Lap Stopwatch::run(const Specimen& specimen, const Options& options) {
-  const bool down = specimen.direction == Direction::down;
-  std::byte* const far = device(specimen.device_extent());
+Lap Stopwatch::run(const VerifyCase& verify_case, const Options& options) {
+  const bool down = verify_case.direction == Direction::down;
+  std::byte* const far = device(verify_case.device_extent());
   std::byte* const near =
-      specimen.host_offset + (specimen.direction == Direction::device
-                                  ? device(specimen.host_extent())
-                                  : pools_[index_of(specimen.memory)]->take(specimen.host_extent()));
+      verify_case.host_offset + (verify_case.direction == Direction::device
+                                     ? device(verify_case.host_extent())
+                                     : pools_[index_of(verify_case.memory)]->take(verify_case.host_extent()));
   std::byte* const dst = down ? near : far;
   const std::byte* const src = down ? far : near;
   pieces_.clear();
-  for (std::size_t piece = 0; specimen.form == Form::batch && piece < specimen.runs; ++piece) {
+  for (std::size_t piece = 0; verify_case.form == Form::batch && piece < verify_case.runs; ++piece) {
     pieces_.push_back(
-        {dst + piece * specimen.dst_pitch(), src + piece * specimen.src_pitch(), specimen.width});
+        {dst + piece * verify_case.dst_pitch(), src + piece * verify_case.src_pitch(), verify_case.width});
   }
   Lap lap;
   lap.seconds = time_of([&] {
-    if (specimen.form == Form::contiguous) {
-      lap.plan = plan_and_copy(dst, src, specimen.width, {}, options);
-    } else if (specimen.form == Form::batch) {
+    if (verify_case.form == Form::contiguous) {
+      lap.plan = plan_and_copy(dst, src, verify_case.width, {}, options);
+    } else if (verify_case.form == Form::batch) {
       lap.plan = plan_and_copy_batch(pieces_, {}, options);
     } else {
-      lap.plan = plan_and_copy_2d(dst, specimen.dst_pitch(), src, specimen.src_pitch(), specimen.width,
-                                  specimen.runs, {}, options);
+      lap.plan = plan_and_copy_2d(dst, verify_case.dst_pitch(), src, verify_case.src_pitch(),
+                                  verify_case.width, verify_case.runs, {}, options);
     }
     driver_.synchronize(Stream().handle());
   });
   if (!lap.plan.examined) {
-    lap.plan = context_.planner().model().direct(specimen.request());
+    lap.plan = context_.planner().model().direct(verify_case.request());
   }
   return lap;
 }
 
-std::vector<Lap> Stopwatch::take_turn(const Specimen& specimen, const std::optional<Plan>& plan) {
+std::vector<Lap> Stopwatch::take_turn(const VerifyCase& verify_case, const std::optional<Plan>& plan) {
   const Options options{.context = &context_, .plan = plan};
   const Clock::time_point start = Clock::now();
   std::vector<Lap> laps;
   while (laps.empty() || (laps.size() < kMostLapsInTurn && seconds_since(start) < kTurnSeconds)) {
     const bool settled = seconds_since(start) > kSettleSeconds;
-    if (const Lap lap = run(specimen, options); settled || lap.seconds > kLongSeconds) {
+    if (const Lap lap = run(verify_case, options); settled || lap.seconds > kLongSeconds) {
       laps.push_back(lap);
     }
   }

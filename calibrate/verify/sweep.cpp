@@ -43,7 +43,7 @@ class Sweep {
     }
   }
 
-  void try_crews() {
+  void try_host_configs() {
     if (std::optional<Plan> plan = worth_tuning()) {
       for (const Store store : {Store::streaming, Store::cached, Store::demoting}) {
         for (const unsigned threads : thread_counts(budget_.threads, true)) {
@@ -124,7 +124,7 @@ std::vector<Plan> sweep(const Task& task, const Plan& chosen, const Budget& budg
                         const std::function<double(const Plan&)>& time) {
   Sweep sweep(task, budget, time);
   sweep.try_routes(chosen);
-  sweep.try_crews();
+  sweep.try_host_configs();
   sweep.try_chunks();
   return sweep.ranking();
 }

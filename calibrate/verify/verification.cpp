@@ -25,15 +25,15 @@ Lap median_lap(std::vector<Lap> laps) {
   return *middle;
 }
 
-/// Tries one specimen.
+/// Tries one verify_case.
 class Judge {
  public:
-  Judge(Stopwatch& stopwatch, const Specimen& specimen, std::function<void()> between)
-      : stopwatch_(stopwatch), specimen_(specimen), between_(std::move(between)) {}
+  Judge(Stopwatch& stopwatch, const VerifyCase& verify_case, std::function<void()> between)
+      : stopwatch_(stopwatch), verify_case_(verify_case), between_(std::move(between)) {}
 
   [[nodiscard]] Verdict verdict(const Budget& budget) {
     const Plan chosen = race({std::nullopt}, 1).front().plan;
-    std::vector<Plan> ranking = sweep(specimen_.request(), chosen, budget,
+    std::vector<Plan> ranking = sweep(verify_case_.request(), chosen, budget,
                                       [&](const Plan& plan) { return race({plan}, 1).front().seconds; });
     ranking.resize(std::min(ranking.size(), kFinalists));
     const std::vector<Lap> finalists = race({ranking.begin(), ranking.end()}, kSemifinalRounds);
@@ -45,7 +45,7 @@ class Judge {
     const Lap& ours = laps[0];
     const double seconds = (ours.seconds + laps[2].seconds) / 2;
     const bool beaten = laps[1].seconds < seconds && !run_alike(laps[1].plan, ours.plan);
-    return {.specimen = specimen_,
+    return {.verify_case = verify_case_,
             .chosen = ours.plan,
             .seconds = seconds,
             .best = beaten ? laps[1].plan : ours.plan,
@@ -60,7 +60,7 @@ class Judge {
     for (int round = 0; round < rounds; ++round) {
       for (std::size_t index = 0; index < plans.size(); ++index) {
         between_();
-        std::ranges::copy(stopwatch_.take_turn(specimen_, plans[index]), std::back_inserter(laps[index]));
+        std::ranges::copy(stopwatch_.take_turn(verify_case_, plans[index]), std::back_inserter(laps[index]));
       }
     }
     std::vector<Lap> medians(plans.size());
@@ -69,7 +69,7 @@ class Judge {
   }
 
   Stopwatch& stopwatch_;
-  Specimen specimen_;
+  VerifyCase verify_case_;
   std::function<void()> between_;
 };
 
@@ -96,11 +96,11 @@ std::vector<Verdict> verify(Context& context, const Verification& verification) 
   // Backing off would hide the very mistakes that are looked for.
   context.engine().keep_to_profile();
   Stopwatch stopwatch(context, verification.pool_bytes);
-  SpecimenSource source(verification.seed, stopwatch.largest_extent());
+  VerifyCaseSource source(verification.seed, stopwatch.largest_extent());
   std::vector<Verdict> verdicts;
   try {
-    while (verdicts.size() < verification.most_specimens) {
-      const Specimen specimen = source.next();
+    while (verdicts.size() < verification.most_verify_cases) {
+      const VerifyCase verify_case = source.next();
       const auto between = [&] {
         if (Clock::now() > verification.deadline) {
           throw OutOfTime();
@@ -108,13 +108,13 @@ std::vector<Verdict> verify(Context& context, const Verification& verification) 
         const double by_time =
             seconds_since(start) / std::chrono::duration<double>(verification.deadline - start).count();
         const double by_count =
-            static_cast<double>(verdicts.size()) / static_cast<double>(verification.most_specimens);
-        verification.progress(std::max(by_time, by_count), specimen);
+            static_cast<double>(verdicts.size()) / static_cast<double>(verification.most_verify_cases);
+        verification.progress(std::max(by_time, by_count), verify_case);
       };
       verdicts.push_back(
-          Judge(stopwatch, specimen, between).verdict(context.planner().model().costs().budget));
+          Judge(stopwatch, verify_case, between).verdict(context.planner().model().costs().budget));
     }
-  } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): the unfinished specimen is left out.
+  } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): the unfinished verify_case is left out.
   }
   return verdicts;
 }

@@ -6,14 +6,14 @@
 #include <vector>
 #include <xferplan/context.hpp>
 
-#include "calibrate/verify/specimen.hpp"
 #include "base/clock.hpp"
+#include "calibrate/verify/verify_case.hpp"
 
 namespace xferplan::detail {
 
-/// How the planner did on one specimen. Times are medians.
+/// How the planner did on one verify_case. Times are medians.
 struct Verdict {
-  Specimen specimen;
+  VerifyCase verify_case;
   Plan chosen;
   double seconds = 0;
   Plan best;  ///< The chosen one, unless another was faster.
@@ -38,15 +38,15 @@ struct Scores {
 
 struct Verification {
   std::uint64_t seed = 0;
-  std::size_t most_specimens = 0;
+  std::size_t most_verify_cases = 0;
   Clock::time_point deadline;
   std::size_t pool_bytes = 0;  ///< At least 16 MiB.
-  /// Called between timings with the fraction done and the current specimen. It may throw.
-  std::function<void(double, const Specimen&)> progress;
+  /// Called between timings with the fraction done and the current verify_case. It may throw.
+  std::function<void(double, const VerifyCase&)> progress;
 };
 
-/// Judges specimens until there are enough, or until the deadline, which may leave none. The context must be
-/// new, and no longer backs off afterwards. Throws Error.
+/// Judges verify_cases until there are enough, or until the deadline, which may leave none. The context must
+/// be new, and no longer backs off afterwards. Throws Error.
 [[nodiscard]] std::vector<Verdict> verify(Context& context, const Verification& verification);
 
 }  // namespace xferplan::detail

@@ -9,13 +9,13 @@
 #include <xferplan/context.hpp>
 #include <xferplan/error.hpp>
 
+#include "base/clock.hpp"
 #include "calibrate/calibration.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
-#include "base/clock.hpp"
-#include "engine/profiles/profile_store.hpp"
 #include "engine/host/topology.hpp"
+#include "engine/profiles/profile_store.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -99,7 +99,7 @@ CalibrateResult calibrate_devices(const CalibrateArguments& arguments, const Ses
     const fs::path file =
         arguments.output
             ? *arguments.output
-            : detail::user_profile_path(detail::Site::survey(detail::system_driver(), device).machine);
+            : detail::user_profile_path(detail::Topology::survey(detail::system_driver(), device).machine);
     check_writable(file);
     const detail::Clock::time_point start = detail::Clock::now();
     const auto [profile, ran_out_of_time] = measure(device, arguments.quick, session);

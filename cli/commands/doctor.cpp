@@ -59,9 +59,9 @@ void read_profile(const detail::Machine& machine, const detail::Environment& env
 }
 
 /// Pins memory as the ring does, times copies of it, and reads the link while they keep it awake.
-void try_gpu(detail::Driver& driver, const detail::Site& site, System& system) {
-  const detail::DeviceScope scope(driver, site.device);
-  const auto memory = detail::Mapping::for_pinning(2 * Traffic::kBytesEachWay, site.gpu.numa_node);
+void try_gpu(detail::Driver& driver, const detail::Topology& topology, System& system) {
+  const detail::DeviceScope scope(driver, topology.device);
+  const auto memory = detail::Mapping::for_pinning(2 * Traffic::kBytesEachWay, topology.gpu.numa_node);
   try {
     driver.pin(memory.data(), 2 * Traffic::kBytesEachWay, false);
   } catch (const Error& error) {
@@ -70,9 +70,9 @@ void try_gpu(detail::Driver& driver, const detail::Site& site, System& system) {
   }
   const detail::Finally unpin([&] { driver.unpin(memory.data()); });
   system.pinned_bytes = 2 * Traffic::kBytesEachWay;
-  const Nvml nvml(site.gpu.pci_bus_id);
+  const Nvml nvml(topology.gpu.pci_bus_id);
   Traffic(driver, memory.data()).measure(system, [&] {
-    read_link("/", site.gpu.pci_bus_id, system);
+    read_link("/", topology.gpu.pci_bus_id, system);
     read_link(nvml, system);
   });
 }
@@ -85,12 +85,12 @@ System describe_system(std::optional<int> device) {
   detail::Driver* driver = nullptr;
   try {
     driver = &detail::system_driver();
-    const detail::Site site = detail::Site::survey(*driver, device);
-    machine = site.machine;
-    system.gpu = site.gpu.model;
-    system.cuda = site.gpu.driver;
-    if (site.gpu.numa_node >= 0) system.gpu_node = site.gpu.numa_node;
-    try_gpu(*driver, site, system);
+    const detail::Topology topology = detail::Topology::survey(*driver, device);
+    machine = topology.machine;
+    system.gpu = topology.gpu.model;
+    system.cuda = topology.gpu.driver;
+    if (topology.gpu.numa_node >= 0) system.gpu_node = topology.gpu.numa_node;
+    try_gpu(*driver, topology, system);
   } catch (const Error& error) {
     // A wrong number in --device is no fault of the machine's.
     if (driver != nullptr && error.code() == ErrorCode::no_device) throw;

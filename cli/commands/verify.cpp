@@ -7,11 +7,11 @@
 #include <stdexcept>
 #include <xferplan/error.hpp>
 
+#include "base/units.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
 #include "engine/device/driver.hpp"
 #include "engine/host/environment.hpp"
-#include "base/units.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -38,12 +38,12 @@ VerifyResult measure(const VerifyArguments& arguments, const Session& session) {
 
   ProgressBar bar(session.console);
   bar.show(0, "buffers");
-  const auto progress = [&](double fraction, const detail::Specimen& specimen) {
-    bar.show(fraction, specimen_words(specimen));
+  const auto progress = [&](double fraction, const detail::VerifyCase& verify_case) {
+    bar.show(fraction, verify_case_words(verify_case));
   };
   const std::vector<detail::Verdict> verdicts =
       detail::verify(context, {.seed = arguments.seed,
-                               .most_specimens = arguments.cases,
+                               .most_verify_cases = arguments.cases,
                                .deadline = deadline,
                                .pool_bytes = std::max(session.console.cold_bytes, 16 * detail::kMiB),
                                .progress = progress});

@@ -27,6 +27,6 @@ struct VerifyResult {
 /// "contiguous", "rectangle" or "batch".
 [[nodiscard]] std::string_view form_word(detail::Form form);
 /// "1.3 MiB up, pageable", and for a shape its rows or pieces.
-[[nodiscard]] std::string specimen_words(const detail::Specimen& specimen);
+[[nodiscard]] std::string verify_case_words(const detail::VerifyCase& verify_case);
 
 }  // namespace xferplan::cli

@@ -278,12 +278,12 @@ std::string to_json(const BenchResult& result) {
 std::string to_json(const VerifyResult& result) {
   Json cases = Json::array();
   for (const detail::Verdict& verdict : result.verdicts) {
-    const detail::Specimen& specimen = verdict.specimen;
-    cases.push_back({{"request", specimen_words(specimen)},
-                     {"bytes", specimen.bytes()},
-                     {"direction", to_string(specimen.direction)},
-                     {"memory", to_string(specimen.memory)},
-                     {"form", form_word(specimen.form)},
+    const detail::VerifyCase& verify_case = verdict.verify_case;
+    cases.push_back({{"request", verify_case_words(verify_case)},
+                     {"bytes", verify_case.bytes()},
+                     {"direction", to_string(verify_case.direction)},
+                     {"memory", to_string(verify_case.memory)},
+                     {"form", form_word(verify_case.form)},
                      {"route", to_string(verdict.chosen.route)},
                      {"predicted_seconds", verdict.chosen.predicted_seconds},
                      {"measured_seconds", verdict.seconds},

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/names.hpp"
+#include "base/size_text.hpp"
 #include "cli/commands/verify.hpp"
 #include "cli/render/table.hpp"
 #include "cli/render/words.hpp"
-#include "base/names.hpp"
-#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -33,13 +33,13 @@ std::string_view form_word(detail::Form form) {
   return std::to_array<std::string_view>({"contiguous", "rectangle", "batch"})[detail::index_of(form)];
 }
 
-std::string specimen_words(const detail::Specimen& specimen) {
+std::string verify_case_words(const detail::VerifyCase& verify_case) {
   std::string words =
-      detail::format_size(specimen.bytes()) + ' ' + path_words(specimen.direction, specimen.memory);
-  if (specimen.form != detail::Form::contiguous) {
-    const Tiling tiling{specimen.form == detail::Form::batch, specimen.width, specimen.host_pitch,
-                        specimen.device_pitch};
-    words += ", in " + tiling_words(tiling, specimen.direction);
+      detail::format_size(verify_case.bytes()) + ' ' + path_words(verify_case.direction, verify_case.memory);
+  if (verify_case.form != detail::Form::contiguous) {
+    const Tiling tiling{verify_case.form == detail::Form::batch, verify_case.width, verify_case.host_pitch,
+                        verify_case.device_pitch};
+    words += ", in " + tiling_words(tiling, verify_case.direction);
   }
   return words;
 }
@@ -58,13 +58,13 @@ std::string to_text(const VerifyResult& result) {
   text += "\nThe worst predictions\n";
   for (const Verdict& verdict : worst(result.verdicts, &Verdict::error)) {
     text += fmt::format("{:>7}  {}\n         took {}, predicted {}, {}\n", percent(verdict.error()),
-                        specimen_words(verdict.specimen), format_seconds(verdict.seconds),
+                        verify_case_words(verdict.verify_case), format_seconds(verdict.seconds),
                         format_seconds(verdict.chosen.predicted_seconds), route_words(verdict.chosen));
   }
   text += scores.max_regret > 0 ? "\nThe worst choices\n" : "";
   for (const Verdict& verdict : worst(result.verdicts, &Verdict::regret)) {
     text += fmt::format("{:>7}  {}\n         took {}, {}\n         best {}, {}\n", percent(verdict.regret()),
-                        specimen_words(verdict.specimen), format_seconds(verdict.seconds),
+                        verify_case_words(verdict.verify_case), format_seconds(verdict.seconds),
                         route_words(verdict.chosen), format_seconds(verdict.best_seconds),
                         route_words(verdict.best));
   }

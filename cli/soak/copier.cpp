@@ -6,20 +6,20 @@
 #include <xferplan/async.hpp>
 #include <xferplan/copy_shapes.hpp>
 
-#include "cli/pattern.hpp"
 #include "base/names.hpp"
+#include "cli/pattern.hpp"
 
 namespace xferplan::cli {
 namespace {
 
-using Place = Chore::Place;
+using Place = SoakCase::Place;
 
-/// Keeps the chore's own alignment.
+/// Keeps the soak_case's own alignment.
 constexpr std::size_t kPatternStep = 256;
 
-Pitches pitches_of(const Chore& chore, std::ptrdiff_t Dimension::* stride) {
-  return {static_cast<std::size_t>(chore.dimensions[0].*stride),
-          static_cast<std::size_t>(chore.dimensions[1].*stride)};
+Pitches pitches_of(const SoakCase& soak_case, std::ptrdiff_t Dimension::* stride) {
+  return {static_cast<std::size_t>(soak_case.dimensions[0].*stride),
+          static_cast<std::size_t>(soak_case.dimensions[1].*stride)};
 }
 
 }  // namespace
@@ -57,9 +57,9 @@ Copier::Copier(Context& context, const Stock& stock, std::size_t most_bytes, std
       device_dst_(stock.driver, most_bytes),
       stream_(stock.driver) {}
 
-const Chore& Copier::draw() {
-  chore_.draw(random_, most_bytes_);
-  return chore_;
+const SoakCase& Copier::draw() {
+  soak_case_.draw(random_, most_bytes_);
+  return soak_case_;
 }
 
 Copier::Outcome Copier::run() {
@@ -67,30 +67,31 @@ Copier::Outcome Copier::run() {
   std::optional<detail::OwnedStream> fresh;
   const std::array<Stream, 5> streams{
       stream_.handle(), stock_.stream.handle(),
-      chore_.queue == Chore::Queue::fresh ? fresh.emplace(cuda).handle() : nullptr,
+      soak_case_.queue == SoakCase::Queue::fresh ? fresh.emplace(cuda).handle() : nullptr,
       Stream(nullptr, detail::DefaultStream::per_thread), Stream()};
-  const Stream stream = streams[detail::index_of(chore_.queue)];
+  const Stream stream = streams[detail::index_of(soak_case_.queue)];
 
   // Nothing waits for CUDA's copies around xferplan's, so a copy that leaves the stream's order goes wrong.
-  const std::size_t start = detail::round_down(random_() % (stock_.bytes - chore_.extent), kPatternStep);
+  const std::size_t start = detail::round_down(random_() % (stock_.bytes - soak_case_.extent), kPatternStep);
   const std::byte* src =
-      (chore_.from == Place::pinned ? stock_.pinned_pattern : stock_.pageable_pattern) + start;
-  std::byte* const result = (chore_.to == Place::pageable ? pageable_ : pinned_).take(most_bytes_);
-  const bool ends_on_device = chore_.to == Place::device;
-  if (!ends_on_device) std::memset(result, 0, chore_.extent);
+      (soak_case_.from == Place::pinned ? stock_.pinned_pattern : stock_.pageable_pattern) + start;
+  std::byte* const result = (soak_case_.to == Place::pageable ? pageable_ : pinned_).take(most_bytes_);
+  const bool ends_on_device = soak_case_.to == Place::device;
+  if (!ends_on_device) std::memset(result, 0, soak_case_.extent);
   try {
-    if (chore_.from == Place::device) {
-      cuda.queue_copy(device_src_.data(), stock_.device_pattern.data() + start, chore_.extent,
+    if (soak_case_.from == Place::device) {
+      cuda.queue_copy(device_src_.data(), stock_.device_pattern.data() + start, soak_case_.extent,
                       stream.handle());
       src = device_src_.data();
     }
     if (ends_on_device)
-      cuda.queue_copy(device_dst_.data(), stock_.device_zeros.data(), chore_.extent, stream.handle());
+      cuda.queue_copy(device_dst_.data(), stock_.device_zeros.data(), soak_case_.extent, stream.handle());
     const Plan plan = copy(ends_on_device ? device_dst_.data() : result, src, stream);
-    if (ends_on_device) cuda.queue_copy(result, device_dst_.data(), chore_.extent, stream.handle());
+    if (ends_on_device) cuda.queue_copy(result, device_dst_.data(), soak_case_.extent, stream.handle());
     // An event's wait sleeps, where a synchronize would take a core from the copies.
-    if (ends_on_device || chore_.call == Chore::Call::dropped) cuda.record(stream.handle(), false)->wait();
-    return {plan, chore_.first_wrong_byte(result, stock_.pageable_pattern + start)};
+    if (ends_on_device || soak_case_.call == SoakCase::Call::dropped)
+      cuda.record(stream.handle(), false)->wait();
+    return {plan, soak_case_.first_wrong_byte(result, stock_.pageable_pattern + start)};
   } catch (...) {
     detail::drain(cuda, stream.handle());
     throw;
@@ -98,35 +99,36 @@ Copier::Outcome Copier::run() {
 }
 
 Plan Copier::copy(std::byte* dst, const std::byte* src, Stream stream) {
-  const Options options{.context = &context_, .plan = chore_.plan};
+  const Options options{.context = &context_, .plan = soak_case_.plan};
   const auto call = [&](auto blocking, auto async, auto... arguments) {
-    if (chore_.call == Chore::Call::blocking) return blocking(arguments..., stream, options);
+    if (soak_case_.call == SoakCase::Call::blocking) return blocking(arguments..., stream, options);
     const Transfer transfer = async(arguments..., stream, options);
-    return chore_.call == Chore::Call::awaited ? transfer.wait() : transfer.plan();
+    return soak_case_.call == SoakCase::Call::awaited ? transfer.wait() : transfer.plan();
   };
-  const Chore::Run& first = chore_.runs.front();
+  const SoakCase::Run& first = soak_case_.runs.front();
   std::byte* const to = dst + first.dst;
   const std::byte* const from = src + first.src;
-  const Pitches dst_pitches = pitches_of(chore_, &Dimension::dst_stride);
-  const Pitches src_pitches = pitches_of(chore_, &Dimension::src_stride);
-  const auto [rows, layers] = chore_.dimensions;
-  switch (chore_.form) {
-    case Chore::Form::block:
+  const Pitches dst_pitches = pitches_of(soak_case_, &Dimension::dst_stride);
+  const Pitches src_pitches = pitches_of(soak_case_, &Dimension::src_stride);
+  const auto [rows, layers] = soak_case_.dimensions;
+  switch (soak_case_.form) {
+    case SoakCase::Form::block:
       return call(plan_and_copy, plan_and_copy_async, to, from, first.bytes);
-    case Chore::Form::rectangle:
+    case SoakCase::Form::rectangle:
       return call(plan_and_copy_2d, plan_and_copy_2d_async, to, dst_pitches.row, from, src_pitches.row,
                   first.bytes, rows.count);
-    case Chore::Form::volume:
+    case SoakCase::Form::volume:
       return call(plan_and_copy_3d, plan_and_copy_3d_async, to, dst_pitches, from, src_pitches, first.bytes,
                   rows.count, layers.count);
-    case Chore::Form::strided:
+    case SoakCase::Form::strided:
       return call(plan_and_copy_strided, plan_and_copy_strided_async, to, from, first.bytes,
-                  std::span(chore_.dimensions));
-    case Chore::Form::batch:
+                  std::span(soak_case_.dimensions));
+    case SoakCase::Form::batch:
       break;
   }
   pieces_.clear();
-  for (const Chore::Run& run : chore_.runs) pieces_.push_back({dst + run.dst, src + run.src, run.bytes});
+  for (const SoakCase::Run& run : soak_case_.runs)
+    pieces_.push_back({dst + run.dst, src + run.src, run.bytes});
   std::rotate(pieces_.begin(), pieces_.begin() + static_cast<std::ptrdiff_t>(random_() % pieces_.size()),
               pieces_.end());
   return call(plan_and_copy_batch, plan_and_copy_batch_async, std::span(pieces_));

@@ -9,7 +9,7 @@
 #include <xferplan/copy.hpp>
 
 #include "calibrate/cold_pool.hpp"
-#include "cli/soak/chore.hpp"
+#include "cli/soak/soak_case.hpp"
 
 namespace xferplan::cli {
 
@@ -40,8 +40,8 @@ class Copier : detail::Immovable {
 
   Copier(Context& context, const Stock& stock, std::size_t most_bytes, std::seed_seq& seed);
 
-  [[nodiscard]] const Chore& draw();
-  /// Runs the chore that was drawn last. Throws Error.
+  [[nodiscard]] const SoakCase& draw();
+  /// Runs the soak_case that was drawn last. Throws Error.
   [[nodiscard]] Outcome run();
 
  private:
@@ -51,7 +51,7 @@ class Copier : detail::Immovable {
   const Stock& stock_;
   const std::size_t most_bytes_;
   std::mt19937_64 random_;
-  Chore chore_;
+  SoakCase soak_case_;
   std::vector<Copy> pieces_;
   detail::ColdPool pageable_;
   detail::ColdPool pinned_;

@@ -89,10 +89,10 @@ SoakRecord Soak::run(const std::function<bool(const SoakSample&)>& goes_on) {
     const SoakSample now = sample(start);
     if (now.seconds >= due) samples.push_back(now);
     is_interrupted = !goes_on(now);
-    static_cast<void>(has_sound_copies_in_flight());
+    static_cast<void>(has_sound_copies_in_state());
   }
   stopping_ = true;
-  while (has_sound_copies_in_flight()) nap(kLongestNapSeconds / 10);
+  while (has_sound_copies_in_state()) nap(kLongestNapSeconds / 10);
 
   const std::scoped_lock lock(mutex_);
   SoakRecord record = record_;
@@ -117,10 +117,10 @@ void Soak::keep_copying(Runner& runner) {
   try {
     const detail::DeviceScope scope(stock_.driver, context_.device());
     while (true) {
-      const Chore& chore = runner.copier->draw();
+      const SoakCase& soak_case = runner.copier->draw();
       std::unique_lock lock(mutex_);
       if (stopping_) return;
-      runner.chore = &chore;
+      runner.soak_case = &soak_case;
       runner.since = Clock::now();
       lock.unlock();
       const auto [plan, wrong_offset] = runner.copier->run();
@@ -130,17 +130,17 @@ void Soak::keep_copying(Runner& runner) {
              fmt::format("left a wrong byte at offset {} on the {} route", *wrong_offset,
                          to_string(plan.route)));
       }
-      runner.chore = nullptr;
+      runner.soak_case = nullptr;
       ++runner.copies;
       ++totals_.copies;
-      totals_.moved_bytes += chore.bytes;
-      totals_.checked_bytes += chore.extent;
-      record_.bytes_by_route.at(detail::index_of(plan.route)) += chore.bytes;
+      totals_.moved_bytes += soak_case.bytes;
+      totals_.checked_bytes += soak_case.extent;
+      record_.bytes_by_route.at(detail::index_of(plan.route)) += soak_case.bytes;
     }
   } catch (const std::exception& error) {
     const std::scoped_lock lock(mutex_);
     fail(SoakVerdict::error, runner, fmt::format("failed ({})", error.what()));
-    runner.chore = nullptr;
+    runner.soak_case = nullptr;
   }
 }
 
@@ -156,11 +156,11 @@ SoakSample Soak::sample(Clock::time_point start) {
   return totals_;
 }
 
-bool Soak::has_sound_copies_in_flight() {
+bool Soak::has_sound_copies_in_state() {
   const std::scoped_lock lock(mutex_);
   const Runner* oldest = nullptr;
   for (const Runner& runner : runners_) {
-    if (runner.chore != nullptr && (oldest == nullptr || runner.since < oldest->since)) oldest = &runner;
+    if (runner.soak_case != nullptr && (oldest == nullptr || runner.since < oldest->since)) oldest = &runner;
   }
   if (oldest != nullptr && detail::seconds_since(oldest->since) > settings_.patience_seconds) {
     fail(SoakVerdict::hang, *oldest,
@@ -175,8 +175,9 @@ void Soak::fail(SoakVerdict verdict, const Runner& runner, const std::string& wh
   stopping_ = true;
   if (record_.verdict == SoakVerdict::passed) {
     record_.verdict = verdict;
-    record_.failure = fmt::format("copy {} of thread {}, {}, {}", runner.copies, runner.index,
-                                  runner.chore != nullptr ? runner.chore->words() : "before its start", what);
+    record_.failure =
+        fmt::format("copy {} of thread {}, {}, {}", runner.copies, runner.index,
+                    runner.soak_case != nullptr ? runner.soak_case->words() : "before its start", what);
   }
 }
 

@@ -13,9 +13,9 @@
 #include <thread>
 #include <vector>
 
-#include "cli/soak/copier.hpp"
 #include "base/clock.hpp"
 #include "base/names.hpp"
+#include "cli/soak/copier.hpp"
 
 namespace xferplan::cli {
 
@@ -72,7 +72,7 @@ class Soak : detail::Immovable {
   struct Runner {
     unsigned index = 0;
     std::unique_ptr<Copier> copier;
-    const Chore* chore = nullptr;
+    const SoakCase* soak_case = nullptr;
     std::uint64_t copies = 0;
     detail::Clock::time_point since;
     std::thread thread;
@@ -81,7 +81,7 @@ class Soak : detail::Immovable {
   void keep_copying(Runner& runner);
   [[nodiscard]] SoakSample sample(detail::Clock::time_point start);
   /// Fails the soak if one has hung.
-  [[nodiscard]] bool has_sound_copies_in_flight();
+  [[nodiscard]] bool has_sound_copies_in_state();
   /// With the mutex held. The first failure is kept.
   void fail(SoakVerdict verdict, const Runner& runner, const std::string& what);
 
@@ -92,7 +92,7 @@ class Soak : detail::Immovable {
   std::vector<Runner> runners_;
   std::atomic<bool> stopping_ = false;
 
-  std::mutex mutex_;  ///< For what follows, and each runner's chore, copies and since.
+  std::mutex mutex_;  ///< For what follows, and each runner's soak_case, copies and since.
   SoakSample totals_;
   SoakRecord record_;
 };

@@ -31,9 +31,9 @@ bool needs_peer_calls(Driver& driver, const void* dst, const void* src) {
   return source.space == Space::device && Endpoints::between(driver.locate(dst), source).needs_peer_calls();
 }
 
-Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& order) {
-  const ContiguousCargo cargo(system_driver(), endpoints_of(dst, src, bytes), dst, src, bytes);
-  return Errand(cargo, order).run();
+Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOptions& call) {
+  const ContiguousDescriptor descriptor(system_driver(), endpoints_of(dst, src, bytes), dst, src, bytes);
+  return CopyExecutor(descriptor, call).run();
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const Order& o
   const Clock::time_point start = is_watched ? driver.now() : Clock::time_point();
   try {
     const RangeScope range(driver, "xferplan copy");
-    run_directly(ContiguousCargo(driver, {}, dst, src, bytes), stream.handle());
+    run_directly(ContiguousDescriptor(driver, {}, dst, src, bytes), stream.handle());
   } catch (const Error&) {
     static_cast<void>(endpoints_of(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
     throw;
@@ -74,8 +74,8 @@ Transfer plan_and_copy_async(void* dst, const void* src, std::size_t bytes, Stre
     return {};
   }
   check_ranges(dst, src, bytes);
-  return fly(stream.handle(), options, [&](Flight* flight) {
-    return copy_examined(dst, src, bytes, {stream.handle(), &options, flight});
+  return make_transfer(stream.handle(), options, [&](TransferState* state) {
+    return copy_examined(dst, src, bytes, {stream.handle(), &options, state});
   });
 }
 

@@ -5,8 +5,8 @@
 #include <xferplan/copy_shapes.hpp>
 #include <xferplan/error.hpp>
 
-#include "engine/exec/executor.hpp"
 #include "engine/copies/batch_sorting.hpp"
+#include "engine/exec/executor.hpp"
 
 namespace xferplan {
 namespace {
@@ -43,33 +43,34 @@ class Summary {
 
 /// Whether a part of a mixed batch had better join the others that CUDA copies, and share their call's
 /// latency.
-bool joins_direct_call(const Errand& errand) {
-  const Plan& plan = errand.plan();
-  const double latency = errand.engine().planner().model().costs().link(Direction::up).pinned().seconds(1);
+bool joins_direct_call(const CopyExecutor& executor) {
+  const Plan& plan = executor.plan();
+  const double latency = executor.engine().planner().model().costs().link(Direction::up).pinned().seconds(1);
   return plan.route == Route::direct || plan.predicted_seconds + latency > plan.baseline_seconds;
 }
 
 /// Runs several parts by CUDA's calls, with one wait for them all.
-Plan run_together(std::span<const Errand> errands, std::span<const BatchCargo* const> parts, Order order) {
+Plan run_together(std::span<const CopyExecutor> executors, std::span<const BatchDescriptor* const> parts,
+                  CallOptions call) {
   Summary predicted;
   Endpoints ends = parts.front()->ends();
   ends.src.space = Space::unregistered;  // Some source may be unpinned.
-  BatchCargo all(parts.front()->driver(), ends);
+  BatchDescriptor all(parts.front()->driver(), ends);
   for (std::size_t index = 0; index < parts.size(); ++index) {
-    predicted.add(errands[index].plan());
+    predicted.add(executors[index].plan());
     all.join(*parts[index]);
   }
-  Options options = *order.options;
+  Options options = *call.options;
   options.plan = Plan{.route = Route::direct};
-  order.options = &options;
-  Plan plan = Errand(all, order).run();
+  call.options = &options;
+  Plan plan = CopyExecutor(all, call).run();
   plan.direction = predicted.plan().direction;
   plan.memory = predicted.plan().memory;
   plan.predicted_seconds = plan.baseline_seconds = predicted.plan().baseline_seconds;
   return plan;
 }
 
-Plan copy_batch(std::span<const Copy> copies, const Order& order) {
+Plan copy_batch(std::span<const Copy> copies, const CallOptions& call) {
   if (copies.size() > kMaxBatchCopies) {
     throw Error(ErrorCode::out_of_range,
                 fmt::format("the batch has {} pieces, past the limit of {}; copy it in parts", copies.size(),
@@ -79,43 +80,44 @@ Plan copy_batch(std::span<const Copy> copies, const Order& order) {
   if (first == copies.end()) {
     return {};
   }
-  const Engine& engine = any_engine(*order.options);
+  const Engine& engine = any_engine(*call.options);
   // A table takes at most an eighth of a copy's share of the ring.
   const std::size_t table_bytes =
       std::max(engine.planner().model().costs().budget.share_bytes() / 8, kMinSlotBytes);
-  const std::vector<std::unique_ptr<BatchCargo>> parts = sort_batch(engine.driver(), copies, table_bytes);
+  const std::vector<std::unique_ptr<BatchDescriptor>> parts =
+      sort_batch(engine.driver(), copies, table_bytes);
 
   // Every part is planned before any runs, so that a plan which does not suit one leaves all untouched.
-  std::vector<std::unique_ptr<ContiguousCargo>> lone_pieces;
-  std::vector<Errand> errands;
-  std::vector<Errand> direct_errands;
-  std::vector<const BatchCargo*> direct_parts;
-  const bool may_join = parts.size() > 1 && order.flight == nullptr && !order.options->plan;
-  for (const std::unique_ptr<BatchCargo>& part : parts) {
-    const Cargo* cargo = part.get();
+  std::vector<std::unique_ptr<ContiguousDescriptor>> lone_pieces;
+  std::vector<CopyExecutor> executors;
+  std::vector<CopyExecutor> direct_executors;
+  std::vector<const BatchDescriptor*> direct_parts;
+  const bool may_join = parts.size() > 1 && call.state == nullptr && !call.options->plan;
+  for (const std::unique_ptr<BatchDescriptor>& part : parts) {
+    const CopyDescriptor* descriptor = part.get();
     if (const Copy& piece = part->pieces().front(); part->pieces().size() == 1) {
-      lone_pieces.push_back(
-          std::make_unique<ContiguousCargo>(part->driver(), part->ends(), piece.dst, piece.src, piece.bytes));
-      cargo = lone_pieces.back().get();
+      lone_pieces.push_back(std::make_unique<ContiguousDescriptor>(part->driver(), part->ends(), piece.dst,
+                                                                   piece.src, piece.bytes));
+      descriptor = lone_pieces.back().get();
     }
-    const Errand errand(*cargo, order);
-    const bool joins = may_join && joins_direct_call(errand);
-    (joins ? direct_errands : errands).push_back(errand);
+    const CopyExecutor executor(*descriptor, call);
+    const bool joins = may_join && joins_direct_call(executor);
+    (joins ? direct_executors : executors).push_back(executor);
     if (joins) {
       direct_parts.push_back(part.get());
     }
   }
   Summary summary;
   if (!direct_parts.empty()) {
-    summary.add(run_together(direct_errands, direct_parts, order));
+    summary.add(run_together(direct_executors, direct_parts, call));
   }
-  for (Errand& errand : errands) {
-    summary.add(errand.run());
+  for (CopyExecutor& executor : executors) {
+    summary.add(executor.run());
   }
   // A lone piece may have fallen back on CUDA's call, which can return early. The plan does not say so.
-  if (order.flight == nullptr && summary.plan().route != Route::direct &&
-      errands.back().plan().route == Route::direct) {
-    finish(engine.driver(), order.stream);
+  if (call.state == nullptr && summary.plan().route != Route::direct &&
+      executors.back().plan().route == Route::direct) {
+    finish(engine.driver(), call.stream);
   }
   return summary.plan();
 }
@@ -127,8 +129,9 @@ Plan plan_and_copy_batch(std::span<const Copy> copies, Stream stream, const Opti
 }
 
 Transfer plan_and_copy_batch_async(std::span<const Copy> copies, Stream stream, const Options& options) {
-  return fly(stream.handle(), options,
-             [&](Flight* flight) { return copy_batch(copies, {stream.handle(), &options, flight}); });
+  return make_transfer(stream.handle(), options, [&](TransferState* state) {
+    return copy_batch(copies, {stream.handle(), &options, state});
+  });
 }
 
 }  // namespace xferplan

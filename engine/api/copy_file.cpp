@@ -1,10 +1,10 @@
 #include <xferplan/files.hpp>
 
-#include "engine/exec/engine.hpp"
-#include "engine/copies/file_plan.hpp"
-#include "engine/copies/file.hpp"
-#include "base/quiet_signals.hpp"
 #include "base/log.hpp"
+#include "base/quiet_signals.hpp"
+#include "engine/copies/file.hpp"
+#include "engine/copies/file_plan.hpp"
+#include "engine/exec/engine.hpp"
 #include "engine/staging/blocking_run.hpp"
 
 namespace xferplan {
@@ -28,11 +28,11 @@ Endpoints examine(const void* memory, const FileRange& range) {
 }
 
 /// One copy between a file and device memory.
-class FileErrand {
+class FileExecutor {
  public:
   /// Refuses what it can before a file is created.
-  FileErrand(const void* memory, const FileRange& range, StreamHandle stream, const Options& options,
-             ProgressReporter& reporter)
+  FileExecutor(const void* memory, const FileRange& range, StreamHandle stream, const Options& options,
+               ProgressReporter& reporter)
       : memory_(static_cast<std::byte*>(const_cast<void*>(memory))),
         range_(range),
         stream_(stream),
@@ -59,7 +59,7 @@ class FileErrand {
     OpenFile file(range_, reporter_);
     const FilePlan planned = plan_for_file(engine_.planner().model(), file, options_.plan);
     plan_ = planned.plan;
-    const FileHost host(file, planned.piece_bytes, planned.may_block);
+    const FileHost host(file, planned.slice_bytes, planned.may_block);
     {
       std::optional<QuietSignals> quiet;
       if (!is_up()) {
@@ -96,13 +96,13 @@ class FileErrand {
       // The handle now names this GPU's stream.
       driver_.await_turn(stream_);
     }
-    const std::shared_ptr<Workshop> workshop = engine_.workshop(scope);
-    const std::unique_ptr<Stager::Seat> seat = workshop->stager().reserve(plan_, stream_);
-    if (seat == nullptr) {
+    const std::shared_ptr<ContextResources> resources = engine_.resources(scope);
+    const std::unique_ptr<Stager::ChannelLease> lease = resources->stager().reserve(plan_, stream_);
+    if (lease == nullptr) {
       return false;
     }
     FileDevice device(driver_, range_.direction, memory_, host, reporter_);
-    run_blocking(driver_, *seat, plan_, host, &device, &clock_);
+    run_blocking(driver_, *lease, plan_, host, &device, &clock_);
     return true;
   }
 
@@ -150,7 +150,7 @@ Plan copy_file(const void* memory, const FileRange& range, Stream stream, const 
     OpenFile(range, reporter).finish({});
     return {};
   }
-  return FileErrand(memory, range, stream.handle(), options, reporter).run();
+  return FileExecutor(memory, range, stream.handle(), options, reporter).run();
 }
 
 }  // namespace

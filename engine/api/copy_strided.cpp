@@ -1,9 +1,9 @@
 #include <xferplan/async.hpp>
 #include <xferplan/copy_shapes.hpp>
 
+#include "engine/copies/strided.hpp"
 #include "engine/exec/executor.hpp"
 #include "engine/host/row_loops.hpp"
-#include "engine/copies/strided.hpp"
 #include "planner/shape/checked_shapes.hpp"
 
 namespace xferplan {
@@ -18,7 +18,7 @@ Allocation locate_side(const void* pointer, const Strided& shape, Side side, con
   return locate_range(system_driver(), {pointer, extent.bytes - below, side, below}, what);
 }
 
-Plan copy_shape(void* dst, const void* src, const Strided& shape, const Order& order) {
+Plan copy_shape(void* dst, const void* src, const Strided& shape, const CallOptions& call) {
   if (shape.width == 0) {
     return {};
   }
@@ -27,18 +27,18 @@ Plan copy_shape(void* dst, const void* src, const Strided& shape, const Order& o
   const Endpoints ends = Endpoints::between(locate_side(dst, shape, Side::dst, "the destination"),
                                             locate_side(src, shape, Side::src, "the source"));
   if (shape.rank == 0) {
-    const ContiguousCargo cargo(system_driver(), ends, at_address(shape.dst), at_address(shape.src),
-                                shape.width);
-    return Errand(cargo, order).run();
+    const ContiguousDescriptor descriptor(system_driver(), ends, at_address(shape.dst), at_address(shape.src),
+                                          shape.width);
+    return CopyExecutor(descriptor, call).run();
   }
-  const StridedCargo cargo(system_driver(), ends, shape);
-  return Errand(cargo, order).run();
+  const StridedDescriptor descriptor(system_driver(), ends, shape);
+  return CopyExecutor(descriptor, call).run();
 }
 
 Transfer queue_shape(void* dst, const void* src, const Strided& shape, Stream stream,
                      const Options& options) {
-  return fly(stream.handle(), options, [&](Flight* flight) {
-    return copy_shape(dst, src, shape, {stream.handle(), &options, flight});
+  return make_transfer(stream.handle(), options, [&](TransferState* state) {
+    return copy_shape(dst, src, shape, {stream.handle(), &options, state});
   });
 }
 

@@ -44,14 +44,14 @@ PipelinePlan run_pipeline(const PipelineStages& stages, const PipelineRequest& r
     follow(driver, stream.handle());  // The handle has come to name this GPU's stream.
   }
 
-  const std::shared_ptr<Workshop> workshop = engine.workshop(scope);
-  const Stager& stager = workshop->stager();
+  const std::shared_ptr<ContextResources> resources = engine.resources(scope);
+  const Stager& stager = resources->stager();
   // Half of what is left, so that the callbacks' own copies find room.
   PipelinePlan plan = model.choose(std::min(stager.budget().share_bytes(), stager.unlent_bytes() / 2));
   if (engine.is_disabled()) {
     plan.fallback = Fallback::disabled;
   }
-  plan = PipelineRun(engine, *workshop, stages, request, plan).run();
+  plan = PipelineRun(engine, *resources, stages, request, plan).run();
   if (engine.logs()) {
     write_log(to_string(plan));
   }

@@ -3,40 +3,40 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/host/row_loops.hpp"
 #include "engine/copies/locator.hpp"
 #include "engine/copies/shaped_sides.hpp"
+#include "engine/host/row_loops.hpp"
 #include "planner/shape/packing.hpp"
 
 namespace xferplan::detail {
 namespace {
 
-using Table = std::span<const Stretch>;
+using Table = std::span<const TableEntry>;
 
 /// The first place from `offset` on where a piece lies as it does in the device's cells, and so needs no
 /// shifting.
-std::size_t offset_in_stream(std::size_t offset, std::uintptr_t on_device) {
+std::size_t packed_offset(std::size_t offset, std::uintptr_t on_device) {
   return offset + (on_device - offset) % kCellBytes;
 }
 
-std::size_t end_of(const Stretch& stretch) { return std::size_t{stretch.offset} + stretch.bytes; }
+std::size_t end_of(const TableEntry& entry) { return std::size_t{entry.offset} + entry.bytes; }
 
-/// The stretches that have bytes within [begin, end) of the stream.
+/// The entries that have bytes within [begin, end) of the stream.
 Table within(Table table, std::size_t begin, std::size_t end) {
   const auto first = std::partition_point(table.begin(), table.end(),
-                                          [&](const Stretch& it) { return end_of(it) <= begin; });
+                                          [&](const TableEntry& it) { return end_of(it) <= begin; });
   return {first,
-          std::partition_point(first, table.end(), [&](const Stretch& it) { return it.offset < end; })};
+          std::partition_point(first, table.end(), [&](const TableEntry& it) { return it.offset < end; })};
 }
 
-/// What a stretch has within [begin, end) of the stream, when those bytes lie at `chunk`.
-Copy clipped(const Stretch& stretch, std::size_t begin, std::size_t end, Side stream_side,
+/// What a entry has within [begin, end) of the stream, when those bytes lie at `chunk`.
+Copy clipped(const TableEntry& entry, std::size_t begin, std::size_t end, Side packed_side,
              std::uintptr_t chunk) {
-  const std::size_t from = std::max<std::size_t>(begin, stretch.offset);
-  const std::uintptr_t in_stream = chunk + from - begin;
-  return {at_address(stream_side == Side::dst ? in_stream : stretch.dst + from - stretch.offset),
-          at_address(stream_side == Side::src ? in_stream : stretch.src + from - stretch.offset),
-          std::min(end, end_of(stretch)) - from};
+  const std::size_t from = std::max<std::size_t>(begin, entry.offset);
+  const std::uintptr_t in_chunk = chunk + from - begin;
+  return {at_address(packed_side == Side::dst ? in_chunk : entry.dst + from - entry.offset),
+          at_address(packed_side == Side::src ? in_chunk : entry.src + from - entry.offset),
+          std::min(end, end_of(entry)) - from};
 }
 
 class BatchHost final : public ShapedHost {
@@ -44,46 +44,46 @@ class BatchHost final : public ShapedHost {
   BatchHost(const Plan& plan, Table table)
       : ShapedHost(plan, end_of(table.back()), plan.bytes / table.size(), kMaxRequestBytes),
         table_(table),
-        stream_side_(other(host_side_of(plan.direction))),
+        packed_side_(other(host_side_of(plan.direction))),
         ahead_(std::min<std::size_t>(divide_up(2 * kKiB, plan.bytes / table.size()), 16)) {}
 
  private:
   void move_runs(std::size_t offset, std::size_t bytes, std::byte* packed,
                  CopyLoop copy_long) const override {
-    for (const Stretch& stretch : within(table_, offset, offset + bytes)) {
-      if (std::cmp_greater_equal(&table_.back() - &stretch, ahead_)) {
-        const Stretch& soon = *(&stretch + ahead_);
+    for (const TableEntry& entry : within(table_, offset, offset + bytes)) {
+      if (std::cmp_greater_equal(&table_.back() - &entry, ahead_)) {
+        const TableEntry& soon = *(&entry + ahead_);
         // A destination that is streamed to need not be fetched.
-        if (stream_side_ == Side::dst || soon.bytes < kLongRunBytes) {
-          prefetch_run(stream_side_ == Side::dst ? soon.src : soon.dst, soon.bytes);
+        if (packed_side_ == Side::dst || soon.bytes < kLongRunBytes) {
+          prefetch_run(packed_side_ == Side::dst ? soon.src : soon.dst, soon.bytes);
         }
       }
-      const Copy part = clipped(stretch, offset, offset + bytes, stream_side_, address_of(packed));
+      const Copy part = clipped(entry, offset, offset + bytes, packed_side_, address_of(packed));
       (part.bytes < kLongRunBytes ? copy_cached : copy_long)(
           static_cast<std::byte*>(part.dst), static_cast<const std::byte*>(part.src), part.bytes);
     }
   }
 
   Table table_;
-  Side stream_side_;
+  Side packed_side_;
   std::size_t ahead_;
 };
 
 class BatchDevice final : public ShapedDevice {
  public:
-  BatchDevice(Driver& driver, const Plan& plan, const Gear& gear, Table table)
-      : ShapedDevice(driver, plan, gear),
+  BatchDevice(Driver& driver, const Plan& plan, const AuxBuffers& aux, Table table)
+      : ShapedDevice(driver, plan, aux),
         table_(table),
-        table_address_(gear.table.device),
-        stream_side_(host_side_of(plan.direction)) {}
+        table_address_(aux.table.device),
+        packed_side_(host_side_of(plan.direction)) {}
 
  private:
   void queue_copies(std::size_t offset, std::size_t bytes, std::uintptr_t chunk,
                     StreamHandle stream) override {
     std::vector<Copy> copies;
-    for (const Stretch& stretch : within(table_, offset, offset + bytes)) {
-      const Copy part = clipped(stretch, offset, offset + bytes, stream_side_, chunk);
-      if (stretch.continues && !copies.empty()) {
+    for (const TableEntry& entry : within(table_, offset, offset + bytes)) {
+      const Copy part = clipped(entry, offset, offset + bytes, packed_side_, chunk);
+      if (entry.continues && !copies.empty()) {
         copies.back().bytes += part.bytes;
       } else {
         copies.push_back(part);
@@ -97,11 +97,11 @@ class BatchDevice final : public ShapedDevice {
     if (const Table part = within(table_, offset, offset + bytes); !part.empty()) {
       driver().queue_kernel(
           BatchJob{.table = table_address_ + address_of(part.data()) - address_of(table_.data()),
-                   .stretches = part.size(),
+                   .entries = part.size(),
                    .team_threads = team_threads_for(part.size(), bytes),
                    .crosses_link = true,
                    .staged = true,
-                   .stream_side = stream_side_,
+                   .packed_side = packed_side_,
                    .chunk = chunk,
                    .begin = offset,
                    .end = offset + bytes},
@@ -111,12 +111,12 @@ class BatchDevice final : public ShapedDevice {
 
   Table table_;
   DeviceAddress table_address_;
-  Side stream_side_;
+  Side packed_side_;
 };
 
 }  // namespace
 
-void BatchCargo::add_all(std::span<const Copy> pieces, bool last) {
+void BatchDescriptor::add_all(std::span<const Copy> pieces, bool last) {
   if (last && own_pieces_.empty() && (pieces_.empty() || pieces.data() == pieces_.data() + pieces_.size())) {
     pieces_ = {pieces.data() - pieces_.size(), pieces_.size() + pieces.size()};
   } else {
@@ -134,37 +134,37 @@ void BatchCargo::add_all(std::span<const Copy> pieces, bool last) {
     const auto first = piece;
     const std::size_t bytes = first->bytes;
     for (; piece != pieces.end() && piece->bytes == bytes; ++piece) {
-      offset = offset_in_stream(offset, address_of(up ? piece->dst : piece->src)) + bytes;
+      offset = packed_offset(offset, address_of(up ? piece->dst : piece->src)) + bytes;
       bits |= address_of(piece->dst) | address_of(piece->src) | bytes;
     }
     const auto count = static_cast<std::size_t>(piece - first);
     sizes_.add(bytes, count);
     bytes_ += count * bytes;
-    stretches_ += count * divide_up(bytes, kStretchBytes);
+    entries_ += count * divide_up(bytes, kEntryBytes);
   }
   sizes_.padding_bytes = offset - bytes_;
   sizes_.alignment = alignment_of(bits);
 }
 
-void BatchCargo::join(const BatchCargo& part) {
+void BatchDescriptor::join(const BatchDescriptor& part) {
   add_all(part.pieces_, false);
   parts_.push_back(&part);
 }
 
-Task BatchCargo::task() const {
+Task BatchDescriptor::task() const {
   Task task(Request{.bytes = bytes_, .direction = ends().direction, .memory = ends().memory});
   task.form = Form::batch;
   task.batch = sizes_;
   return task;
 }
 
-void BatchCargo::queue_directly(StreamHandle stream) const {
+void BatchDescriptor::queue_directly(StreamHandle stream) const {
   if (parts_.empty()) {
     DirectCalls(driver(), ends(), stream).queue(pieces_);
     return;
   }
   std::vector<Copy> in_shared_calls;
-  for (const BatchCargo* part : parts_) {
+  for (const BatchDescriptor* part : parts_) {
     if (part->is_unpinned() || part->ends().needs_peer_calls()) {
       part->queue_directly(stream);
     } else {
@@ -175,42 +175,42 @@ void BatchCargo::queue_directly(StreamHandle stream) const {
 }
 
 template <typename Reach>
-Table BatchCargo::tabulate(const Block& table, Reach reach) const {
-  auto* const first = reinterpret_cast<Stretch*>(table.host);
-  Stretch* next = first;
+Table BatchDescriptor::tabulate(const Block& table, Reach reach) const {
+  auto* const first = reinterpret_cast<TableEntry*>(table.host);
+  TableEntry* next = first;
   const bool up = ends().direction == Direction::up;
   std::size_t offset = 0;
   for (const Copy& piece : pieces_) {
     const auto [dst, src] = reach(piece);
-    offset = offset_in_stream(offset, up ? dst : src);
-    for (std::size_t done = 0; done < piece.bytes; done += kStretchBytes) {
+    offset = packed_offset(offset, up ? dst : src);
+    for (std::size_t done = 0; done < piece.bytes; done += kEntryBytes) {
       *next++ = {dst + done, src + done, static_cast<std::uint32_t>(offset + done),
-                 static_cast<std::uint16_t>(std::min(kStretchBytes, piece.bytes - done)), done > 0};
+                 static_cast<std::uint16_t>(std::min(kEntryBytes, piece.bytes - done)), done > 0};
     }
     offset += piece.bytes;
   }
   return {first, next};
 }
 
-void BatchCargo::queue_kernel(const Gear& gear, StreamHandle stream) const {
+void BatchDescriptor::queue_kernel(const AuxBuffers& aux, StreamHandle stream) const {
   const Direction direction = ends().direction;
   Locator locator(driver());
-  const Table table = tabulate(gear.table, [&](const Copy& piece) {
+  const Table table = tabulate(aux.table, [&](const Copy& piece) {
     return std::pair{direction == Direction::down ? locator.map(piece.dst) : address_of(piece.dst),
                      direction == Direction::up ? locator.map(piece.src) : address_of(piece.src)};
   });
-  driver().queue_kernel(BatchJob{.table = gear.table.device,
-                                 .stretches = table.size(),
+  driver().queue_kernel(BatchJob{.table = aux.table.device,
+                                 .entries = table.size(),
                                  .team_threads = team_threads_for(table.size(), bytes_),
                                  .crosses_link = crosses_link(direction)},
                         stream);
 }
 
-Sides BatchCargo::sides(const Plan& plan, const Gear& gear) const {
+Sides BatchDescriptor::sides(const Plan& plan, const AuxBuffers& aux) const {
   const Table table = tabulate(
-      gear.table, [](const Copy& piece) { return std::pair{address_of(piece.dst), address_of(piece.src)}; });
+      aux.table, [](const Copy& piece) { return std::pair{address_of(piece.dst), address_of(piece.src)}; });
   return {std::make_unique<BatchHost>(plan, table),
-          std::make_unique<BatchDevice>(driver(), plan, gear, table)};
+          std::make_unique<BatchDevice>(driver(), plan, aux, table)};
 }
 
 }  // namespace xferplan::detail

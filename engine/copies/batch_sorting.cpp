@@ -6,8 +6,8 @@
 #include <map>
 #include <tuple>
 
-#include "engine/host/row_loops.hpp"
 #include "engine/copies/locator.hpp"
+#include "engine/host/row_loops.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -24,10 +24,10 @@ class Sorter {
  public:
   Sorter(Driver& driver, std::size_t table_bytes)
       : driver_(driver),
-        most_stretches_(std::min(table_bytes / sizeof(Stretch), BatchCargo::kMostStretches)) {}
+        most_entries_(std::min(table_bytes / sizeof(TableEntry), BatchDescriptor::kMostEntries)) {}
 
   void add(const Copy& piece, bool lasts, const Allocation& dst, const Allocation& src) {
-    const std::size_t stretches = divide_up(piece.bytes, BatchCargo::kStretchBytes);
+    const std::size_t entries = divide_up(piece.bytes, BatchDescriptor::kEntryBytes);
     if (piece.bytes >= kLonePieceBytes) {
       open(dst, src)->add_all({&piece, 1}, lasts);
       return;
@@ -35,23 +35,23 @@ class Sorter {
     if (&dst != last_dst_ || &src != last_src_) {
       turn_to(dst, src);
     }
-    if (*current_ == nullptr || (*current_)->stretches() + stretches > most_stretches_) {
+    if (*current_ == nullptr || (*current_)->entries() + entries > most_entries_) {
       *current_ = open(dst, src);
     }
     (*current_)->add_all({&piece, 1}, lasts);
   }
 
-  /// Pieces of one stretch each, no more than room(), and of the kind of the last, which was no lone one.
+  /// Pieces of one entry each, no more than room(), and of the kind of the last, which was no lone one.
   void add_like_last(std::span<const Copy> pieces) {
     if (!pieces.empty()) {
       (*current_)->add_all(pieces, true);
     }
   }
   [[nodiscard]] std::size_t room() const {
-    return most_stretches_ - std::min(most_stretches_, (*current_)->stretches());
+    return most_entries_ - std::min(most_entries_, (*current_)->entries());
   }
 
-  [[nodiscard]] std::vector<std::unique_ptr<BatchCargo>> take() { return std::move(cargoes_); }
+  [[nodiscard]] std::vector<std::unique_ptr<BatchDescriptor>> take() { return std::move(descriptors_); }
 
  private:
   using Kind = std::tuple<Space, int, const void*, bool, bool, bool>;
@@ -66,16 +66,17 @@ class Sorter {
     last_src_ = &src;
   }
 
-  BatchCargo* open(const Allocation& dst, const Allocation& src) {
-    return cargoes_.emplace_back(std::make_unique<BatchCargo>(driver_, Endpoints::between(dst, src))).get();
+  BatchDescriptor* open(const Allocation& dst, const Allocation& src) {
+    return descriptors_.emplace_back(std::make_unique<BatchDescriptor>(driver_, Endpoints::between(dst, src)))
+        .get();
   }
 
   Driver& driver_;
 
-  std::size_t most_stretches_;
-  std::vector<std::unique_ptr<BatchCargo>> cargoes_;
-  std::map<std::pair<Kind, Kind>, BatchCargo*> open_;
-  BatchCargo** current_ = nullptr;
+  std::size_t most_entries_;
+  std::vector<std::unique_ptr<BatchDescriptor>> descriptors_;
+  std::map<std::pair<Kind, Kind>, BatchDescriptor*> open_;
+  BatchDescriptor** current_ = nullptr;
   const Allocation* last_dst_ = nullptr;
   const Allocation* last_src_ = nullptr;
 };
@@ -107,7 +108,7 @@ std::size_t count_alike(std::span<const Copy> pieces, std::size_t most, Known ds
   std::size_t count = 0;
   for (; count < most && count + 1 < pieces.size(); ++count) {
     const Copy& piece = pieces[count];
-    if (piece.bytes - 1 >= BatchCargo::kStretchBytes || follows(pieces[count + 1], piece) ||
+    if (piece.bytes - 1 >= BatchDescriptor::kEntryBytes || follows(pieces[count + 1], piece) ||
         !dst.locator->is_known_in(*dst.allocation, piece.dst, piece.bytes) ||
         !src.locator->is_known_in(*src.allocation, piece.src, piece.bytes)) {
       break;
@@ -118,8 +119,8 @@ std::size_t count_alike(std::span<const Copy> pieces, std::size_t most, Known ds
 
 }  // namespace
 
-std::vector<std::unique_ptr<BatchCargo>> sort_batch(Driver& driver, std::span<const Copy> copies,
-                                                    std::size_t table_bytes) {
+std::vector<std::unique_ptr<BatchDescriptor>> sort_batch(Driver& driver, std::span<const Copy> copies,
+                                                         std::size_t table_bytes) {
   Locator destinations(driver);
   Locator sources(driver);
   Sorter sorter(driver, table_bytes);

@@ -1,17 +1,17 @@
 #include "engine/copies/descriptor.hpp"
 
+#include "engine/copies/strided.hpp"
 #include "engine/host/files/page_cache.hpp"
 #include "engine/host/row_loops.hpp"
-#include "engine/copies/strided.hpp"
 
 namespace xferplan::detail {
 
-void ContiguousCargo::queue_kernel(const Gear& /*gear*/, StreamHandle stream) const {
+void ContiguousDescriptor::queue_kernel(const AuxBuffers& /*aux*/, StreamHandle stream) const {
   queue_in_place(driver(), {.dst = address_of(dst_), .src = address_of(src_), .width = bytes_},
                  ends().direction, stream);
 }
 
-Sides ContiguousCargo::sides(const Plan& plan, const Gear& /*gear*/) const {
+Sides ContiguousDescriptor::sides(const Plan& plan, const AuxBuffers& /*aux*/) const {
   Sides sides{.host = nullptr,
               .device = std::make_unique<ContiguousDevice>(driver(), plan.direction, is_up() ? dst_ : src_)};
   if (is_up() && plan.memory == Memory::file_mapped && bytes_ >= kSmallestReadAheadBytes &&
@@ -23,11 +23,11 @@ Sides ContiguousCargo::sides(const Plan& plan, const Gear& /*gear*/) const {
   return sides;
 }
 
-[[gnu::hot]] void run_directly(const Cargo& cargo, StreamHandle stream) {
-  Driver& driver = cargo.driver();
-  if (is_default_stream(stream) && !cargo.ends().needs_peer_calls()) {
+[[gnu::hot]] void run_directly(const CopyDescriptor& descriptor, StreamHandle stream) {
+  Driver& driver = descriptor.driver();
+  if (is_default_stream(stream) && !descriptor.ends().needs_peer_calls()) {
     try {
-      if (cargo.copy_directly(stream)) {
+      if (descriptor.copy_directly(stream)) {
         return;
       }
     } catch (const Error& error) {
@@ -37,14 +37,14 @@ Sides ContiguousCargo::sides(const Plan& plan, const Gear& /*gear*/) const {
     }
   }
   if (!is_default_stream(stream) && driver.is_capturing(stream)) {
-    cargo.queue_directly(stream);
+    descriptor.queue_directly(stream);
     return;
   }
   // CUDA may read an unpinned source at the time of the call, ahead of earlier work that writes it.
-  if (cargo.ends().src.space == Space::unregistered) {
+  if (descriptor.ends().src.space == Space::unregistered) {
     driver.await_turn(stream);
   }
-  queue_to_the_end(driver, stream, [&] { cargo.queue_directly(stream); });
+  queue_to_the_end(driver, stream, [&] { descriptor.queue_directly(stream); });
 }
 
 }  // namespace xferplan::detail

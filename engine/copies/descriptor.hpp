@@ -13,16 +13,16 @@
 namespace xferplan::detail {
 
 /// What a plan is lent beside slots.
-struct Gear {
-  Block table;                   ///< Pinned memory of Cargo::table_bytes().
+struct AuxBuffers {
+  Block table;                   ///< Pinned memory of CopyDescriptor::table_bytes().
   std::byte* scratch = nullptr;  ///< Device memory, for Scatter::scratch.
 };
 
 /// One copy's checked pointers, in whatever shape. It offers what the routes need to move them.
-class Cargo : Immovable {
+class CopyDescriptor : Immovable {
  public:
-  Cargo(Driver& driver, const Endpoints& ends) : driver_(driver), ends_(ends) {}
-  virtual ~Cargo() = default;
+  CopyDescriptor(Driver& driver, const Endpoints& ends) : driver_(driver), ends_(ends) {}
+  virtual ~CopyDescriptor() = default;
 
   [[nodiscard]] Driver& driver() const { return driver_; }
   [[nodiscard]] const Endpoints& ends() const { return ends_; }
@@ -39,19 +39,19 @@ class Cargo : Immovable {
   /// CUDA's asynchronous call for this shape.
   virtual void queue_directly(StreamHandle stream) const = 0;
   /// For Route::kernel.
-  virtual void queue_kernel(const Gear& gear, StreamHandle stream) const = 0;
-  /// For the routes that use the ring. They may outlive the cargo, but not the gear.
-  [[nodiscard]] virtual Sides sides(const Plan& plan, const Gear& gear) const = 0;
+  virtual void queue_kernel(const AuxBuffers& aux, StreamHandle stream) const = 0;
+  /// For the routes that use the ring. They may outlive the descriptor, but not the aux.
+  [[nodiscard]] virtual Sides sides(const Plan& plan, const AuxBuffers& aux) const = 0;
 
  private:
   Driver& driver_;
   Endpoints ends_;
 };
 
-class ContiguousCargo final : public Cargo {
+class ContiguousDescriptor final : public CopyDescriptor {
  public:
-  ContiguousCargo(Driver& driver, const Endpoints& ends, void* dst, const void* src, std::size_t bytes)
-      : Cargo(driver, ends),
+  ContiguousDescriptor(Driver& driver, const Endpoints& ends, void* dst, const void* src, std::size_t bytes)
+      : CopyDescriptor(driver, ends),
         dst_(static_cast<std::byte*>(dst)),
         src_(static_cast<std::byte*>(const_cast<void*>(src))),
         bytes_(bytes) {}
@@ -68,8 +68,8 @@ class ContiguousCargo final : public Cargo {
   void queue_directly(StreamHandle stream) const override {
     DirectCalls(driver(), ends(), stream).queue(Copy{dst_, src_, bytes_});
   }
-  void queue_kernel(const Gear& gear, StreamHandle stream) const override;
-  [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
+  void queue_kernel(const AuxBuffers& aux, StreamHandle stream) const override;
+  [[nodiscard]] Sides sides(const Plan& plan, const AuxBuffers& aux) const override;
 
  private:
   [[nodiscard]] bool is_up() const { return ends().direction == Direction::up; }
@@ -80,13 +80,14 @@ class ContiguousCargo final : public Cargo {
 };
 
 /// What a staged plan had best fault in before it starts.
-[[nodiscard]] inline std::span<std::byte> pages_to_populate(const Cargo& cargo, const Plan& plan) {
-  return plan.direction == Direction::down && plan.memory == Memory::untouched ? cargo.host_range()
+[[nodiscard]] inline std::span<std::byte> pages_to_populate(const CopyDescriptor& descriptor,
+                                                            const Plan& plan) {
+  return plan.direction == Direction::down && plan.memory == Memory::untouched ? descriptor.host_range()
                                                                                : std::span<std::byte>{};
 }
 
 /// The direct route: CUDA's blocking call in a default stream where that can make the copy, and otherwise its
 /// asynchronous calls, waited for.
-void run_directly(const Cargo& cargo, StreamHandle stream);
+void run_directly(const CopyDescriptor& descriptor, StreamHandle stream);
 
 }  // namespace xferplan::detail

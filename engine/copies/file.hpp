@@ -13,8 +13,8 @@ namespace xferplan::detail {
 /// that every byte before the first failure arrives, in whatever order the threads meet them.
 class FileHost final : public HostSide {
  public:
-  FileHost(const OpenFile& file, std::size_t piece_bytes, bool may_block)
-      : file_(file), piece_bytes_(piece_bytes), may_block_(may_block), end_(file.range().bytes) {}
+  FileHost(const OpenFile& file, std::size_t slice_bytes, bool may_block)
+      : file_(file), slice_bytes_(slice_bytes), may_block_(may_block), end_(file.range().bytes) {}
 
   void move(std::size_t offset, std::size_t bytes, std::byte* packed) const override {
     const std::size_t wanted = before_end(offset, bytes);
@@ -26,7 +26,7 @@ class FileHost final : public HostSide {
       }
     }
   }
-  [[nodiscard]] std::size_t piece_bytes() const override { return piece_bytes_; }
+  [[nodiscard]] std::size_t slice_bytes() const override { return slice_bytes_; }
   [[nodiscard]] bool may_block() const override { return may_block_; }
 
   /// How many of these bytes come before the first failure.
@@ -38,7 +38,7 @@ class FileHost final : public HostSide {
 
  private:
   const OpenFile& file_;
-  std::size_t piece_bytes_;
+  std::size_t slice_bytes_;
   bool may_block_;
   mutable std::mutex failing_;
   mutable std::atomic<std::size_t> end_;

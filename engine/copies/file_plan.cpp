@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kSmallestSharedBytes = 256 * kKiB;
 
 /// Enough to hide the cost of a system call.
-constexpr std::size_t kCachedPieceBytes = 256 * kKiB;
+constexpr std::size_t kCachedSliceBytes = 256 * kKiB;
 /// Requests in flight at once. Their threads mostly sleep.
 constexpr unsigned kDiskThreads = 16;
 
@@ -26,10 +26,10 @@ Plan one_thread() { return {.route = Route::staged, .chunk_bytes = kMiB, .slots 
 /// Twice as many requests fit the slots as there are threads, so that one late request idles none.
 Plan for_disk(const Budget& budget, std::size_t bytes) {
   const auto threads =
-      static_cast<unsigned>(std::min<std::size_t>(kDiskThreads, divide_up(bytes, kDiskPieceBytes)));
-  const auto slots = static_cast<unsigned>(budget.share_bytes() / kDiskPieceBytes);
+      static_cast<unsigned>(std::min<std::size_t>(kDiskThreads, divide_up(bytes, kDiskSliceBytes)));
+  const auto slots = static_cast<unsigned>(budget.share_bytes() / kDiskSliceBytes);
   return {.route = Route::staged,
-          .chunk_bytes = kDiskPieceBytes,
+          .chunk_bytes = kDiskSliceBytes,
           .slots = std::max(slots, 2U),
           .threads = threads};
 }
@@ -62,10 +62,10 @@ FilePlan plan_for_file(const Model& model, OpenFile& file, const std::optional<P
   if (file.is_sequential()) {
     plan.threads = 1;
   }
-  std::size_t piece_bytes = cached ? kCachedPieceBytes : kDiskPieceBytes;
+  std::size_t slice_bytes = cached ? kCachedSliceBytes : kDiskSliceBytes;
   if (file.is_direct()) {
     plan.chunk_bytes = round_up(plan.chunk_bytes, file.block_bytes());
-    piece_bytes = round_up(piece_bytes, file.block_bytes());
+    slice_bytes = round_up(slice_bytes, file.block_bytes());
   }
   if (!cached) {
     // The profile knows neither disks nor pipes.
@@ -74,7 +74,7 @@ FilePlan plan_for_file(const Model& model, OpenFile& file, const std::optional<P
   plan.store = Store::cached;
   plan.pin_pays_from_copy = 0;
   plan.pin_pays = false;
-  return {plan, piece_bytes, !cached};
+  return {plan, slice_bytes, !cached};
 }
 
 }  // namespace xferplan::detail

@@ -9,7 +9,7 @@ namespace xferplan::detail {
 
 struct FilePlan {
   Plan plan;
-  std::size_t piece_bytes = 0;  ///< Of one system call.
+  std::size_t slice_bytes = 0;  ///< Of one system call.
   bool may_block = true;
 };
 

@@ -8,12 +8,12 @@
 
 namespace xferplan::detail {
 
-ShapedHost::ShapedHost(const Plan& plan, std::size_t stream_bytes, std::size_t run_bytes, std::size_t pitch)
+ShapedHost::ShapedHost(const Plan& plan, std::size_t packed_bytes, std::size_t run_bytes, std::size_t pitch)
     : up_(plan.direction == Direction::up),
       store_(plan.store),
       copy_(copy_loop_for(plan)),
       short_runs_(run_bytes < kLongRunBytes),
-      stream_bytes_(stream_bytes),
+      packed_bytes_(packed_bytes),
       effort_(packing_effort(run_bytes, pitch)) {}
 
 void ShapedHost::move(std::size_t offset, std::size_t bytes, std::byte* packed) const {

@@ -8,10 +8,10 @@ namespace xferplan::detail {
 class ShapedHost : public HostSide {
  public:
   /// `run_bytes` and `pitch` are those of a typical run.
-  ShapedHost(const Plan& plan, std::size_t stream_bytes, std::size_t run_bytes, std::size_t pitch);
+  ShapedHost(const Plan& plan, std::size_t packed_bytes, std::size_t run_bytes, std::size_t pitch);
 
   void move(std::size_t offset, std::size_t bytes, std::byte* packed) const final;
-  [[nodiscard]] std::size_t stream_bytes(const Plan& /*plan*/) const final { return stream_bytes_; }
+  [[nodiscard]] std::size_t packed_bytes(const Plan& /*plan*/) const final { return packed_bytes_; }
   [[nodiscard]] std::size_t effort() const final { return effort_; }
 
  protected:
@@ -24,15 +24,15 @@ class ShapedHost : public HostSide {
   Store store_;
   CopyLoop copy_;
   bool short_runs_;
-  std::size_t stream_bytes_;
+  std::size_t packed_bytes_;
   std::size_t effort_;
 };
 
 /// The device's side of a shape, by the plan's scatter.
 class ShapedDevice : public DeviceSide {
  public:
-  ShapedDevice(Driver& driver, const Plan& plan, const Gear& gear)
-      : driver_(driver), plan_(plan), scratch_(gear.scratch) {}
+  ShapedDevice(Driver& driver, const Plan& plan, const AuxBuffers& aux)
+      : driver_(driver), plan_(plan), scratch_(aux.scratch) {}
 
   void queue(std::size_t offset, std::size_t bytes, const Block& slot, StreamHandle stream) final;
 

@@ -1,7 +1,7 @@
 #include "engine/copies/strided.hpp"
 
-#include "engine/host/row_loops.hpp"
 #include "engine/copies/shaped_sides.hpp"
+#include "engine/host/row_loops.hpp"
 #include "planner/shape/boxes.hpp"
 #include "planner/shape/packing.hpp"
 
@@ -21,29 +21,29 @@ void queue_boxes(const DirectCalls& calls, const Line& places, const Dimension& 
 class StridedHost final : public ShapedHost {
  public:
   StridedHost(const Plan& plan, const Packing& packing)
-      : ShapedHost(plan, packing.stream_bytes, std::max(packing.host.shape.width, packing.host.stream_pitch),
-                   packing.host.shape.pitch(other(packing.host.stream))),
-        leg_(packing.host) {}
+      : ShapedHost(plan, packing.packed_bytes, std::max(packing.host.shape.width, packing.host.packed_pitch),
+                   packing.host.shape.pitch(other(packing.host.packed_side))),
+        move_(packing.host) {}
 
  private:
   void move_runs(std::size_t offset, std::size_t bytes, std::byte* packed,
                  CopyLoop copy_long) const override {
-    const Part part = leg_.part(offset, bytes, address_of(packed));
+    const Part part = move_.part(offset, bytes, address_of(packed));
     for_each_line(part.shape, part.first, part.bytes, [&](const Line& line) { copy_line(line, copy_long); });
   }
 
-  Leg leg_;
+  PackedMove move_;
 };
 
 class StridedDevice final : public ShapedDevice {
  public:
-  StridedDevice(Driver& driver, const Plan& plan, const Gear& gear, const Leg& leg)
-      : ShapedDevice(driver, plan, gear), leg_(leg) {}
+  StridedDevice(Driver& driver, const Plan& plan, const AuxBuffers& aux, const PackedMove& move)
+      : ShapedDevice(driver, plan, aux), move_(move) {}
 
  private:
   void queue_copies(std::size_t offset, std::size_t bytes, std::uintptr_t chunk,
                     StreamHandle stream) override {
-    const Part part = leg_.part(offset, bytes, chunk);
+    const Part part = move_.part(offset, bytes, chunk);
     for_each_line(part.shape, part.first, part.bytes, [&](Line line) {
       const Dimension rows = fits_rows(line.width, line.rows) ? std::exchange(line.rows, {}) : Dimension{};
       queue_boxes({driver(), stream}, line, rows, {});
@@ -52,12 +52,12 @@ class StridedDevice final : public ShapedDevice {
 
   void queue_kernel(std::size_t offset, std::size_t bytes, DeviceAddress chunk, bool over_link,
                     StreamHandle stream) override {
-    if (const Part part = leg_.part(offset, bytes, chunk); part.bytes > 0) {
+    if (const Part part = move_.part(offset, bytes, chunk); part.bytes > 0) {
       driver().queue_kernel(StridedJob(part.shape, part.first, part.bytes, over_link), stream);
     }
   }
 
-  Leg leg_;
+  PackedMove move_;
 };
 
 }  // namespace
@@ -72,7 +72,7 @@ void queue_in_place(Driver& driver, Strided shape, Direction direction, StreamHa
   driver.queue_kernel(StridedJob(shape, 0, shape.bytes(), crosses_link(direction)), stream);
 }
 
-std::span<std::byte> StridedCargo::host_range() const {
+std::span<std::byte> StridedDescriptor::host_range() const {
   const Side host = host_side_of(ends().direction);
   const Extent extent = shape_.extent(host);
   const bool whole = extent.bytes <= shape_.bytes() ||
@@ -80,9 +80,9 @@ std::span<std::byte> StridedCargo::host_range() const {
   return {at_address(extent.lowest), whole ? extent.bytes : 0};
 }
 
-std::size_t StridedCargo::direct_calls() const { return as_boxes(shape_).places.runs(); }
+std::size_t StridedDescriptor::direct_calls() const { return as_boxes(shape_).places.runs(); }
 
-bool StridedCargo::copy_directly(StreamHandle default_stream) const {
+bool StridedDescriptor::copy_directly(StreamHandle default_stream) const {
   const Boxes boxes = as_boxes(shape_);
   // The library's runtime has the blocking 2-D and 3-D calls for the legacy stream only.
   if (boxes.places.rank > 0 || !is_legacy_stream(default_stream)) {
@@ -92,21 +92,21 @@ bool StridedCargo::copy_directly(StreamHandle default_stream) const {
   return true;
 }
 
-void StridedCargo::queue_directly(StreamHandle stream) const {
+void StridedDescriptor::queue_directly(StreamHandle stream) const {
   const Boxes boxes = as_boxes(shape_);
   const DirectCalls calls(driver(), ends(), stream);
   for_each_line(boxes.places, 0, boxes.places.bytes(),
                 [&](const Line& places) { queue_boxes(calls, places, boxes.rows, boxes.layers); });
 }
 
-void StridedCargo::queue_kernel(const Gear& /*gear*/, StreamHandle stream) const {
+void StridedDescriptor::queue_kernel(const AuxBuffers& /*aux*/, StreamHandle stream) const {
   queue_in_place(driver(), shape_, ends().direction, stream);
 }
 
-Sides StridedCargo::sides(const Plan& plan, const Gear& gear) const {
+Sides StridedDescriptor::sides(const Plan& plan, const AuxBuffers& aux) const {
   const Packing packing = packing_of(shape_, plan.direction, plan.route, plan.scatter);
   return {std::make_unique<StridedHost>(plan, packing),
-          std::make_unique<StridedDevice>(driver(), plan, gear, packing.device)};
+          std::make_unique<StridedDevice>(driver(), plan, aux, packing.device)};
 }
 
 }  // namespace xferplan::detail

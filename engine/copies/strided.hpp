@@ -5,11 +5,11 @@
 namespace xferplan::detail {
 
 /// A rectangle, a volume or a strided array.
-class StridedCargo final : public Cargo {
+class StridedDescriptor final : public CopyDescriptor {
  public:
   /// The shape is canonical.
-  StridedCargo(Driver& driver, const Endpoints& ends, const Strided& shape)
-      : Cargo(driver, ends), shape_(shape) {}
+  StridedDescriptor(Driver& driver, const Endpoints& ends, const Strided& shape)
+      : CopyDescriptor(driver, ends), shape_(shape) {}
 
   [[nodiscard]] Task task() const override { return {shape_, ends().direction, ends().memory}; }
   [[nodiscard]] std::span<std::byte> host_range() const override;
@@ -17,8 +17,8 @@ class StridedCargo final : public Cargo {
 
   [[nodiscard]] bool copy_directly(StreamHandle default_stream) const override;
   void queue_directly(StreamHandle stream) const override;
-  void queue_kernel(const Gear& gear, StreamHandle stream) const override;
-  [[nodiscard]] Sides sides(const Plan& plan, const Gear& gear) const override;
+  void queue_kernel(const AuxBuffers& aux, StreamHandle stream) const override;
+  [[nodiscard]] Sides sides(const Plan& plan, const AuxBuffers& aux) const override;
 
  private:
   Strided shape_;

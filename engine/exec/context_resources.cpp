@@ -4,7 +4,7 @@
 
 namespace xferplan::detail {
 
-bool Workshop::load_kernels() {
+bool ContextResources::load_kernels() {
   if (!has_kernels_ && Clock::now() >= retry_kernels_at_.load()) {
     try {
       driver_.load_kernels();
@@ -16,7 +16,7 @@ bool Workshop::load_kernels() {
   return has_kernels_;
 }
 
-void Workshop::prepare() {
+void ContextResources::prepare() {
   stager_.prepare();
   static_cast<void>(load_kernels());
   try {
@@ -29,7 +29,7 @@ void Workshop::prepare() {
   }
 }
 
-void Workshop::release() noexcept {
+void ContextResources::release() noexcept {
   dispatcher_.finish();
   stager_.release();
   scratch_.free();

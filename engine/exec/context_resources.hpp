@@ -9,9 +9,9 @@
 namespace xferplan::detail {
 
 /// All that an engine holds in one CUDA context, which must be current in every call. Safe from many threads.
-class Workshop : Immovable {
+class ContextResources : Immovable {
  public:
-  Workshop(Driver& driver, const Placement& placement, std::uint64_t context_id)
+  ContextResources(Driver& driver, const Placement& placement, std::uint64_t context_id)
       : driver_(driver),
         stager_(driver, placement),
         scratch_(driver, placement.budget.scratch_bytes),

@@ -16,12 +16,12 @@ Limits limits_of(const Budget& budget) { return {budget.threads, budget.pinned_b
 Engine::Engine(Driver& driver, const ContextOptions& options, Environment environment)
     : driver_(driver),
       environment_(std::move(environment)),
-      site_(Site::survey(driver, options.device)),
-      placement_(site_.placement(environment_.under(options.limits))),
+      topology_(Topology::survey(driver, options.device)),
+      placement_(topology_.placement(environment_.under(options.limits))),
       planner_([&] {
         const Profile profile = profile_for(options);
         Budget budget = placement_.budget;
-        if (profile.data().borrowed && site_.gpu.shares_host_memory) {
+        if (profile.data().borrowed && topology_.gpu.shares_host_memory) {
           budget.pinned_bytes = 0;
         }
         return Planner(profile, limits_of(budget));
@@ -29,19 +29,19 @@ Engine::Engine(Driver& driver, const ContextOptions& options, Environment enviro
 
 Engine::~Engine() {
   try {
-    if (!birthplace_.is_here()) {
+    if (!fork_guard_.is_original_process()) {
       // Leaked: its workers cannot be joined, and the ring's addresses may hold something else by now.
-      new std::shared_ptr(std::move(workshop_));
-    } else if (workshop_ != nullptr) {
+      new std::shared_ptr(std::move(resources_));
+    } else if (resources_ != nullptr) {
       const DeviceScope scope(driver_, device());
-      if (scope.context_id() == workshop_context_id_) {
-        workshop_->release();
+      if (scope.context_id() == resources_context_id_) {
+        resources_->release();
       }
     }
   } catch (const std::exception&) {
     // Without a context, CUDA holds nothing. One that runs on must not be left with a ring that is unmapped.
-    if (birthplace_.is_here() && driver_.is_sound(workshop_context_id_)) {
-      workshop_->release();
+    if (fork_guard_.is_original_process() && driver_.is_sound(resources_context_id_)) {
+      resources_->release();
     }
   }
 }
@@ -50,7 +50,7 @@ Profile Engine::profile_for(const ContextOptions& options) const {
   if (options.profile || environment_.disable) {
     return options.profile ? *options.profile : Profile::embedded();
   }
-  const ChosenProfile chosen = choose_profile(site_.machine, environment_);
+  const ChosenProfile chosen = choose_profile(topology_.machine, environment_);
   if (logs()) {
     if (!chosen.file.empty()) {
       write_log(fmt::format("GPU {} uses the profile {}", device(), chosen.file.string()));
@@ -62,16 +62,16 @@ Profile Engine::profile_for(const ContextOptions& options) const {
   return chosen.profile;
 }
 
-std::shared_ptr<Workshop> Engine::workshop(const DeviceScope& scope) {
-  birthplace_.require_here();
+std::shared_ptr<ContextResources> Engine::resources(const DeviceScope& scope) {
+  fork_guard_.throw_if_forked();
   const std::scoped_lock lock(mutex_);
-  if (workshop_ == nullptr || workshop_context_id_ != scope.context_id()) {
-    workshop_ = std::make_shared<Workshop>(
+  if (resources_ == nullptr || resources_context_id_ != scope.context_id()) {
+    resources_ = std::make_shared<ContextResources>(
         driver_, Placement{planner_.model().costs().budget, placement_.numa_node, placement_.cpus},
         scope.context_id());
-    workshop_context_id_ = scope.context_id();
+    resources_context_id_ = scope.context_id();
   }
-  return workshop_;
+  return resources_;
 }
 
 Fallback Engine::obstacle(const Endpoints& ends) const {
@@ -88,21 +88,21 @@ Fallback Engine::obstacle(const Endpoints& ends) const {
 void Engine::prepare() {
   if (!environment_.disable) {
     const DeviceScope scope(driver_, device());
-    workshop(scope)->prepare();
+    resources(scope)->prepare();
   }
 }
 
 bool Engine::has_awake(unsigned workers) const {
   const std::scoped_lock lock(mutex_);
-  return workshop_ != nullptr && workshop_->stager().workers().are_awake(workers);
+  return resources_ != nullptr && resources_->stager().workers().are_awake(workers);
 }
 
 std::size_t Engine::pinned_bytes() const {
-  if (!birthplace_.is_here()) {
+  if (!fork_guard_.is_original_process()) {
     return 0;
   }
   const std::scoped_lock lock(mutex_);
-  return workshop_ != nullptr ? workshop_->stager().pinned_bytes() : 0;
+  return resources_ != nullptr ? resources_->stager().pinned_bytes() : 0;
 }
 
 [[gnu::hot]] Engine& any_engine(const Options& options) {

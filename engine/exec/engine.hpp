@@ -8,14 +8,14 @@
 
 #include "engine/adapt/back_off.hpp"
 #include "engine/adapt/fault_watch.hpp"
+#include "engine/exec/context_resources.hpp"
 #include "engine/host/fork_guard.hpp"
 #include "engine/host/topology.hpp"
-#include "engine/exec/context_resources.hpp"
 #include "planner/select/model.hpp"
 
 namespace xferplan::detail {
 
-/// What a Context is: a planner and a workshop for one GPU. An Errand takes a copy through them.
+/// What a Context is: a planner and a resources for one GPU. An CopyExecutor takes a copy through them.
 /// Safe from many threads.
 class Engine : Immovable {
  public:
@@ -23,7 +23,7 @@ class Engine : Immovable {
   ~Engine();
 
   [[nodiscard]] Driver& driver() const { return driver_; }
-  [[nodiscard]] int device() const { return site_.device; }
+  [[nodiscard]] int device() const { return topology_.device; }
   [[nodiscard]] const Planner& planner() const { return planner_; }
   [[nodiscard]] bool logs() const { return environment_.log; }
   [[nodiscard]] bool is_disabled() const { return environment_.disable; }
@@ -36,7 +36,7 @@ class Engine : Immovable {
   void keep_to_profile() { back_offs_.reset(); }
 
   /// That of the scope's CUDA context. A reset device gets a new one. Throws Error in a forked child.
-  [[nodiscard]] std::shared_ptr<Workshop> workshop(const DeviceScope& scope);
+  [[nodiscard]] std::shared_ptr<ContextResources> resources(const DeviceScope& scope);
   void prepare();
   [[nodiscard]] std::size_t pinned_bytes() const;
   /// As WorkerPool::are_awake().
@@ -70,7 +70,7 @@ class Engine : Immovable {
   [[nodiscard]] Profile profile_for(const ContextOptions& options) const;
 
   [[nodiscard]] static bool follows_closely(Clock::time_point now) {
-    return now - last_busy.load(std::memory_order_relaxed) < kLinger;
+    return now - last_busy.load(std::memory_order_relaxed) < kSpinBeforeSleep;
   }
 
   /// Of any engine, as any may be asked. Racing threads may lose a count, which only delays a run.
@@ -79,17 +79,17 @@ class Engine : Immovable {
 
   Driver& driver_;
   const Environment environment_;
-  const Site site_;
+  const Topology topology_;
   const Placement placement_;
   const Planner planner_;
   const std::size_t examine_after_idle_from_ = planner_.model().examine_after_idle_from();
   FaultWatch faults_{planner_.model().costs(), examine_after_idle_from_};
   std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
 
-  const Birthplace birthplace_;
+  const ForkGuard fork_guard_;
   mutable std::mutex mutex_;
-  std::shared_ptr<Workshop> workshop_;
-  std::uint64_t workshop_context_id_ = 0;
+  std::shared_ptr<ContextResources> resources_;
+  std::uint64_t resources_context_id_ = 0;
 };
 
 [[nodiscard]] inline Engine& engine_for(const Endpoints& ends, const Options& options) {

@@ -1,10 +1,10 @@
-// How an errand runs each route, with what it can borrow.
+// How an executor runs each route, with what it can borrow.
 
 #include <xferplan/error.hpp>
 
+#include "engine/device/pinning.hpp"
 #include "engine/exec/executor.hpp"
 #include "engine/host/row_loops.hpp"
-#include "engine/device/pinning.hpp"
 #include "engine/staging/blocking_run.hpp"
 
 namespace xferplan::detail {
@@ -18,12 +18,12 @@ bool cuda_can_queue(const Endpoints& ends) {
 
 }  // namespace
 
-double Errand::over_baseline_since(Clock::time_point start) const {
+double CopyExecutor::over_baseline_since(Clock::time_point start) const {
   return std::chrono::duration<double>(driver_->now() - start).count() / plan_.baseline_seconds;
 }
 
 template <typename Action>
-void Errand::watched(Action action) {
+void CopyExecutor::watched(Action action) {
   const Clock::time_point start = driver_->now();
   action();
   if (BackOffs* const back_offs = engine_->back_offs(); back_offs != nullptr && !given_) {
@@ -32,7 +32,7 @@ void Errand::watched(Action action) {
   }
 }
 
-bool Errand::attempt() {
+bool CopyExecutor::attempt() {
   if (plan_.route == Route::direct) {
     return run_direct();
   }
@@ -45,20 +45,20 @@ bool Errand::attempt() {
   }
   const DeviceScope scope(*driver_, engine_->device());
   // A default stream's handle has come to name another GPU's stream, if the context changed.
-  const bool renamed = scope.switched() && is_default_stream(order_.stream);
-  if (is_queued() && (renamed || !driver_->owns(order_.stream))) {
+  const bool renamed = scope.switched() && is_default_stream(call_.stream);
+  if (is_queued() && (renamed || !driver_->owns(call_.stream))) {
     return block_instead(Fallback::foreign_context);
   }
   if (renamed) {
-    driver_->await_turn(order_.stream);
+    driver_->await_turn(call_.stream);
   }
-  if (plan_.route == Route::kernel && !driver_->owns(order_.stream)) {
+  if (plan_.route == Route::kernel && !driver_->owns(call_.stream)) {
     task_.copy_engines_only = true;
     return replan(Fallback::foreign_context);
   }
-  const std::shared_ptr<Workshop> workshop = engine_->workshop(scope);
+  const std::shared_ptr<ContextResources> resources = engine_->resources(scope);
   try {
-    return run_in_workshop(*workshop);
+    return run_in_resources(*resources);
   } catch (const Error&) {
     if (plan_.route != Route::kernel) {
       throw;
@@ -71,29 +71,29 @@ bool Errand::attempt() {
   }
 }
 
-void Errand::run_batch_beside_legacy_stream() {
+void CopyExecutor::run_batch_beside_legacy_stream() {
   const DeviceScope scope(*driver_, engine_->device());
-  const std::shared_ptr<Workshop> workshop = engine_->workshop(scope);
-  const StreamPool::Lease lease(workshop->stager().streams(), 1);
-  StreamHandle stream = lease.streams().empty() ? order_.stream : lease.streams().front();
-  queue_to_the_end(*driver_, stream, [&] { cargo_->queue_directly(stream); });
+  const std::shared_ptr<ContextResources> resources = engine_->resources(scope);
+  const StreamPool::Lease lease(resources->stager().streams(), 1);
+  StreamHandle stream = lease.streams().empty() ? call_.stream : lease.streams().front();
+  queue_to_the_end(*driver_, stream, [&] { descriptor_->queue_directly(stream); });
 }
 
-bool Errand::run_direct() {
+bool CopyExecutor::run_direct() {
   if (asks_for_direct_time_ != nullptr) {
     await_turn();
     const Clock::time_point start = driver_->now();
-    run_directly(*cargo_, order_.stream);
-    finish(*driver_, order_.stream);
+    run_directly(*descriptor_, call_.stream);
+    finish(*driver_, call_.stream);
     asks_for_direct_time_->note_direct(over_baseline_since(start));
-  } else if (!is_queued() && task_.form == Form::batch && is_legacy_stream(order_.stream)) {
+  } else if (!is_queued() && task_.form == Form::batch && is_legacy_stream(call_.stream)) {
     // CUDA's batch call refuses the legacy stream.
     await_turn();
     run_batch_beside_legacy_stream();
   } else if (!is_queued()) {
-    run_directly(*cargo_, order_.stream);
-  } else if (cuda_can_queue(cargo_->ends())) {
-    cargo_->queue_directly(order_.stream);
+    run_directly(*descriptor_, call_.stream);
+  } else if (cuda_can_queue(descriptor_->ends())) {
+    descriptor_->queue_directly(call_.stream);
   } else {
     // CUDA promises no order for these, least of all from host to host.
     await_turn();
@@ -102,9 +102,9 @@ bool Errand::run_direct() {
   return true;
 }
 
-bool Errand::run_registered() {
+bool CopyExecutor::run_registered() {
   const RangeScope range(*driver_, "registered");
-  const std::span<std::byte> host = cargo_->host_range();
+  const std::span<std::byte> host = descriptor_->host_range();
   try {
     const DeviceScope scope(*driver_, engine_->device());
     pin_as_allowed(*driver_, host.data(), host.size(), task_.direction == Direction::up);
@@ -114,85 +114,85 @@ bool Errand::run_registered() {
   }
   watched([&] {
     const Finally unpin([&] { driver_->unpin(host.data()); });
-    queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_directly(order_.stream); });
+    queue_to_the_end(*driver_, call_.stream, [&] { descriptor_->queue_directly(call_.stream); });
   });
   return true;
 }
 
-bool Errand::get_kernels(Workshop& workshop) {
-  if (is_queued() && !workshop.has_kernels()) {
+bool CopyExecutor::get_kernels(ContextResources& resources) {
+  if (is_queued() && !resources.has_kernels()) {
     // Loading may wait for unrelated kernels. But a copy that would overfill its stream's queue blocks
     // anyway.
-    if (!given_ && cargo_->direct_calls() <= kQueueOperations) {
+    if (!given_ && descriptor_->direct_calls() <= kQueueOperations) {
       return false;
     }
     plan_.may_block = true;
   }
-  return workshop.load_kernels();
+  return resources.load_kernels();
 }
 
-bool Errand::run_in_workshop(Workshop& workshop) {
-  if (uses_kernels(plan_) && !get_kernels(workshop)) {
+bool CopyExecutor::run_in_resources(ContextResources& resources) {
+  if (uses_kernels(plan_) && !get_kernels(resources)) {
     task_.copy_engines_only = true;
     return replan(Fallback::kernels);
   }
   // A CPU reads write-combined memory a hundred times slower than the link does.
-  if (!given_ && uses_ring(plan_.route) && cargo_->ends().src.space == Space::pinned &&
-      driver_->is_write_combined(at_address(cargo_->ends().src.base))) {
+  if (!given_ && uses_ring(plan_.route) && descriptor_->ends().src.space == Space::pinned &&
+      driver_->is_write_combined(at_address(descriptor_->ends().src.base))) {
     task_.may_use_ring = false;
     return replan(plan_.fallback);
   }
-  Ring::Lease table = workshop.stager().take_block(cargo_->table_bytes());
-  if (table.slots().empty() && cargo_->table_bytes() > 0) {
+  Ring::Lease table = resources.stager().take_block(descriptor_->table_bytes());
+  if (table.slots().empty() && descriptor_->table_bytes() > 0) {
     task_.may_use_ring = false;
     return replan(Fallback::pinned_memory);
   }
-  const Gear gear{.table = table.first()};
+  const AuxBuffers aux{.table = table.first()};
   const RangeScope range(*driver_, uses_ring(plan_.route) ? "staged" : "kernel");
 
-  if (is_queued() && (uses_ring(plan_.route) || cargo_->table_bytes() > 0)) {
-    std::shared_ptr<Job> job = workshop.dispatcher().queue(*cargo_, plan_, std::move(table), order_.stream,
-                                                           order_.flight->is_timed());
+  if (is_queued() && (uses_ring(plan_.route) || descriptor_->table_bytes() > 0)) {
+    std::shared_ptr<Job> job = resources.dispatcher().queue(*descriptor_, plan_, std::move(table),
+                                                            call_.stream, call_.state->is_timed());
     if (job == nullptr) {
       return block_instead(plan_.fallback);
     }
-    order_.flight->add(std::move(job));
+    call_.state->add(std::move(job));
   } else if (is_queued()) {
-    cargo_->queue_kernel(gear, order_.stream);
+    descriptor_->queue_kernel(aux, call_.stream);
   } else if (plan_.route == Route::kernel) {
     watched([&] {
-      queue_to_the_end(*driver_, order_.stream, [&] { cargo_->queue_kernel(gear, order_.stream); });
+      queue_to_the_end(*driver_, call_.stream, [&] { descriptor_->queue_kernel(aux, call_.stream); });
     });
   } else {
-    return run_staged(workshop, gear);
+    return run_staged(resources, aux);
   }
   return true;
 }
 
-bool Errand::run_staged(Workshop& workshop, Gear gear) {
+bool CopyExecutor::run_staged(ContextResources& resources, AuxBuffers aux) {
   std::shared_ptr<std::byte> scratch;
   if (plan_.scatter == Scatter::scratch) {
-    scratch = workshop.scratch().take(scratch_bytes(plan_));
+    scratch = resources.scratch().take(scratch_bytes(plan_));
     if (scratch == nullptr) {
       task_.may_use_scratch = false;
       return replan(Fallback::device_memory);
     }
-    gear.scratch = scratch.get();
+    aux.scratch = scratch.get();
   }
   const unsigned planned_streams = plan_.streams;
-  const std::unique_ptr<Stager::Seat> seat = workshop.stager().reserve(plan_, order_.stream);
-  if (seat == nullptr) {
+  const std::unique_ptr<Stager::ChannelLease> lease = resources.stager().reserve(plan_, call_.stream);
+  if (lease == nullptr) {
     task_.may_use_ring = false;
     return replan(plan_.fallback);
   }
   if (plan_.fallback != Fallback::none && plan_.fallback != Fallback::backed_off) {
-    plan_ = model().repredicted(task_, given_ ? plan_ : with_best_crew(model().costs(), task_, plan_));
+    plan_ = model().repredicted(task_, given_ ? plan_ : with_best_host_config(model().costs(), task_, plan_));
   } else if (plan_.streams != planned_streams) {
     plan_ = model().repredicted(task_, plan_);
   }
-  const Sides sides = cargo_->sides(plan_, gear);
+  const Sides sides = descriptor_->sides(plan_, aux);
   const auto run = [&] {
-    stage(*driver_, *seat, plan_, *sides.host, sides.device.get(), pages_to_populate(*cargo_, plan_),
+    stage(*driver_, *lease, plan_, *sides.host, sides.device.get(), pages_to_populate(*descriptor_, plan_),
           clock_ ? &*clock_ : nullptr);
   };
   // No prediction covers a disk.

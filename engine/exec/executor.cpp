@@ -1,11 +1,11 @@
-// How an errand settles on a plan. errand_routes.cpp runs it.
+// How an executor settles on a plan. executor_routes.cpp runs it.
 
 #include "engine/exec/executor.hpp"
 
-#include "engine/adapt/cache_probe.hpp"
-#include "engine/host/page_probe.hpp"
 #include "base/log.hpp"
+#include "engine/adapt/cache_probe.hpp"
 #include "engine/exec/timing.hpp"
+#include "engine/host/page_probe.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -13,51 +13,51 @@ namespace {
 /// Up to this size, CUDA's one thread is the faster if it finds the source in its own cache.
 constexpr std::size_t kLargestHotBytes = 384 * kKiB;
 /// A longer copy does not feel the cost of waking, so the next one needs no workers kept ready.
-constexpr double kLongestMusterSeconds = 5e-3;
+constexpr double kLongestKeepAwakeSeconds = 5e-3;
 
-Task task_for(const Cargo& cargo, const Order& order) {
-  Task task = cargo.task();
-  task.reuse = order.options->reuse;
-  task.allow_register = order.options->allow_register;
-  task.copy_engines_only = order.options->copy_engines_only;
-  task.may_use_ring = cargo.ends().allows_cpu();
-  task.asynchronous = order.flight != nullptr;
+Task task_for(const CopyDescriptor& descriptor, const CallOptions& call) {
+  Task task = descriptor.task();
+  task.reuse = call.options->reuse;
+  task.allow_register = call.options->allow_register;
+  task.copy_engines_only = call.options->copy_engines_only;
+  task.may_use_ring = descriptor.ends().allows_cpu();
+  task.asynchronous = call.state != nullptr;
   if (task.bytes >= kProbeFromBytes && task.memory == Memory::pageable && crosses_link(task.direction)) {
-    if (const std::span<std::byte> host = cargo.host_range(); !host.empty()) {
+    if (const std::span<std::byte> host = descriptor.host_range(); !host.empty()) {
       task.memory = probe_pages(host.data(), host.size(), task.direction);
     }
   }
   if (task.bytes >= kSmallestStagedBytes && task.bytes <= kLargestHotBytes && task.form == Form::contiguous &&
       task.direction == Direction::up && task.memory == Memory::pageable && !task.asynchronous &&
       task.may_use_ring) {
-    task.may_use_ring = !is_in_own_cache(cargo.driver(), cargo.host_range());
+    task.may_use_ring = !is_in_own_cache(descriptor.driver(), descriptor.host_range());
   }
   return task;
 }
 
 }  // namespace
 
-Errand::Errand(const Cargo& cargo, const Order& order)
-    : cargo_(&cargo),
-      driver_(&cargo.driver()),
-      engine_(order.engine != nullptr ? order.engine : &engine_for(cargo.ends(), *order.options)),
-      order_(order),
-      task_(task_for(cargo, order)),
-      plan_(order.options->plan ? model().adopt(task_, *order.options->plan) : model().plan(task_)),
-      given_(order.options->plan.has_value()) {}
+CopyExecutor::CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& call)
+    : descriptor_(&descriptor),
+      driver_(&descriptor.driver()),
+      engine_(call.engine != nullptr ? call.engine : &engine_for(descriptor.ends(), *call.options)),
+      call_(call),
+      task_(task_for(descriptor, call)),
+      plan_(call.options->plan ? model().adopt(task_, *call.options->plan) : model().plan(task_)),
+      given_(call.options->plan.has_value()) {}
 
-Plan Errand::run() {
+Plan CopyExecutor::run() {
   const RangeScope range(*driver_, "xferplan copy");
-  const bool timed = order_.options->timed || engine_->logs();
+  const bool timed = call_.options->timed || engine_->logs();
   Timing timing;
   Clock::time_point begun;
-  if ((timed || is_queued() || plan_.route != Route::direct) && driver_->is_capturing(order_.stream)) {
+  if ((timed || is_queued() || plan_.route != Route::direct) && driver_->is_capturing(call_.stream)) {
     const bool gave_way = is_queued() || plan_.route != Route::direct;
     go_direct(gave_way ? Fallback::capture : Fallback::none);
-    is_queued() ? cargo_->queue_directly(order_.stream) : run_directly(*cargo_, order_.stream);
+    is_queued() ? descriptor_->queue_directly(call_.stream) : run_directly(*descriptor_, call_.stream);
   } else {
     if (is_queued()) {
-      order_.flight->depart(*driver_, engine_->logs());
+      call_.state->begin(*driver_, engine_->logs());
     } else if (timed) {
       const Clock::time_point asked = Clock::now();
       await_turn();
@@ -70,10 +70,10 @@ Plan Errand::run() {
     allow_for_sleep();
     while (!attempt()) {
     }
-    plan_.may_block = plan_.may_block || (order_.flight != nullptr && !is_queued());
+    plan_.may_block = plan_.may_block || (call_.state != nullptr && !is_queued());
   }
   if (clock_) {
-    finish(*driver_, order_.stream);
+    finish(*driver_, call_.stream);
     timing.copy_seconds = seconds_since(begun);
     clock_->add_to(timing);
     plan_.timing = with_stages(timing, plan_);
@@ -85,20 +85,20 @@ Plan Errand::run() {
   return plan_;
 }
 
-bool Errand::replan(Fallback reason) {
+bool CopyExecutor::replan(Fallback reason) {
   plan_ = model().plan(task_);
   plan_.fallback = reason;
   given_ = false;
   return false;
 }
 
-void Errand::go_direct(Fallback reason) {
+void CopyExecutor::go_direct(Fallback reason) {
   plan_ = model().direct(task_);
   plan_.fallback = reason;
   given_ = true;
 }
 
-bool Errand::block_instead(Fallback reason) {
+bool CopyExecutor::block_instead(Fallback reason) {
   task_.asynchronous = false;
   plan_ = given_ ? model().adopt(task_, plan_) : model().plan(task_);
   plan_.fallback = reason;
@@ -106,27 +106,28 @@ bool Errand::block_instead(Fallback reason) {
   return false;
 }
 
-void Errand::await_turn() {
+void CopyExecutor::await_turn() {
   if (!std::exchange(has_turn_, true)) {
-    driver_->await_turn(order_.stream);
+    driver_->await_turn(call_.stream);
   }
 }
 
-void Errand::avoid_obstacles() {
-  if (uses_kernels(plan_) && !cargo_->ends().allows_kernels()) {
+void CopyExecutor::avoid_obstacles() {
+  if (uses_kernels(plan_) && !descriptor_->ends().allows_kernels()) {
     task_.copy_engines_only = true;
     static_cast<void>(replan(Fallback::kernels));
   }
-  if (uses_ring(plan_.route) && !cargo_->ends().allows_cpu()) {
+  if (uses_ring(plan_.route) && !descriptor_->ends().allows_cpu()) {
     static_cast<void>(replan(Fallback::pinned_memory));
   }
-  const Fallback reason = plan_.route == Route::direct ? Fallback::none : engine_->obstacle(cargo_->ends());
+  const Fallback reason =
+      plan_.route == Route::direct ? Fallback::none : engine_->obstacle(descriptor_->ends());
   if (reason != Fallback::none) {
     go_direct(reason);
   }
 }
 
-void Errand::heed_back_offs() {
+void CopyExecutor::heed_back_offs() {
   BackOffs* const back_offs = engine_->back_offs();
   if (given_ || plan_.route == Route::direct || back_offs == nullptr) {
     return;
@@ -147,7 +148,7 @@ void Errand::heed_back_offs() {
   }
 }
 
-void Errand::allow_for_sleep() {
+void CopyExecutor::allow_for_sleep() {
   const unsigned helpers = plan_.threads - 1;
   if (given_ || is_queued() || helpers == 0 || engine_->has_awake(helpers)) {
     return;
@@ -157,10 +158,10 @@ void Errand::allow_for_sleep() {
   if (plan_.threads == 1 && Engine::is_in_a_run()) {
     // They wake while this copy runs, and so cost the next one nothing. It may take twice its prediction.
     const auto copying =
-        std::chrono::duration<double>(std::min(2 * plan_.predicted_seconds, kLongestMusterSeconds));
+        std::chrono::duration<double>(std::min(2 * plan_.predicted_seconds, kLongestKeepAwakeSeconds));
     const DeviceScope scope(*driver_, engine_->device());
-    engine_->workshop(scope)->stager().workers().muster(
-        helpers, std::chrono::ceil<Clock::duration>(copying) + kLinger);
+    engine_->resources(scope)->stager().workers().keep_awake(
+        helpers, std::chrono::ceil<Clock::duration>(copying) + kSpinBeforeSleep);
   }
 }
 

@@ -1,29 +1,29 @@
 #pragma once
 
-#include "engine/exec/transfer_state.hpp"
 #include "engine/exec/engine.hpp"
+#include "engine/exec/transfer_state.hpp"
 
 namespace xferplan::detail {
 
 /// How a caller wants its copy made.
-struct Order {
+struct CallOptions {
   StreamHandle stream = nullptr;
   const Options* options = nullptr;
-  Flight* flight = nullptr;  ///< Null for a blocking copy.
-  Engine* engine = nullptr;  ///< By default, that of the options' context or of the cargo's GPU.
+  TransferState* state = nullptr;  ///< Null for a blocking copy.
+  Engine* engine = nullptr;        ///< By default, that of the options' context or of the descriptor's GPU.
 };
 
-/// One cargo's way through an engine: planned, then run, by plainer routes if what a plan needs cannot be
-/// had.
-class Errand {
+/// One descriptor's way through an engine: planned, then run, by plainer routes if what a plan needs cannot
+/// be had.
+class CopyExecutor {
  public:
-  /// Plans, and writes nothing. Throws Error if a given plan does not suit the cargo.
-  Errand(const Cargo& cargo, const Order& order);
+  /// Plans, and writes nothing. Throws Error if a given plan does not suit the descriptor.
+  CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& call);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] Engine& engine() const { return *engine_; }
 
-  /// Blocks as plan_and_copy() does, or queues the copy for the order's flight. Returns the plan that ran.
+  /// Blocks as plan_and_copy() does, or queues the copy for the order's state. Returns the plan that ran.
   Plan run();
 
  private:
@@ -36,9 +36,9 @@ class Errand {
   [[nodiscard]] bool attempt();
   [[nodiscard]] bool run_direct();
   [[nodiscard]] bool run_registered();
-  [[nodiscard]] bool run_in_workshop(Workshop& workshop);
-  [[nodiscard]] bool run_staged(Workshop& workshop, Gear gear);
-  [[nodiscard]] bool get_kernels(Workshop& workshop);
+  [[nodiscard]] bool run_in_resources(ContextResources& resources);
+  [[nodiscard]] bool run_staged(ContextResources& resources, AuxBuffers aux);
+  [[nodiscard]] bool get_kernels(ContextResources& resources);
   void run_batch_beside_legacy_stream();
 
   /// Each makes a plainer plan if the planned one does not suit this moment.
@@ -56,10 +56,10 @@ class Errand {
   [[nodiscard]] bool block_instead(Fallback reason);
   void await_turn();
 
-  const Cargo* cargo_;
+  const CopyDescriptor* descriptor_;
   Driver* driver_;
   Engine* engine_;
-  Order order_;
+  CallOptions call_;
   Task task_;
   Plan plan_;
   bool given_;

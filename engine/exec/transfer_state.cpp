@@ -9,7 +9,7 @@
 namespace xferplan {
 namespace detail {
 
-void Flight::depart(Driver& driver, bool logged) {
+void TransferState::begin(Driver& driver, bool logged) {
   if (std::exchange(driver_, &driver) != nullptr) {
     return;
   }
@@ -21,7 +21,7 @@ void Flight::depart(Driver& driver, bool logged) {
   }
 }
 
-void Flight::seal(const Plan& plan) {
+void TransferState::end(const Plan& plan) {
   plan_ = plan;
   plan_.timing.reset();
   if (driver_ != nullptr) {
@@ -29,32 +29,32 @@ void Flight::seal(const Plan& plan) {
   }
 }
 
-void Flight::recall() noexcept {
+void TransferState::abandon() noexcept {
   if (driver_ != nullptr) {
     drain(*driver_, stream_);
   }
   await_jobs();
 }
 
-void Flight::await_jobs() const noexcept {
+void TransferState::await_jobs() const noexcept {
   for (const std::shared_ptr<Job>& job : jobs_) {
     job->await_end();
   }
 }
 
-bool Flight::is_done() noexcept {
+bool TransferState::is_done() noexcept {
   try {
-    return ended_ == nullptr || !birthplace_.is_here() || ended_->is_reached();
+    return ended_ == nullptr || !fork_guard_.is_original_process() || ended_->is_reached();
   } catch (const std::exception&) {
     return is_done_despite_error();
   }
 }
 
-bool Flight::is_done_despite_error() const noexcept {
+bool TransferState::is_done_despite_error() const noexcept {
   try {
     return ended_->is_reached();  // The error may have been a passing one.
   } catch (const std::exception&) {
-    if (std::ranges::any_of(jobs_, [](const auto& job) { return !job->ended && job->pulse->check(); })) {
+    if (std::ranges::any_of(jobs_, [](const auto& job) { return !job->ended && job->health->check(); })) {
       return false;
     }
     await_jobs();
@@ -62,7 +62,7 @@ bool Flight::is_done_despite_error() const noexcept {
   }
 }
 
-Timing Flight::timing(const Event& asked, const Event& begun) const {
+Timing TransferState::timing(const Event& asked, const Event& begun) const {
   Timing timing{.waiting_seconds = std::max(begun.seconds_since(asked), 0.0),
                 .copy_seconds = ended_->seconds_since(begun)};
   for (const std::shared_ptr<Job>& job : jobs_) {
@@ -73,11 +73,11 @@ Timing Flight::timing(const Event& asked, const Event& begun) const {
   return with_stages(timing, plan_);
 }
 
-Plan Flight::wait() {
+Plan TransferState::wait() {
   if (ended_ == nullptr) {
     return plan_;
   }
-  birthplace_.require_here();
+  fork_guard_.throw_if_forked();
   try {
     wait_out([&] { ended_->wait(); });
   } catch (...) {
@@ -105,10 +105,10 @@ Plan Flight::wait() {
 
 }  // namespace detail
 
-bool Transfer::done() const noexcept { return flight_ == nullptr || flight_->is_done(); }
+bool Transfer::done() const noexcept { return state_ == nullptr || state_->is_done(); }
 
-Plan Transfer::wait() const { return flight_ != nullptr ? flight_->wait() : Plan{}; }
+Plan Transfer::wait() const { return state_ != nullptr ? state_->wait() : Plan{}; }
 
-Plan Transfer::plan() const noexcept { return flight_ != nullptr ? flight_->plan() : Plan{}; }
+Plan Transfer::plan() const noexcept { return state_ != nullptr ? state_->plan() : Plan{}; }
 
 }  // namespace xferplan

@@ -4,26 +4,26 @@
 #include <vector>
 #include <xferplan/async.hpp>
 
-#include "engine/staging/async/job.hpp"
 #include "engine/host/fork_guard.hpp"
+#include "engine/staging/async/job.hpp"
 
 namespace xferplan::detail {
 
 /// What a Transfer is. One thread queues it, and then any may ask about it.
-class Flight : Immovable {
+class TransferState : Immovable {
  public:
-  Flight(StreamHandle stream, bool timed) : stream_(stream), timed_(timed) {}
+  TransferState(StreamHandle stream, bool timed) : stream_(stream), timed_(timed) {}
 
   // While queuing.
 
   /// Comes before anything is queued. With `logged`, the first wait() writes the timing to the log.
-  void depart(Driver& driver, bool logged);
+  void begin(Driver& driver, bool logged);
   void add(std::shared_ptr<Job> job) { jobs_.push_back(std::move(job)); }
   [[nodiscard]] bool is_timed() const { return timed_; }
   /// Comes after everything is queued.
-  void seal(const Plan& plan);
-  /// In place of seal(), after a failure: waits until nothing uses the caller's memory.
-  void recall() noexcept;
+  void end(const Plan& plan);
+  /// In place of end(), after a failure: waits until nothing uses the caller's memory.
+  void abandon() noexcept;
 
   // Afterwards.
 
@@ -36,7 +36,7 @@ class Flight : Immovable {
   [[nodiscard]] bool is_done_despite_error() const noexcept;
   [[nodiscard]] Timing timing(const Event& asked, const Event& begun) const;
 
-  const Birthplace birthplace_;
+  const ForkGuard fork_guard_;
   StreamHandle stream_;  ///< It may be gone once the flight is sealed.
   bool timed_;
   Driver* driver_ = nullptr;  ///< Null if there is nothing to wait for.
@@ -48,17 +48,17 @@ class Flight : Immovable {
   std::atomic<bool> to_log_{false};
 };
 
-/// Makes the Transfer of what `queue(Flight*)` queues. That returns the plan.
+/// Makes the Transfer of what `queue(TransferState*)` queues. That returns the plan.
 template <typename Queue>
-Transfer fly(StreamHandle stream, const Options& options, Queue queue) {
-  auto flight = std::make_shared<Flight>(stream, options.timed);
+Transfer make_transfer(StreamHandle stream, const Options& options, Queue queue) {
+  auto state = std::make_shared<TransferState>(stream, options.timed);
   try {
-    flight->seal(queue(flight.get()));
+    state->end(queue(state.get()));
   } catch (...) {
-    flight->recall();
+    state->abandon();
     throw;
   }
-  return Transfer(std::move(flight));
+  return Transfer(std::move(state));
 }
 
 }  // namespace xferplan::detail

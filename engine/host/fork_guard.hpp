@@ -9,16 +9,18 @@ namespace xferplan::detail {
 
 /// Tells the process that made it from a forked child. That has the parent's objects, but not its threads,
 /// its ring or its CUDA, and may have its mutexes locked for good.
-class Birthplace {
+class ForkGuard {
  public:
-  Birthplace() {
+  ForkGuard() {
     [[maybe_unused]] static const int counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   }
 
-  [[nodiscard]] bool is_here() const { return forks_before_ == forks.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_original_process() const {
+    return forks_before_ == forks.load(std::memory_order_relaxed);
+  }
 
-  void require_here() const {
-    if (!is_here()) {
+  void throw_if_forked() const {
+    if (!is_original_process()) {
       throw Error(ErrorCode::cuda,
                   "the process was forked after its first use of the GPU, which only the parent can use; "
                   "spawn the process");

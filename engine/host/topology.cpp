@@ -18,21 +18,21 @@ int checked_device(Driver& driver, std::optional<int> device) {
   return device ? *device : driver.current_device();
 }
 
-Site Site::survey(Driver& driver, std::optional<int> device) {
-  Site site;
-  site.device = checked_device(driver, device);
-  site.gpu = driver.describe(site.device);
+Topology Topology::survey(Driver& driver, std::optional<int> device) {
+  Topology topology;
+  topology.device = checked_device(driver, device);
+  topology.gpu = driver.describe(topology.device);
   const Cpus usable = usable_cpus();
-  site.cpus = cpus_near(site.gpu.numa_node, usable.allowed);
-  site.machine = {.gpu = site.gpu.model,
-                  .cpu = cpu_model(),
-                  .pci_bus_id = site.gpu.pci_bus_id,
-                  .driver = site.gpu.driver,
-                  .cpus = std::clamp(static_cast<unsigned>(site.cpus.size()), 1U, usable.budget)};
-  return site;
+  topology.cpus = cpus_near(topology.gpu.numa_node, usable.allowed);
+  topology.machine = {.gpu = topology.gpu.model,
+                      .cpu = cpu_model(),
+                      .pci_bus_id = topology.gpu.pci_bus_id,
+                      .driver = topology.gpu.driver,
+                      .cpus = std::clamp(static_cast<unsigned>(topology.cpus.size()), 1U, usable.budget)};
+  return topology;
 }
 
-Placement Site::placement(const Limits& limits) const {
+Placement Topology::placement(const Limits& limits) const {
   Budget budget = Budget::from(limits);
   budget.threads = std::min(budget.threads, machine.cpus);
   return {budget, gpu.numa_node, cpus};

@@ -15,9 +15,9 @@
 namespace xferplan::detail {
 
 /// One GPU and the part of the machine that this process may use with it.
-struct Site {
+struct Topology {
   /// Of the current GPU by default. Throws Error: no_device if there is no such GPU.
-  [[nodiscard]] static Site survey(Driver& driver, std::optional<int> device);
+  [[nodiscard]] static Topology survey(Driver& driver, std::optional<int> device);
 
   /// The limits, with their defaults, cut to the process's CPUs.
   [[nodiscard]] Placement placement(const Limits& limits) const;

@@ -14,11 +14,11 @@ namespace xferplan::detail {
 /// Runs a staged copy to its end. The caller copies beside the workers, and submits each chunk once it is
 /// ready, so nothing on the GPU ever waits for the host. Without a device side, it runs the host stage alone.
 /// Whether it returns or throws, nothing touches the caller's memory or the slots afterwards.
-void run_blocking(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
+void run_blocking(Driver& driver, const Stager::ChannelLease& lease, const Plan& plan, const HostSide& host,
                   DeviceSide* device, StageClock* clock = nullptr);
 
 /// run_blocking(), once the plan's threads have faulted in `to_populate`.
-void stage(Driver& driver, const Stager::Seat& seat, const Plan& plan, const HostSide& host,
+void stage(Driver& driver, const Stager::ChannelLease& lease, const Plan& plan, const HostSide& host,
            DeviceSide* device, std::span<std::byte> to_populate, StageClock* clock = nullptr);
 
 }  // namespace xferplan::detail

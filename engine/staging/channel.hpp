@@ -9,7 +9,7 @@
 namespace xferplan::detail {
 
 /// The flags of one staged copy at a time. Lanes are reused, and their tickets go on.
-class Lane {
+class Channel {
  public:
   static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 1);
 

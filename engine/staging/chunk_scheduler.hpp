@@ -10,11 +10,11 @@ namespace xferplan::detail {
 
 /// The order of one staged copy: when the host may touch a chunk's slot, and when the link may.
 /// One thread at a time drives it. It never waits and never calls CUDA.
-class Conveyor {
+class ChunkScheduler {
  public:
   /// Chunk k travels in stream k % moved.size(), which then sets that flag to ticket_of(k).
-  Conveyor(const HostWork& work, Direction direction, std::span<const Flag> moved, Ticket first,
-           StageClock* clock = nullptr)
+  ChunkScheduler(const HostWork& work, Direction direction, std::span<const Flag> moved, Ticket first,
+                 StageClock* clock = nullptr)
       : work_(work), up_(direction == Direction::up), moved_flags_(moved), first_(first), clock_(clock) {}
 
   [[nodiscard]] const HostWork& work() const { return work_; }
@@ -31,7 +31,7 @@ class Conveyor {
 
   /// Takes in what the link and the threads have finished, and opens the chunks that this frees.
   /// True if anything had changed.
-  bool advance(PieceQueue& pieces);
+  bool advance(SliceQueue& slices);
 
   /// How many chunks the link may have been given by now, and how many it has.
   [[nodiscard]] std::size_t releasable() const;
@@ -44,8 +44,8 @@ class Conveyor {
   [[nodiscard]] std::size_t copied() const { return copied_; }
 
   [[nodiscard]] bool is_finished() const { return moved_ == chunks_ && copied_ == chunks_; }
-  /// Whether no thread holds a piece or can claim one. It opens nothing.
-  [[nodiscard]] bool host_is_quiet(const PieceQueue& pieces);
+  /// Whether no thread holds a slice or can claim one. It opens nothing.
+  [[nodiscard]] bool host_is_quiet(const SliceQueue& slices);
 
  private:
   [[nodiscard]] const Flag& flag_of(std::size_t chunk) const {

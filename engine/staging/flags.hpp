@@ -7,7 +7,7 @@
 
 namespace xferplan::detail {
 
-/// Numbers the steps of a lane's copies. It wraps, as CUDA's comparison does.
+/// Numbers the steps of a channel's copies. It wraps, as CUDA's comparison does.
 using Ticket = std::uint32_t;
 
 /// A view of a word in pinned memory through which the host and a stream tell each other how far they are.

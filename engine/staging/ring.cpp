@@ -6,7 +6,7 @@
 namespace xferplan::detail {
 namespace {
 
-constexpr std::size_t kUnitsInSegment = Ring::kSegmentBytes / kMinSlotBytes;
+constexpr std::size_t kUnitsInSegment = Ring::kRegionBytes / kMinSlotBytes;
 static_assert(kUnitsInSegment == 8 * sizeof(Ring::Units));
 
 Ring::Units units_mask(std::size_t bytes) {
@@ -43,40 +43,40 @@ Ring::Ring(Driver& driver, std::size_t limit_bytes, int numa_node)
 std::size_t Ring::free_slots(std::size_t slot_bytes) const {
   const std::scoped_lock lock(mutex_);
   std::size_t count = 0;
-  for (const Segment& segment : segments_) {
-    Ring::Units free = segment.free;
+  for (const Region& region : regions_) {
+    Ring::Units free = region.free;
     take_runs(free, slot_bytes, [&](std::size_t) { return ++count > 0; });
   }
   return count;
 }
 
-void Ring::pin_segments(std::size_t bytes, const Growth& growth) {
+void Ring::pin_regions(std::size_t bytes, const Growth& growth) {
   std::vector<Mapping> mappings;
   std::vector<Block> blocks;
-  const auto bytes_in = [&](std::size_t segment) {
-    return std::min(kSegmentBytes, bytes - segment * kSegmentBytes);
+  const auto bytes_in = [&](std::size_t region) {
+    return std::min(kRegionBytes, bytes - region * kRegionBytes);
   };
-  while (mappings.size() * kSegmentBytes < bytes) {
+  while (mappings.size() * kRegionBytes < bytes) {
     mappings.push_back(Mapping::for_pinning(bytes_in(mappings.size()), numa_node_));
     blocks.push_back({.host = mappings.back().data()});
   }
   if (growth.populate) {
     growth.populate(blocks, bytes);
   }
-  for (std::size_t segment = 0; segment < mappings.size(); ++segment) {
-    pin_segment(std::move(mappings[segment]), bytes_in(segment));
+  for (std::size_t region = 0; region < mappings.size(); ++region) {
+    pin_region(std::move(mappings[region]), bytes_in(region));
   }
 }
 
-void Ring::pin_segment(Mapping memory, std::size_t bytes) {
+void Ring::pin_region(Mapping memory, std::size_t bytes) {
   {
-    // So that nothing can fail once the segment is pinned.
+    // So that nothing can fail once the region is pinned.
     const std::scoped_lock lock(mutex_);
-    segments_.reserve(segments_.size() + 1);
+    regions_.reserve(regions_.size() + 1);
   }
   const Block block{memory.data(), driver_.pin(memory.data(), bytes, false)};
   const std::scoped_lock lock(mutex_);
-  segments_.push_back({std::move(memory), block, bytes, units_mask(bytes)});
+  regions_.push_back({std::move(memory), block, bytes, units_mask(bytes)});
   pinned_bytes_ += bytes;
 }
 
@@ -94,8 +94,8 @@ void Ring::grow(std::size_t count, std::size_t slot_bytes, const Growth& growth)
       const std::size_t lacking = count - std::min(count - 1, free_slots(slot_bytes));
       const std::size_t grain = round_up(slot_bytes, kMaxChunkBytes);
       const std::size_t needed = divide_up(lacking, grain / round_up(slot_bytes, kMinSlotBytes)) * grain;
-      pin_segments(std::min({needed, round_up(growth.step_bytes, grain), limit_bytes_ - pinned_bytes()}),
-                   growth);
+      pin_regions(std::min({needed, round_up(growth.step_bytes, grain), limit_bytes_ - pinned_bytes()}),
+                  growth);
     }
   } catch (const std::exception&) {
     retry_at_ = Clock::now() + kRetrySetUpAfter;
@@ -109,13 +109,12 @@ Ring::Lease Ring::take(std::size_t count, std::size_t at_least, std::size_t slot
   lease.slots_.reserve(count);
   {
     const std::scoped_lock lock(mutex_);
-    for (auto segment = segments_.begin(); segment != segments_.end() && lease.slots_.size() < count;
-         ++segment) {
-      take_runs(segment->free, slot_bytes, [&](std::size_t offset) {
+    for (auto region = regions_.begin(); region != regions_.end() && lease.slots_.size() < count; ++region) {
+      take_runs(region->free, slot_bytes, [&](std::size_t offset) {
         if (lease.slots_.size() == count) {
           return false;
         }
-        lease.slots_.push_back(segment->block.at(offset));
+        lease.slots_.push_back(region->block.at(offset));
         return true;
       });
     }
@@ -130,11 +129,11 @@ Ring::Lease Ring::take(std::size_t count, std::size_t at_least, std::size_t slot
 void Ring::give_back(const Lease& lease) noexcept {
   const std::scoped_lock lock(mutex_);
   for (const Block& slot : lease.slots_) {
-    for (Segment& segment : segments_) {
+    for (Region& region : regions_) {
       const std::uintptr_t offset =
-          reinterpret_cast<std::uintptr_t>(slot.host) - reinterpret_cast<std::uintptr_t>(segment.block.host);
-      if (offset < segment.bytes) {
-        segment.free |= units_mask(lease.slot_bytes_) << (offset / kMinSlotBytes);
+          reinterpret_cast<std::uintptr_t>(slot.host) - reinterpret_cast<std::uintptr_t>(region.block.host);
+      if (offset < region.bytes) {
+        region.free |= units_mask(lease.slot_bytes_) << (offset / kMinSlotBytes);
         break;
       }
     }
@@ -153,8 +152,8 @@ std::size_t Ring::unlent_bytes() const {
 }
 
 void Ring::unpin() noexcept {
-  for (const Segment& segment : segments_) {
-    driver_.unpin(segment.block.host);
+  for (const Region& region : regions_) {
+    driver_.unpin(region.block.host);
   }
 }
 

@@ -18,11 +18,11 @@ namespace xferplan::detail {
 /// again.
 inline constexpr std::chrono::seconds kRetrySetUpAfter{1};
 
-/// Bounded pinned memory, pinned a segment at a time as copies need it, and lent in slots.
+/// Bounded pinned memory, pinned a region at a time as copies need it, and lent in slots.
 /// No byte is in two leases. Giving slots back never waits for a CUDA call. Safe from many threads.
 class Ring : Immovable {
  public:
-  /// One bit for each kMinSlotBytes of a segment.
+  /// One bit for each kMinSlotBytes of a region.
   __extension__ using Units = unsigned __int128;
 
   /// Slots of one size, returned on destruction.
@@ -56,16 +56,16 @@ class Ring : Immovable {
 
   /// How the ring may grow in one call.
   struct Growth {
-    /// No further step starts after this, once there is a segment.
+    /// No further step starts after this, once there is a region.
     Clock::time_point deadline = Clock::time_point::max();
-    std::size_t step_bytes = kMaxChunkBytes;  ///< A multiple of that, and at most kMaxSlots segments.
-    /// Faults in a step's segments, of `bytes` in all. Pinning would do it, but on one thread, inside CUDA's
+    std::size_t step_bytes = kMaxChunkBytes;  ///< A multiple of that, and at most kMaxSlots regions.
+    /// Faults in a step's regions, of `bytes` in all. Pinning would do it, but on one thread, inside CUDA's
     /// lock.
-    std::function<void(std::span<const Block> segments, std::size_t bytes)> populate = nullptr;
+    std::function<void(std::span<const Block> regions, std::size_t bytes)> populate = nullptr;
   };
-  static constexpr std::size_t kSegmentBytes = kMaxSlotBytes;
+  static constexpr std::size_t kRegionBytes = kMaxSlotBytes;
 
-  /// Pins segments until `count` such slots are free, the limit is reached, pinning fails, or time is up.
+  /// Pins regions until `count` such slots are free, the limit is reached, pinning fails, or time is up.
   void grow(std::size_t count, std::size_t slot_bytes, const Growth& growth);
 
   /// As many slots as are free, up to `count`. None if that is fewer than `at_least`.
@@ -79,7 +79,7 @@ class Ring : Immovable {
   void unpin() noexcept;
 
  private:
-  struct Segment {
+  struct Region {
     Mapping memory;
     Block block;
     std::size_t bytes = 0;
@@ -87,8 +87,8 @@ class Ring : Immovable {
   };
 
   [[nodiscard]] std::size_t free_slots(std::size_t slot_bytes) const;
-  void pin_segments(std::size_t bytes, const Growth& growth);
-  void pin_segment(Mapping memory, std::size_t bytes);
+  void pin_regions(std::size_t bytes, const Growth& growth);
+  void pin_region(Mapping memory, std::size_t bytes);
   void give_back(const Lease& lease) noexcept;
 
   Driver& driver_;
@@ -99,7 +99,7 @@ class Ring : Immovable {
   Clock::time_point retry_at_;
 
   mutable std::mutex mutex_;
-  std::vector<Segment> segments_;
+  std::vector<Region> regions_;
   std::size_t pinned_bytes_ = 0;
   std::size_t lent_bytes_ = 0;
 };

@@ -21,11 +21,11 @@ class HostSide : Immovable {
   /// Fills `packed` with bytes [offset, offset + bytes) for an upload; drains it for a download.
   virtual void move(std::size_t offset, std::size_t bytes, std::byte* packed) const = 0;
   /// Gaps or padding may make it longer than the copy.
-  [[nodiscard]] virtual std::size_t stream_bytes(const Plan& plan) const { return plan.bytes; }
+  [[nodiscard]] virtual std::size_t packed_bytes(const Plan& plan) const { return plan.bytes; }
   /// Roughly how many times longer a byte takes than in a contiguous copy.
   [[nodiscard]] virtual std::size_t effort() const { return 1; }
   /// What one thread should take at a time, or 0 for what suits memory.
-  [[nodiscard]] virtual std::size_t piece_bytes() const { return 0; }
+  [[nodiscard]] virtual std::size_t slice_bytes() const { return 0; }
   /// Whether move() may wait for a disk or a pipe. A blocking copy then keeps it off the shared workers.
   [[nodiscard]] virtual bool may_block() const { return false; }
 };

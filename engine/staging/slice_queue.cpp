@@ -2,31 +2,31 @@
 
 namespace xferplan::detail {
 
-void PieceQueue::begin(const HostWork& work) {
+void SliceQueue::begin(const HostWork& work) {
   work_ = work;
-  pieces_in_chunk_ = divide_up(work.chunk_bytes, work.piece_bytes);
+  slices_in_chunk_ = divide_up(work.chunk_bytes, work.slice_bytes);
   first_ticket_ = limit_.load(std::memory_order_relaxed);
   failure_ = nullptr;
   failed_.store(false, std::memory_order_relaxed);
 }
 
-void PieceQueue::open(std::size_t chunk) {
-  const std::size_t pieces = divide_up(work_.bytes_in(chunk), work_.piece_bytes);
-  pending_[chunk % work_.slots.size()].pieces.store(pieces, std::memory_order_relaxed);
-  limit_.store(first_ticket_ + chunk * pieces_in_chunk_ + pieces, std::memory_order_release);
+void SliceQueue::open(std::size_t chunk) {
+  const std::size_t slices = divide_up(work_.bytes_in(chunk), work_.slice_bytes);
+  pending_[chunk % work_.slots.size()].slices.store(slices, std::memory_order_relaxed);
+  limit_.store(first_ticket_ + chunk * slices_in_chunk_ + slices, std::memory_order_release);
 }
 
-bool PieceQueue::is_done(std::size_t chunk) const {
-  return pending_[chunk % work_.slots.size()].pieces.load(std::memory_order_acquire) == 0;
+bool SliceQueue::is_done(std::size_t chunk) const {
+  return pending_[chunk % work_.slots.size()].slices.load(std::memory_order_acquire) == 0;
 }
 
-void PieceQueue::fail(std::exception_ptr error) {
+void SliceQueue::fail(std::exception_ptr error) {
   if (!failed_.exchange(true, std::memory_order_acq_rel)) {
     failure_ = std::move(error);
   }
 }
 
-bool PieceQueue::move_piece() noexcept {
+bool SliceQueue::move_slice() noexcept {
   std::uint64_t ticket = next_.load(std::memory_order_relaxed);
   do {
     if (ticket >= limit_.load(std::memory_order_acquire)) {
@@ -34,9 +34,9 @@ bool PieceQueue::move_piece() noexcept {
     }
   } while (!next_.compare_exchange_weak(ticket, ticket + 1, std::memory_order_relaxed));
 
-  const std::size_t chunk = (ticket - first_ticket_) / pieces_in_chunk_;
-  const std::size_t within = (ticket - first_ticket_) % pieces_in_chunk_ * work_.piece_bytes;
-  const std::size_t bytes = std::min(work_.piece_bytes, work_.bytes_in(chunk) - within);
+  const std::size_t chunk = (ticket - first_ticket_) / slices_in_chunk_;
+  const std::size_t within = (ticket - first_ticket_) % slices_in_chunk_ * work_.slice_bytes;
+  const std::size_t bytes = std::min(work_.slice_bytes, work_.bytes_in(chunk) - within);
   std::byte* packed = work_.slot_of(chunk).host + within;
   if (!has_failed()) {
     try {
@@ -48,7 +48,7 @@ bool PieceQueue::move_piece() noexcept {
     fence_streaming_stores();
   }
   // The work may be gone as soon as this count falls.
-  pending_[chunk % work_.slots.size()].pieces.fetch_sub(1, std::memory_order_release);
+  pending_[chunk % work_.slots.size()].slices.fetch_sub(1, std::memory_order_release);
   return true;
 }
 

@@ -9,7 +9,7 @@
 namespace xferplan::detail {
 
 /// Paces a caller that has nothing to do.
-class Stall {
+class SpinWait {
  public:
   void end() { stalled_ = false; }
 
@@ -38,12 +38,12 @@ class Stall {
   Clock::time_point asked_;
 };
 
-/// Helps with the open pieces until no thread holds one.
+/// Helps with the open slices until no thread holds one.
 template <typename IsQuiet>
-void finish_pieces(PieceQueue& pieces, IsQuiet is_quiet) {
-  for (Stall stall; !is_quiet();) {
-    if (!pieces.move_piece()) {
-      stall.wait();
+void finish_slices(SliceQueue& slices, IsQuiet is_quiet) {
+  for (SpinWait spin; !is_quiet();) {
+    if (!slices.move_slice()) {
+      spin.wait();
     }
   }
 }

@@ -31,14 +31,14 @@ bool Stager::attach_flags() {
   }
   const std::scoped_lock lock(attaching_);
   if (!has_flags_ && ring_.unlent_bytes() > 0 && Clock::now() >= retry_at_) {
-    static_assert(kLanes * Lane::kFlagBytes + Flag::kBytes <= kFlagsBytes);
+    static_assert(kChannels * Channel::kFlagBytes + Flag::kBytes <= kFlagsBytes);
     try {
       std::byte* host = flags_.emplace(Mapping::for_pinning(kFlagsBytes, numa_node_)).data();
       const Block flags{host, driver_.pin(host, kFlagsBytes, false)};
-      for (std::size_t lane = 0; lane < kLanes; ++lane) {
-        lanes_[lane].attach(flags.at(lane * Lane::kFlagBytes));
+      for (std::size_t channel = 0; channel < kChannels; ++channel) {
+        channels_[channel].attach(flags.at(channel * Channel::kFlagBytes));
       }
-      trial_flag_ = Flag(flags.at(kLanes * Lane::kFlagBytes));
+      trial_flag_ = Flag(flags.at(kChannels * Channel::kFlagBytes));
       has_flags_ = true;
     } catch (const std::exception&) {
       retry_at_ = Clock::now() + kRetrySetUpAfter;
@@ -50,25 +50,25 @@ bool Stager::attach_flags() {
 void Stager::prepare() {
   const unsigned threads = 1 + workers_.start(budget_.threads - 1);
   streams_.prepare();
-  if (const std::unique_ptr<Seat> seat = take_seat()) {
+  if (const std::unique_ptr<ChannelLease> lease = take_channel()) {
     ring_.grow(budget_.pinned_bytes / kMinSlotBytes, kMinSlotBytes,
-               growth(*seat, threads, Clock::time_point::max()));
+               growth(*lease, threads, Clock::time_point::max()));
   }
 }
 
-std::unique_ptr<Stager::Seat> Stager::take_seat() {
-  std::uint32_t free = attach_flags() ? free_lanes_.load() : 0;
+std::unique_ptr<Stager::ChannelLease> Stager::take_channel() {
+  std::uint32_t free = attach_flags() ? free_channels_.load() : 0;
   do {
     if (free == 0) {
       return nullptr;
     }
-  } while (!free_lanes_.compare_exchange_weak(free, free & (free - 1)));
-  const auto lane = static_cast<std::size_t>(std::countr_zero(free));
+  } while (!free_channels_.compare_exchange_weak(free, free & (free - 1)));
+  const auto channel = static_cast<std::size_t>(std::countr_zero(free));
   try {
-    lanes_[lane].refresh_flags();
-    return std::make_unique<Seat>(*this, lane);
+    channels_[channel].refresh_flags();
+    return std::make_unique<ChannelLease>(*this, channel);
   } catch (const std::exception&) {
-    free_lanes_ |= 1U << lane;
+    free_channels_ |= 1U << channel;
     return nullptr;
   }
 }
@@ -85,14 +85,14 @@ bool Stager::can_write_flags(StreamHandle stream) {
   }
 }
 
-Ring::Growth Stager::growth(const Seat& seat, unsigned threads, Clock::time_point deadline) {
+Ring::Growth Stager::growth(const ChannelLease& lease, unsigned threads, Clock::time_point deadline) {
   // A huge page for each thread, and no more in a step than one copy can use.
   const std::size_t step_bytes = std::min(threads * kHugePageBytes, kFullShareBytes);
   return {deadline, round_up(step_bytes, kMaxChunkBytes),
-          [&seat, threads](std::span<const Block> segments, std::size_t bytes) {
+          [&lease, threads](std::span<const Block> regions, std::size_t bytes) {
             const auto useful =
                 static_cast<unsigned>(std::min<std::size_t>(threads, divide_up(bytes, kHugePageBytes)));
-            populate_in_parallel(seat.workers(), seat.lane_index(), useful, segments, Ring::kSegmentBytes,
+            populate_in_parallel(lease.workers(), lease.channel_index(), useful, regions, Ring::kRegionBytes,
                                  bytes);
           }};
 }
@@ -126,10 +126,10 @@ Ring::Lease Stager::take_slots(Plan& plan, const Ring::Growth& growth) {
   }
 }
 
-std::unique_ptr<Stager::Seat> Stager::take_seat_and_slots(Plan& plan) {
+std::unique_ptr<Stager::ChannelLease> Stager::take_channel_and_slots(Plan& plan) {
   const Clock::time_point deadline = Clock::now() + kSetUpAllowance;
-  std::unique_ptr<Seat> seat = take_seat();
-  if (seat == nullptr) {
+  std::unique_ptr<ChannelLease> lease = take_channel();
+  if (lease == nullptr) {
     plan.fallback = Fallback::pinned_memory;
     return nullptr;
   }
@@ -137,35 +137,35 @@ std::unique_ptr<Stager::Seat> Stager::take_seat_and_slots(Plan& plan) {
     plan.threads = threads;
     plan.fallback = Fallback::threads;
   }
-  seat->slots_ = take_slots(plan, growth(*seat, plan.threads, deadline));
-  return seat->slots().empty() ? nullptr : std::move(seat);
+  lease->slots_ = take_slots(plan, growth(*lease, plan.threads, deadline));
+  return lease->slots().empty() ? nullptr : std::move(lease);
 }
 
 Ring::Lease Stager::reserve_slots(Plan& plan) {
-  const std::unique_ptr<Seat> seat = take_seat_and_slots(plan);
-  return seat != nullptr ? std::move(seat->slots_) : Ring::Lease();
+  const std::unique_ptr<ChannelLease> lease = take_channel_and_slots(plan);
+  return lease != nullptr ? std::move(lease->slots_) : Ring::Lease();
 }
 
-std::unique_ptr<Stager::Seat> Stager::reserve(Plan& plan, StreamHandle callers_stream) {
-  std::unique_ptr<Seat> seat = take_seat_and_slots(plan);
-  if (seat == nullptr) {
+std::unique_ptr<Stager::ChannelLease> Stager::reserve(Plan& plan, StreamHandle callers_stream) {
+  std::unique_ptr<ChannelLease> lease = take_channel_and_slots(plan);
+  if (lease == nullptr) {
     return nullptr;
   }
-  seat->callers_stream_ = callers_stream;
-  if (seat->streams_.emplace(streams_, plan.streams).streams().empty() &&
+  lease->callers_stream_ = callers_stream;
+  if (lease->streams_.emplace(streams_, plan.streams).streams().empty() &&
       (callers_stream == nullptr || !driver_.owns(callers_stream))) {
     plan.fallback = Fallback::foreign_context;
     return nullptr;
   }
   if (!writes_flags_) {
-    if (!can_write_flags(seat->streams().front())) {
+    if (!can_write_flags(lease->streams().front())) {
       plan.fallback = Fallback::device_memory;
       return nullptr;
     }
-    finish(driver_, seat->streams().front());
+    finish(driver_, lease->streams().front());
   }
-  plan.streams = static_cast<unsigned>(seat->streams().size());
-  return seat;
+  plan.streams = static_cast<unsigned>(lease->streams().size());
+  return lease;
 }
 
 Ring::Lease Stager::take_block(std::size_t bytes) {

@@ -22,18 +22,18 @@ struct Placement {
   std::vector<int> cpus;
 };
 
-/// Owns the ring, the lanes, the streams and the workers of one CUDA context, sets them up as copies need
+/// Owns the ring, the channels, the streams and the workers of one CUDA context, sets them up as copies need
 /// them, and lends them out. Safe from many threads. Its context must be current in every call.
 class Stager : Immovable {
  public:
-  /// A lane, slots and streams, for one copy.
-  class Seat : Immovable {
+  /// A channel, slots and streams, for one copy.
+  class ChannelLease : Immovable {
    public:
-    Seat(Stager& stager, std::size_t lane) : stager_(stager), lane_(lane) {}
-    ~Seat() { stager_.free_lanes_ |= 1U << lane_; }
+    ChannelLease(Stager& stager, std::size_t channel) : stager_(stager), channel_(channel) {}
+    ~ChannelLease() { stager_.free_channels_ |= 1U << channel_; }
 
-    [[nodiscard]] std::size_t lane_index() const { return lane_; }
-    [[nodiscard]] Lane& lane() const { return stager_.lanes_[lane_]; }
+    [[nodiscard]] std::size_t channel_index() const { return channel_; }
+    [[nodiscard]] Channel& channel() const { return stager_.channels_[channel_]; }
     [[nodiscard]] std::span<const Block> slots() const { return slots_.slots(); }
     [[nodiscard]] std::span<const StreamHandle> streams() const {
       return streams_->streams().empty() ? std::span(&callers_stream_, 1) : streams_->streams();
@@ -43,7 +43,7 @@ class Stager : Immovable {
    private:
     friend class Stager;
     Stager& stager_;
-    std::size_t lane_;
+    std::size_t channel_;
     Ring::Lease slots_;
     std::optional<StreamPool::Lease> streams_;
     StreamHandle callers_stream_ = nullptr;
@@ -57,11 +57,11 @@ class Stager : Immovable {
   /// Cuts a blocking plan to the slots, threads and streams that can be had now, and notes a lack of the
   /// first two in its fallback. If no private stream is free, the chunks go in `callers_stream`, which must
   /// be idle. Null if that leaves too little, and then the fallback says why.
-  [[nodiscard]] std::unique_ptr<Seat> reserve(Plan& plan, StreamHandle callers_stream = nullptr);
-  /// The slots alone, for a copy that has a lane already.
+  [[nodiscard]] std::unique_ptr<ChannelLease> reserve(Plan& plan, StreamHandle callers_stream = nullptr);
+  /// The slots alone, for a copy that has a channel already.
   [[nodiscard]] Ring::Lease reserve_slots(Plan& plan);
-  /// A seat without slots or streams. Null if none can be had.
-  [[nodiscard]] std::unique_ptr<Seat> take_seat();
+  /// A lease without slots or streams. Null if none can be had.
+  [[nodiscard]] std::unique_ptr<ChannelLease> take_channel();
   /// Whether streams can write flags, which some virtual GPUs cannot. The first call queues one in `stream`.
   [[nodiscard]] bool can_write_flags(StreamHandle stream);
   /// One slot of at most kMaxChunkBytes. None if that is 0, or cannot be had.
@@ -85,8 +85,9 @@ class Stager : Immovable {
 
   [[nodiscard]] bool attach_flags();
 
-  [[nodiscard]] std::unique_ptr<Seat> take_seat_and_slots(Plan& plan);
-  [[nodiscard]] static Ring::Growth growth(const Seat& seat, unsigned threads, Clock::time_point deadline);
+  [[nodiscard]] std::unique_ptr<ChannelLease> take_channel_and_slots(Plan& plan);
+  [[nodiscard]] static Ring::Growth growth(const ChannelLease& lease, unsigned threads,
+                                           Clock::time_point deadline);
   [[nodiscard]] Ring::Lease take_slots(Plan& plan, const Ring::Growth& growth);
 
   Driver& driver_;
@@ -102,8 +103,8 @@ class Stager : Immovable {
   std::atomic<bool> writes_flags_{false};
   StreamPool streams_;
 
-  std::array<Lane, kLanes> lanes_;
-  std::atomic<std::uint32_t> free_lanes_{~std::uint32_t{0}};
+  std::array<Channel, kChannels> channels_;
+  std::atomic<std::uint32_t> free_channels_{~std::uint32_t{0}};
   WorkerPool workers_;  // Last, so that the workers stop first.
 };
 

@@ -83,9 +83,10 @@ unsigned WorkerPool::start(unsigned count) noexcept {
   return std::min(count, started_.load());
 }
 
-WorkerPool::Shift::Shift(WorkerPool& pool, std::size_t lane, unsigned helpers, bool caller_copies)
-    : pool_(pool), lane_(lane), helpers_(helpers), callers_(caller_copies ? 1 : 0) {
-  pool.open_lanes_ |= 1U << lane;
+WorkerPool::ActiveChannel::ActiveChannel(WorkerPool& pool, std::size_t channel, unsigned helpers,
+                                         bool caller_copies)
+    : pool_(pool), channel_(channel), helpers_(helpers), callers_(caller_copies ? 1 : 0) {
+  pool.open_channels_ |= 1U << channel;
   pool.helpers_asked_ += helpers;
   pool.callers_ += callers_;
   if (caller_copies) {
@@ -93,17 +94,17 @@ WorkerPool::Shift::Shift(WorkerPool& pool, std::size_t lane, unsigned helpers, b
   }
 }
 
-WorkerPool::Shift::~Shift() {
+WorkerPool::ActiveChannel::~ActiveChannel() {
   pool_.callers_ -= callers_;
   pool_.helpers_asked_ -= helpers_;
-  pool_.open_lanes_ &= ~(1U << lane_);
+  pool_.open_channels_ &= ~(1U << channel_);
 }
 
 std::uint64_t WorkerPool::wanted() const {
   // Callers copy too, and each takes a CPU.
   const unsigned spare = threads_ - std::clamp(callers_.load(), 1U, threads_);
   return (bit(std::min({helpers_asked_.load(), spare, started_.load()})) - 1) |
-         (watched_lanes_ != 0 ? bit(0) : 0);
+         (watched_channels_ != 0 ? bit(0) : 0);
 }
 
 void WorkerPool::wake_one(std::uint64_t among) {
@@ -115,19 +116,19 @@ void WorkerPool::wake_one(std::uint64_t among) {
   if ((asleep_.fetch_and(~bit(worker)) & bit(worker)) != 0) {
     // Passing through the mutex puts the notice after the sleeper's last look at its bit.
     {
-      const std::scoped_lock lock(beds_[worker].mutex);
+      const std::scoped_lock lock(sleepers_[worker].mutex);
     }
-    beds_[worker].alarm.notify_one();
+    sleepers_[worker].woken.notify_one();
   }
 }
 
-void WorkerPool::watch(std::size_t lane, Duty& duty) {
-  duties_[lane] = &duty;
-  watched_lanes_ |= 1U << lane;
+void WorkerPool::watch(std::size_t channel, PolledWork& work) {
+  polled_[channel] = &work;
+  watched_channels_ |= 1U << channel;
   wake_one(bit(0));
 }
 
-void WorkerPool::rouse() {
+void WorkerPool::wake_for_work() {
   if (const std::uint64_t workers = wanted(); (workers & ~asleep_) == 0) {
     wake_one(workers);
   }
@@ -138,27 +139,27 @@ bool WorkerPool::are_awake(unsigned count) const {
   return 2 * static_cast<unsigned>(std::popcount(awake)) >= count;
 }
 
-void WorkerPool::muster(unsigned count, Clock::duration wait) {
+void WorkerPool::keep_awake(unsigned count, Clock::duration wait) {
   const std::uint64_t workers = bit(start(count)) - 1;
   callers_cpu.store(sched_getcpu(), std::memory_order_relaxed);
   awake_until_.store(Clock::now() + wait, std::memory_order_relaxed);
-  mustered_ = workers;
+  to_wake_ = workers;
   wake_one(workers);
 }
 
 bool WorkerPool::serve() {
   bool worked = false;
-  for (std::uint32_t lanes = watched_lanes_; lanes != 0; lanes &= lanes - 1) {
-    worked = duties_[static_cast<std::size_t>(std::countr_zero(lanes))].load()->attend() || worked;
+  for (std::uint32_t channels = watched_channels_; channels != 0; channels &= channels - 1) {
+    worked = polled_[static_cast<std::size_t>(std::countr_zero(channels))].load()->poll() || worked;
   }
-  for (std::uint32_t lanes = open_lanes_; lanes != 0; lanes &= lanes - 1) {
-    PieceQueue& pieces = queues_[static_cast<std::size_t>(std::countr_zero(lanes))];
-    if (pieces.has_piece()) {
+  for (std::uint32_t channels = open_channels_; channels != 0; channels &= channels - 1) {
+    SliceQueue& slices = queues_[static_cast<std::size_t>(std::countr_zero(channels))];
+    if (slices.has_slice()) {
       // Each waker wakes others, so a sleeping pool doubles with each step.
-      while ((asleep_ & wanted()) != 0 && pieces.has_piece()) {
+      while ((asleep_ & wanted()) != 0 && slices.has_slice()) {
         wake_one(wanted());
       }
-      pieces.move_piece();
+      slices.move_slice();
       worked = true;
     }
   }
@@ -166,15 +167,15 @@ bool WorkerPool::serve() {
 }
 
 bool WorkerPool::sleep(unsigned worker) {
-  Bed& bed = beds_[worker];
-  std::unique_lock lock(bed.mutex);
+  Sleeper& sleeper = sleepers_[worker];
+  std::unique_lock lock(sleeper.mutex);
   asleep_ |= bit(worker);
   const auto is_woken = [&] { return (asleep_ & bit(worker)) == 0 || stopping_; };
-  if (worker != 0 || watched_lanes_ == 0) {
-    bed.alarm.wait(lock, is_woken);
+  if (worker != 0 || watched_channels_ == 0) {
+    sleeper.woken.wait(lock, is_woken);
     return true;
   }
-  bed.alarm.wait_for(lock, kNap, is_woken);
+  sleeper.woken.wait_for(lock, kNap, is_woken);
   return (asleep_.fetch_and(~bit(worker)) & bit(worker)) == 0;
 }
 
@@ -193,10 +194,11 @@ void WorkerPool::run(unsigned worker) {
       relax_cpu();
     } else if (std::exchange(worked, false)) {
       idle_since = Clock::now();
-    } else if (Clock::now() < std::max(idle_since + kLinger, awake_until_.load(std::memory_order_relaxed))) {
+    } else if (Clock::now() <
+               std::max(idle_since + kSpinBeforeSleep, awake_until_.load(std::memory_order_relaxed))) {
       std::this_thread::yield();
     } else if (sleep(worker)) {
-      for (std::uint64_t rest = mustered_.exchange(0); rest != 0; rest &= rest - 1) {
+      for (std::uint64_t rest = to_wake_.exchange(0); rest != 0; rest &= rest - 1) {
         wake_one(bit(static_cast<unsigned>(std::countr_zero(rest))));
       }
       idle_since = Clock::now();

@@ -16,20 +16,20 @@
 namespace xferplan::detail {
 
 /// How long an idle worker spins before it sleeps: a few times what waking it costs.
-inline constexpr std::chrono::microseconds kLinger{500};
+inline constexpr std::chrono::microseconds kSpinBeforeSleep{500};
 
 /// Staged copies that can run at once. Those in use are bits of one word.
-inline constexpr std::size_t kLanes = 32;
+inline constexpr std::size_t kChannels = 32;
 
 /// Work that has no caller to drive it.
-class Duty : Immovable {
+class PolledWork : Immovable {
  public:
-  virtual ~Duty() = default;
+  virtual ~PolledWork() = default;
   /// Does what can be done without waiting, from any worker at any time. True if that was anything.
-  virtual bool attend() noexcept = 0;
+  virtual bool poll() noexcept = 0;
 };
 
-/// Threads that move pieces for every copy in progress, a piece from each in turn.
+/// Threads that move slices for every copy in progress, a slice from each in turn.
 /// They never call CUDA and never wait for one copy, so no copy can hold up another.
 class WorkerPool : Immovable {
  public:
@@ -44,42 +44,42 @@ class WorkerPool : Immovable {
   unsigned start(unsigned count) noexcept;
 
   [[nodiscard]] const std::vector<int>& cpus() const { return cpus_; }
-  [[nodiscard]] PieceQueue& queue(std::size_t lane) { return queues_[lane]; }
+  [[nodiscard]] SliceQueue& queue(std::size_t channel) { return queues_[channel]; }
 
-  /// Puts a lane before the workers while it lives.
-  class Shift : Immovable {
+  /// Puts a channel before the workers while it lives.
+  class ActiveChannel : Immovable {
    public:
-    Shift(WorkerPool& pool, std::size_t lane, unsigned helpers, bool caller_copies = true);
-    ~Shift();
+    ActiveChannel(WorkerPool& pool, std::size_t channel, unsigned helpers, bool caller_copies = true);
+    ~ActiveChannel();
 
    private:
     WorkerPool& pool_;
-    std::size_t lane_;
+    std::size_t channel_;
     unsigned helpers_;
     unsigned callers_;
   };
 
-  /// Has workers attend to the duty until unwatch(), and perhaps a few times after. While it has nothing to
+  /// Has workers poll to the work until unwatch(), and perhaps a few times after. While it has nothing to
   /// do, one of them looks now and then and the rest sleep. At least one must have been started.
-  void watch(std::size_t lane, Duty& duty);
-  void unwatch(std::size_t lane) { watched_lanes_ &= ~(1U << lane); }
+  void watch(std::size_t channel, PolledWork& work);
+  void unwatch(std::size_t channel) { watched_channels_ &= ~(1U << channel); }
 
   /// Makes sure that some wanted worker is awake. That one wakes the rest, which spares the caller's time.
-  void rouse();
+  void wake_for_work();
 
   /// Whether enough of the first `count` workers are spinning to wake the rest at no cost to a copy.
   [[nodiscard]] bool are_awake(unsigned count) const;
   /// Starts or wakes the first `count` workers for a copy that is likely to come within `wait`, and keeps
   /// them spinning so long. It does not wait for them.
-  void muster(unsigned count, Clock::duration wait);
+  void keep_awake(unsigned count, Clock::duration wait);
 
  private:
-  struct Bed {
+  struct Sleeper {
     std::mutex mutex;
-    std::condition_variable alarm;
+    std::condition_variable woken;
   };
 
-  /// The workers that should be moving pieces now, as bits.
+  /// The workers that should be moving slices now, as bits.
   [[nodiscard]] std::uint64_t wanted() const;
   void wake_one(std::uint64_t among);
   bool serve();
@@ -89,20 +89,20 @@ class WorkerPool : Immovable {
 
   const unsigned threads_;
   const std::vector<int> cpus_;
-  std::array<PieceQueue, kLanes> queues_;
-  std::array<Bed, kMaxThreads> beds_;
-  std::array<std::atomic<Duty*>, kLanes> duties_{};
+  std::array<SliceQueue, kChannels> queues_;
+  std::array<Sleeper, kMaxThreads> sleepers_;
+  std::array<std::atomic<PolledWork*>, kChannels> polled_{};
 
   std::mutex starting_;
   std::vector<std::thread> workers_;
 
-  alignas(kApart) std::atomic<std::uint32_t> open_lanes_{0};
-  std::atomic<std::uint32_t> watched_lanes_{0};
+  alignas(kFalseSharingBytes) std::atomic<std::uint32_t> open_channels_{0};
+  std::atomic<std::uint32_t> watched_channels_{0};
   std::atomic<unsigned> helpers_asked_{0};
   std::atomic<unsigned> callers_{0};
   std::atomic<unsigned> started_{0};
   std::atomic<std::uint64_t> asleep_{0};
-  std::atomic<std::uint64_t> mustered_{0};
+  std::atomic<std::uint64_t> to_wake_{0};
   std::atomic<Clock::time_point> awake_until_{};
   std::atomic<bool> stopping_{false};
 };

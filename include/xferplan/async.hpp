@@ -11,7 +11,7 @@
 namespace xferplan {
 
 namespace detail {
-class Flight;
+class TransferState;
 }
 
 /// A handle on a copy that is queued in a stream. Dropping it neither waits for the copy nor stops it.
@@ -31,10 +31,10 @@ class XFERPLAN_API Transfer {
   [[nodiscard]] Plan plan() const noexcept;
 
   /// For the library's own use.
-  explicit Transfer(std::shared_ptr<detail::Flight> flight) noexcept : flight_(std::move(flight)) {}
+  explicit Transfer(std::shared_ptr<detail::TransferState> state) noexcept : state_(std::move(state)) {}
 
  private:
-  std::shared_ptr<detail::Flight> flight_;
+  std::shared_ptr<detail::TransferState> state_;
 };
 
 // These queue the copies of copy.hpp and copy_shapes.hpp and return at once, unless Plan::may_block. Whatever

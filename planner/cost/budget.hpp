@@ -22,7 +22,7 @@ inline constexpr unsigned kMaxSlots = 32;
 /// Below this, a copy is mostly latency, and CUDA's call has the least.
 inline constexpr std::size_t kSmallestStagedBytes = 32 * kKiB;
 /// What a thread takes at a time. Less costs more to hand out than it gains.
-inline constexpr std::size_t kSmallestPieceBytes = 16 * kKiB;
+inline constexpr std::size_t kSmallestSliceBytes = 16 * kKiB;
 /// Shorter runs have too few whole cache lines for a streaming or demoting loop.
 inline constexpr std::size_t kLongRunBytes = 512;
 /// Sleeping workers are bits of one word. Memory bandwidth runs out long before.

@@ -8,8 +8,9 @@ namespace {
 /// On an unmeasured machine, threads beyond this may lose more to contention than they gain.
 constexpr unsigned kBorrowedThreads = 8;
 
-std::vector<Crew> crews_of(const ProfileData& profile, Direction direction, Memory memory, unsigned threads) {
-  std::vector<Crew> crews;
+std::vector<HostCopyConfig> host_configs_of(const ProfileData& profile, Direction direction, Memory memory,
+                                            unsigned threads) {
+  std::vector<HostCopyConfig> host_configs;
   for (const auto& [key, curve] : profile.curves) {
     // Only streaming stores behave alike on every CPU's caches.
     const bool trusted =
@@ -21,13 +22,13 @@ std::vector<Crew> crews_of(const ProfileData& profile, Direction direction, Memo
       CurveKey streaming = key;
       streaming.store = Store::streaming;
       const Curve* streaming_host = profile.find(streaming);
-      crews.push_back({key.threads, key.store, &curve, streaming_host != nullptr ? streaming_host : &curve,
-                       profile.find(staging)});
+      host_configs.push_back({key.threads, key.store, &curve,
+                              streaming_host != nullptr ? streaming_host : &curve, profile.find(staging)});
     }
   }
-  std::stable_sort(crews.begin(), crews.end(),
-                   [](const Crew& a, const Crew& b) { return a.threads < b.threads; });
-  return crews;
+  std::stable_sort(host_configs.begin(), host_configs.end(),
+                   [](const HostCopyConfig& a, const HostCopyConfig& b) { return a.threads < b.threads; });
+  return host_configs;
 }
 
 LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned threads) {
@@ -42,7 +43,7 @@ LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned t
     MemoryCosts& costs = link.memories[index_of(memory)];
     costs = {.cuda = profile.find({.path = Path::cuda, .direction = direction, .memory = memory}),
              .pin = profile.find({.path = Path::pin, .memory = memory}),
-             .crews = crews_of(profile, direction, memory, threads)};
+             .host_configs = host_configs_of(profile, direction, memory, threads)};
     if (costs.cuda == nullptr) {
       costs = link.of(Memory::pageable);
     }

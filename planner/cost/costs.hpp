@@ -3,15 +3,15 @@
 #include <array>
 #include <vector>
 
-#include "planner/cost/budget.hpp"
 #include "base/names.hpp"
-#include "planner/profile/profile_data.hpp"
+#include "planner/cost/budget.hpp"
 #include "planner/cost/run_costs.hpp"
+#include "planner/profile/profile_data.hpp"
 
 namespace xferplan::detail {
 
 /// One measured way for the host to fill or drain the ring.
-struct Crew {
+struct HostCopyConfig {
   unsigned threads = 1;
   Store store = Store::cached;
   const Curve* host = nullptr;
@@ -22,7 +22,7 @@ struct Crew {
 struct MemoryCosts {
   const Curve* cuda = nullptr;
   const Curve* pin = nullptr;
-  std::vector<Crew> crews;  ///< Those within the budget, fewest threads first.
+  std::vector<HostCopyConfig> host_configs;  ///< Those within the budget, fewest threads first.
 };
 
 /// The kinds of memory that have curves: all but managed.

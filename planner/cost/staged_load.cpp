@@ -11,9 +11,9 @@ namespace {
 /// From this width on, streaming stores pack even a small shape faster than cached ones.
 constexpr std::size_t kShortRunBytes = 128;
 
-/// How many calls the copy engine takes for a leg, whose order is fixed.
-std::size_t calls_for(const Strided& leg) {
-  return fits_rows(leg.width, leg.axes[0]) ? leg.runs() / leg.axes[0].count : leg.runs();
+/// How many calls the copy engine takes for a move, whose order is fixed.
+std::size_t calls_for(const Strided& move) {
+  return fits_rows(move.width, move.axes[0]) ? move.runs() / move.axes[0].count : move.runs();
 }
 
 /// What the first chunk waits for beyond a block's, in calls of CUDA's: a kernel starts later than a copy,
@@ -30,27 +30,27 @@ double latency_in_calls(const Task& task, Route route, Scatter scatter) {
 
 unsigned StagedLoad::pieces() const {
   return static_cast<unsigned>(
-      std::min<std::size_t>(divide_up(stream_.bytes * effort_, kSmallestPieceBytes), kMaxThreads));
+      std::min<std::size_t>(divide_up(packed_.bytes * effort_, kSmallestSliceBytes), kMaxThreads));
 }
 
-Burden StagedLoad::burden(const Crew& crew) const {
-  Burden burden = burden_;
+ShapeOverhead StagedLoad::overhead(const HostCopyConfig& host_config) const {
+  ShapeOverhead overhead = overhead_;
   if (packing_) {
     // Packing is measured with streaming stores, and other stores cost it what they cost a block.
-    const Curve& block = *crew.streaming_host;
-    const unsigned busy = std::min(crew.threads, pieces());
-    burden.host_seconds =
-        std::max(block.seconds(1) + packing_->seconds(busy) - block.seconds(stream_.bytes), 0.0);
+    const Curve& block = *host_config.streaming_host;
+    const unsigned busy = std::min(host_config.threads, pieces());
+    overhead.host_seconds =
+        std::max(block.seconds(1) + packing_->seconds(busy) - block.seconds(packed_.bytes), 0.0);
   }
   // The copy engine is slow to reach lines that lie in a core's own cache, and a kernel is not. So it gains
   // what demoting them gains, from any store.
-  for (const Crew& other : crews_in_place_) {
-    if (other.threads == crew.threads && other.store == Store::demoting && other.staging != nullptr &&
-        (stream_.direction == Direction::down || crew.store == Store::cached)) {
-      burden.disturbed_as = &other;
+  for (const HostCopyConfig& other : host_configs_in_place_) {
+    if (other.threads == host_config.threads && other.store == Store::demoting && other.staging != nullptr &&
+        (packed_.direction == Direction::down || host_config.store == Store::cached)) {
+      overhead.disturbed_as = &other;
     }
   }
-  return burden;
+  return overhead;
 }
 
 std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, Route route, Scatter scatter) {
@@ -63,11 +63,11 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   const ShapeCosts& on_device = costs.shapes(Direction::device);
 
   if (scatter == Scatter::in_place) {
-    load.crews_in_place_ = costs.link(task.direction).of(load.stream_.memory).crews;
+    load.host_configs_in_place_ = costs.link(task.direction).of(load.packed_.memory).host_configs;
   }
-  load.burden_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
+  load.overhead_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
 
-  load.burden_.preparing_seconds =
+  load.overhead_.preparing_seconds =
       costs.link(task.direction).call_seconds() * latency_in_calls(task, route, scatter);
 
   std::optional<Cost> link_cost;
@@ -75,9 +75,9 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
     load.packing_ = shapes.packing_cost(task.batch, Mover::host);
     load.short_runs_ = task.bytes < kShortRunBytes * task.batch.pieces();
     load.effort_ = packing_effort(task.bytes / task.batch.pieces(), kMaxRequestBytes);
-    load.stream_.bytes += task.batch.padding_bytes;
+    load.packed_.bytes += task.batch.padding_bytes;
     // A batch of single bytes within the device costs what its table does.
-    load.burden_.preparing_seconds +=
+    load.overhead_.preparing_seconds +=
         on_device.batch_kernel.cost(Runs{task.batch.pieces(), 1, kFarGapBytes + 1}).value_or(Cost{}).seconds;
     const RunCurves& kernel = (scatter == Scatter::scratch ? on_device : shapes).batch_kernel;
     // Pieces are laid in the slots to suit the device's side, and there they leave no gaps.
@@ -86,23 +86,24 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
     link_cost = (scatter == Scatter::copy_engine ? shapes.batch[1] : kernel).cost(packed, Mover::kernel);
   } else {
     const Packing packing = packing_of(task.strided, task.direction, route, scatter);
-    load.stream_.bytes = packing.stream_bytes;
+    load.packed_.bytes = packing.packed_bytes;
     if (packing.host.shape.rank > 0) {
-      const Runs on_host = Runs::of(packing.host.shape, other(packing.host.stream), Mover::host);
+      const Runs on_host = Runs::of(packing.host.shape, other(packing.host.packed_side), Mover::host);
       load.short_runs_ = on_host.width < kShortRunBytes;
-      load.effort_ = packing_effort(std::max(on_host.width, packing.host.stream_pitch), on_host.pitch);
+      load.effort_ = packing_effort(std::max(on_host.width, packing.host.packed_pitch), on_host.pitch);
       load.packing_ = shapes.packing_cost(on_host);
     }
     const Strided& device = packing.device.shape;
-    Runs runs = Runs::of(device, other(packing.device.stream), Mover::kernel);
+    Runs runs = Runs::of(device, other(packing.device.packed_side), Mover::kernel);
     if (scatter != Scatter::copy_engine) {
       link_cost = (scatter == Scatter::scratch ? on_device.kernel : shapes.scatter).cost(runs);
     } else if (device.rank > 0) {
       runs.raggedness = 0;  // Packed rows leave no gaps in the slot.
-      link_cost = shapes.rows[1].cost(
-          packing.device.stream_pitch == 0 ? runs : Runs::of(device, packing.device.stream, Mover::host));
-      load.burden_.further_calls = calls_for(device) - 1;
-      load.grain_ = std::max(device.width, packing.device.stream_pitch);
+      link_cost = shapes.rows[1].cost(packing.device.packed_pitch == 0
+                                          ? runs
+                                          : Runs::of(device, packing.device.packed_side, Mover::host));
+      load.overhead_.further_calls = calls_for(device) - 1;
+      load.grain_ = std::max(device.width, packing.device.packed_pitch);
     } else {
       link_cost = Cost{};
     }
@@ -110,7 +111,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   if (!link_cost || (load.packing_ && !load.packing_->is_known())) {
     return std::nullopt;
   }
-  load.burden_.link_seconds = link_cost->seconds;
+  load.overhead_.link_seconds = link_cost->seconds;
   load.error_ = std::max(link_cost->error, load.packing_ ? load.packing_->error() : 0);
   return load;
 }

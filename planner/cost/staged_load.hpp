@@ -12,15 +12,15 @@ namespace xferplan::detail {
 class StagedLoad {
  public:
   /// Of a contiguous task. To the host's threads, pinned memory is like any other.
-  explicit StagedLoad(const Task& task) : stream_(task), asynchronous_(task.asynchronous) {
-    stream_.memory = task.memory == Memory::pinned ? Memory::pageable : task.memory;
+  explicit StagedLoad(const Task& task) : packed_(task), asynchronous_(task.asynchronous) {
+    packed_.memory = task.memory == Memory::pinned ? Memory::pageable : task.memory;
   }
   /// Empty if the profile does not cover it.
   [[nodiscard]] static std::optional<StagedLoad> of(const Costs& costs, const Task& task, Route route,
                                                     Scatter scatter);
 
   /// A contiguous copy of all that crosses the link.
-  [[nodiscard]] const Request& stream() const { return stream_; }
+  [[nodiscard]] const Request& packed() const { return packed_; }
   /// Chunks that are a multiple of this take the fewest calls.
   [[nodiscard]] std::size_t grain() const { return grain_; }
   [[nodiscard]] bool is_asynchronous() const { return asynchronous_; }
@@ -28,17 +28,17 @@ class StagedLoad {
   /// How many threads can take part at most.
   [[nodiscard]] unsigned pieces() const;
   [[nodiscard]] double error() const { return error_; }
-  [[nodiscard]] Burden burden(const Crew& crew) const;
+  [[nodiscard]] ShapeOverhead overhead(const HostCopyConfig& host_config) const;
 
  private:
-  Request stream_;
+  Request packed_;
   bool asynchronous_;
   bool short_runs_ = false;
   std::size_t grain_ = 1;
   std::size_t effort_ = 1;  ///< As packing_effort().
   double error_ = 0;
-  Burden burden_;
-  std::span<const Crew> crews_in_place_;  ///< Empty unless a kernel works in the slots.
+  ShapeOverhead overhead_;
+  std::span<const HostCopyConfig> host_configs_in_place_;  ///< Empty unless a kernel works in the slots.
 
   std::optional<PackingCost> packing_;  ///< Unless the side on the host is contiguous.
 };

@@ -16,14 +16,14 @@ struct Chunking {
 };
 
 /// What a shape asks of the stages, beyond what a contiguous copy of its stream does.
-struct Burden {
+struct ShapeOverhead {
   double host_seconds = 0;  ///< What the host stage takes more in all.
   double link_seconds = 0;  ///< The least that the link stage takes in all.
   std::size_t further_calls = 0;
   std::size_t calls_in_chunk = 0;  ///< Beside the one that moves it.
   double preparing_seconds = 0;    ///< Before the first chunk.
-  /// The crew whose stages disturb each other as this copy's do, if that is not the one which runs it.
-  const Crew* disturbed_as = nullptr;
+  /// The host_config whose stages disturb each other as this copy's do, if that is not the one which runs it.
+  const HostCopyConfig* disturbed_as = nullptr;
 };
 
 /// The parts of a staged copy's predicted time. docs/model.md derives them.
@@ -34,8 +34,8 @@ struct StagedCost {
   double staging_seconds = 0;   ///< What they cost each other. Noise can make it negative.
 
   [[nodiscard]] double seconds() const { return pipeline_seconds + staging_seconds; }
-  /// What crews are compared by. The host stage is the one that other work slows down, so of two crews that
-  /// tie on the idle machine, that with time to spare is the faster on most days.
+  /// What host_configs are compared by. The host stage is the one that other work slows down, so of two
+  /// host_configs that tie on the idle machine, that with time to spare is the faster on most days.
   [[nodiscard]] double hedged_seconds() const {
     constexpr double kHostDrift = 0.1;
     constexpr double kSafeShareOfLink = 2.0 / 3;
@@ -52,22 +52,25 @@ struct StagedCost {
 [[nodiscard]] Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes,
                                        std::size_t grain);
 
-/// The slower of the two stages, each alone. A crew's `staging` curve is the same when they run together.
-[[nodiscard]] inline double slower_stage_seconds(const LinkCosts& link, const Crew& crew, std::size_t bytes) {
-  return std::max(crew.host->seconds(bytes), link.pinned().seconds(bytes));
+/// The slower of the two stages, each alone. A host_config's `staging` curve is the same when they run
+/// together.
+[[nodiscard]] inline double slower_stage_seconds(const LinkCosts& link, const HostCopyConfig& host_config,
+                                                 std::size_t bytes) {
+  return std::max(host_config.host->seconds(bytes), link.pinned().seconds(bytes));
 }
 
 /// Needs link.chunk[1]. Stream counts that were not measured cost as the next lower one that was.
-[[nodiscard]] StagedCost staged_cost(const LinkCosts& link, const Crew& crew, std::size_t bytes,
-                                     const Chunking& chunking, const Burden& burden = {});
+[[nodiscard]] StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& host_config,
+                                     std::size_t bytes, const Chunking& chunking,
+                                     const ShapeOverhead& overhead = {});
 
 struct ChunkChoice {
   std::size_t chunk_limit = 0;
   unsigned streams = 1;
 };
 
-/// What makes this crew's pipeline shortest. Empty if `share_bytes` holds no two slots.
-[[nodiscard]] std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const Crew& crew,
+/// What makes this host_config's pipeline shortest. Empty if `share_bytes` holds no two slots.
+[[nodiscard]] std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const HostCopyConfig& host_config,
                                                      std::size_t bytes, std::size_t share_bytes);
 
 /// Whether `seconds` is better than `best` by enough to be worth more threads or streams.

@@ -9,19 +9,19 @@ namespace {
 
 /// The outcome of a search, small enough for one atomic word. No streams mean that it found nothing.
 struct Entry {
-  std::uint16_t crew = 1;
+  std::uint16_t host_config = 1;
   std::uint8_t chunk_shift = 0;
   std::uint8_t streams = 0;
   float seconds_per_byte = 0;
 };
 
 template <typename Visit>
-void for_each_crew(const Costs& costs, const Request& request, Visit visit) {
-  for (const Crew& crew : crews_for(costs, request)) {
+void for_each_host_config(const Costs& costs, const Request& request, Visit visit) {
+  for (const HostCopyConfig& host_config : host_configs_for(costs, request)) {
     const auto choice =
-        best_chunks(costs.link(request.direction), crew, request.bytes, costs.budget.share_bytes());
-    if (choice && crew.staging != nullptr) {
-      visit(Settings{&crew, *choice});
+        best_chunks(costs.link(request.direction), host_config, request.bytes, costs.budget.share_bytes());
+    if (choice && host_config.staging != nullptr) {
+      visit(Settings{&host_config, *choice});
     }
   }
 }
@@ -33,19 +33,19 @@ Entry search(const Costs& costs, const Request& request) {
   const LinkCosts& link = costs.link(request.direction);
   Entry best;
   double best_seconds = std::numeric_limits<double>::infinity();
-  for_each_crew(costs, request, [&](const Settings& settings) {
+  for_each_host_config(costs, request, [&](const Settings& settings) {
     const auto [chunk_limit, streams] = settings.chunks;
     const auto cost_at = [&](std::size_t bytes) {
-      return staged_cost(link, *settings.crew, bytes,
+      return staged_cost(link, *settings.host_config, bytes,
                          cut(bytes, chunk_limit, streams, costs.budget.share_bytes()));
     };
-    const double wake = wake_seconds(link, request, *settings.crew);
+    const double wake = wake_seconds(link, request, *settings.host_config);
     const StagedCost cost = cost_at(request.bytes);
-    // At both ends of the class, since a crew's curve may have a cliff within it.
+    // At both ends of the class, since a host_config's curve may have a cliff within it.
     const double seconds =
         cost.hedged_seconds() + cost_at(smallest_in_class(request.bytes)).hedged_seconds() + 2 * wake;
     if (clearly_faster(seconds, best_seconds)) {
-      best = {static_cast<std::uint16_t>(settings.crew - crews_for(costs, request).data()),
+      best = {static_cast<std::uint16_t>(settings.host_config - host_configs_for(costs, request).data()),
               static_cast<std::uint8_t>(std::countr_zero(chunk_limit)), static_cast<std::uint8_t>(streams),
               static_cast<float>((cost.seconds() + wake) / static_cast<double>(request.bytes))};
       best_seconds = seconds;
@@ -63,9 +63,9 @@ Request rounded(Request request) {
   return request;
 }
 
-std::vector<Settings> settings_by_crew(const Costs& costs, const Request& request) {
+std::vector<Settings> settings_by_host_config(const Costs& costs, const Request& request) {
   std::vector<Settings> all;
-  for_each_crew(costs, request, [&](const Settings& settings) { all.push_back(settings); });
+  for_each_host_config(costs, request, [&](const Settings& settings) { all.push_back(settings); });
   return all;
 }
 
@@ -85,7 +85,7 @@ std::optional<Settings> SettingsMemo::best(const Costs& costs, const Request& re
   if (entry.streams == 0) {
     return std::nullopt;
   }
-  return Settings{&crews_for(costs, request)[entry.crew],
+  return Settings{&host_configs_for(costs, request)[entry.host_config],
                   {std::size_t{1} << entry.chunk_shift, entry.streams},
                   entry.seconds_per_byte};
 }

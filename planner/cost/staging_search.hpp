@@ -12,7 +12,7 @@ namespace xferplan::detail {
 
 /// How to stage a contiguous copy.
 struct Settings {
-  const Crew* crew = nullptr;
+  const HostCopyConfig* host_config = nullptr;
   ChunkChoice chunks;
   /// Of the size that they were chosen for: a guide, where an exact prediction is not worth its time.
   double seconds_per_byte = 0;
@@ -21,8 +21,8 @@ struct Settings {
 /// The request with its size rounded up to its class: three significant bits, and no more than 4 GiB.
 [[nodiscard]] Request rounded(Request request);
 
-/// The best settings of each crew that has any.
-[[nodiscard]] std::vector<Settings> settings_by_crew(const Costs& costs, const Request& request);
+/// The best settings of each host_config that has any.
+[[nodiscard]] std::vector<Settings> settings_by_host_config(const Costs& costs, const Request& request);
 
 /// The best settings by class of request, filled as classes are met. A search takes microseconds; racing
 /// threads store the same answer.
@@ -38,12 +38,12 @@ class SettingsMemo {
   mutable std::array<std::atomic<std::uint64_t>, kMeasuredMemories * kSizeClasses * 2 * 2> entries_{};
 };
 
-inline const std::vector<Crew>& crews_for(const Costs& costs, const Request& request) {
-  return costs.link(request.direction).of(request.memory).crews;
+inline const std::vector<HostCopyConfig>& host_configs_for(const Costs& costs, const Request& request) {
+  return costs.link(request.direction).of(request.memory).host_configs;
 }
 
-inline double wake_seconds(const LinkCosts& link, const Request& request, const Crew& crew) {
-  return request.after_idle && crew.threads > 1 ? seconds_or_zero(link.wake, request.bytes) : 0;
+inline double wake_seconds(const LinkCosts& link, const Request& request, const HostCopyConfig& host_config) {
+  return request.after_idle && host_config.threads > 1 ? seconds_or_zero(link.wake, request.bytes) : 0;
 }
 
 }  // namespace xferplan::detail

@@ -50,9 +50,9 @@ double link_seconds(const LinkCosts& link, std::size_t bytes, unsigned streams) 
 
 /// One copy alone, of a size that may not fit in an integer.
 double copy_seconds(const LinkCosts& link, double bytes) {
-  const Piece& piece =
-      link.pinned().piece_at(static_cast<std::size_t>(std::min<double>(bytes, kMaxRequestBytes)));
-  return bytes == 0 ? 0 : piece.latency_seconds + piece.seconds_per_byte * bytes;
+  const Segment& segment =
+      link.pinned().segment_at(static_cast<std::size_t>(std::min<double>(bytes, kMaxRequestBytes)));
+  return bytes == 0 ? 0 : segment.latency_seconds + segment.seconds_per_byte * bytes;
 }
 
 double latency_seconds(const PipelinePlan& plan) {

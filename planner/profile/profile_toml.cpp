@@ -174,24 +174,24 @@ CurveKey read_key(const Field& table) {
   return key;
 }
 
-std::vector<Piece> read_pieces(const Field& list) {
+std::vector<Segment> read_segments(const Field& list) {
   if (list.size() == 0) list.refuse("must hold at least one piece");
-  std::vector<Piece> pieces(list.size());
-  for (std::size_t index = 0; index < pieces.size(); ++index) {
-    const Field piece = list.element(index, "pieces");
-    if (!piece.is_array() || piece.size() != 3)
-      piece.refuse("must hold [from_bytes, latency_us, gb_per_s] triples");
-    const Field from = piece.element(0, "from_bytes");
-    const double gb_per_s = piece.element(2, "gb_per_s").number(kMinGBPerSecond, kInfinity);
-    pieces[index] = {.from_bytes = from.bytes(),
-                     .latency_seconds = piece.element(1, "latency_us").seconds(),
-                     .seconds_per_byte = 1 / (gb_per_s * kBytesPerGB)};
-    if (index == 0 && pieces[index].from_bytes != 0) from.refuse("must be 0 in the first piece");
-    if (index > 0 && pieces[index].from_bytes <= pieces[index - 1].from_bytes) {
+  std::vector<Segment> segments(list.size());
+  for (std::size_t index = 0; index < segments.size(); ++index) {
+    const Field segment = list.element(index, "pieces");
+    if (!segment.is_array() || segment.size() != 3)
+      segment.refuse("must hold [from_bytes, latency_us, gb_per_s] triples");
+    const Field from = segment.element(0, "from_bytes");
+    const double gb_per_s = segment.element(2, "gb_per_s").number(kMinGBPerSecond, kInfinity);
+    segments[index] = {.from_bytes = from.bytes(),
+                       .latency_seconds = segment.element(1, "latency_us").seconds(),
+                       .seconds_per_byte = 1 / (gb_per_s * kBytesPerGB)};
+    if (index == 0 && segments[index].from_bytes != 0) from.refuse("must be 0 in the first piece");
+    if (index > 0 && segments[index].from_bytes <= segments[index - 1].from_bytes) {
       from.refuse("must rise from each piece to the next");
     }
   }
-  return pieces;
+  return segments;
 }
 
 /// Reads 96, 4K or 32M.
@@ -254,7 +254,7 @@ std::map<CurveKey, Curve> read_curves(const Field& root) {
     const auto [entry, is_new] = curves.try_emplace(read_key(table));
     if (!is_new) table.refuse("repeats an earlier one with the same path and settings");
     entry->second.error = table["error"].number(0, kMaxError);
-    entry->second.pieces = read_pieces(table["pieces"]);
+    entry->second.segments = read_segments(table["pieces"]);
     entry->second.measured = read_points(table["measured_us"]);
   }
   return curves;
@@ -399,11 +399,11 @@ void write_curve(std::string& text, const CurveKey& key, const Curve& curve) {
   fmt::format_to(out, "\n[[curve]]\npath = \"{}\"\n", kPathNames[index_of(key.path)]);
   for_each_key_field(key, KeyFieldWriter{out});
   fmt::format_to(out, "error = {}\npieces = [", rounded(curve.error));
-  for (const Piece& piece : curve.pieces) {
+  for (const Segment& segment : curve.segments) {
     const double gb_per_s =
-        piece.seconds_per_byte == 0 ? kInfinity : 1 / (piece.seconds_per_byte * kBytesPerGB);
-    fmt::format_to(out, "{}[{}, {}, {}]", &piece == curve.pieces.data() ? "" : ", ", piece.from_bytes,
-                   rounded(piece.latency_seconds * kMicrosecondsPerSecond), rounded(gb_per_s));
+        segment.seconds_per_byte == 0 ? kInfinity : 1 / (segment.seconds_per_byte * kBytesPerGB);
+    fmt::format_to(out, "{}[{}, {}, {}]", &segment == curve.segments.data() ? "" : ", ", segment.from_bytes,
+                   rounded(segment.latency_seconds * kMicrosecondsPerSecond), rounded(gb_per_s));
   }
   // A required text comes last, so that no cut inside the last table leaves a valid file.
   text += "]\nmeasured_us = '";

@@ -65,8 +65,8 @@ double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
   return cost_of(costs, task).seconds;
 }
 
-std::optional<Estimate> propose(const Basis& basis, const Task& task) {
-  const Cost cost = cost_of(basis.costs, task);
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
+  const Cost cost = cost_of(planning.costs, task);
   Estimate estimate{plan_for(task, Route::direct), cost.error};
   estimate.plan.chunk_bytes = task.bytes;
   estimate.plan.predicted_seconds = cost.seconds;

@@ -13,8 +13,8 @@ const char* refuses(const Task& task) {
              : "it needs a rectangle with gaps of less than 4 KiB between the source's rows";
 }
 
-std::optional<Estimate> propose(const Basis& basis, const Task& task) {
-  return propose_through_ring(basis, task, Route::gaps);
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
+  return propose_through_ring(planning, task, Route::gaps);
 }
 
 double predict(const Costs& costs, const Task& task, const Plan& plan) {

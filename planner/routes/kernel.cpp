@@ -39,13 +39,13 @@ std::optional<Cost> cost_of(const Costs& costs, const Task& task) {
               std::max(cost->error, shapes.mapped->error)};
 }
 
-std::optional<Estimate> propose(const Basis& basis, const Task& task) {
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
   // On one block the copy engine is as fast, and waits for no multiprocessor. A batch's table lies in the
   // ring.
-  const bool allowed =
-      !task.copy_engines_only && task.form != Form::contiguous &&
-      (task.form != Form::batch || (task.may_use_ring && basis.costs.budget.share_bytes() > kMinSlotBytes));
-  const std::optional<Cost> cost = allowed ? cost_of(basis.costs, task) : std::nullopt;
+  const bool allowed = !task.copy_engines_only && task.form != Form::contiguous &&
+                       (task.form != Form::batch ||
+                        (task.may_use_ring && planning.costs.budget.share_bytes() > kMinSlotBytes));
+  const std::optional<Cost> cost = allowed ? cost_of(planning.costs, task) : std::nullopt;
   if (!cost) {
     return std::nullopt;
   }

@@ -15,14 +15,14 @@ double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
   return pin != nullptr ? pin->seconds(task.bytes) + link.pinned().seconds(task.bytes) : 0;
 }
 
-std::optional<Estimate> propose(const Basis& basis, const Task& task) {
-  const Curve* pin = basis.costs.link(task.direction).of(task.memory).pin;
-  if (!task.allow_register || pin == nullptr || basis.costs.borrowed) {
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
+  const Curve* pin = planning.costs.link(task.direction).of(task.memory).pin;
+  if (!task.allow_register || pin == nullptr || planning.costs.borrowed) {
     return std::nullopt;
   }
   Estimate estimate{plan_for(task, Route::registered), pin->error};
   estimate.plan.chunk_bytes = task.bytes;
-  estimate.plan.predicted_seconds = predict(basis.costs, task, estimate.plan);
+  estimate.plan.predicted_seconds = predict(planning.costs, task, estimate.plan);
   return estimate;
 }
 

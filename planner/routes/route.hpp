@@ -20,7 +20,7 @@ struct Estimate {
 };
 
 /// What routes plan from.
-struct Basis {
+struct PlanningData {
   Costs costs;
   SettingsMemo memo{};
 };
@@ -31,7 +31,7 @@ struct RouteInfo {
   /// Why it cannot move such a task's bytes at all, or null if it can.
   const char* (*refuses)(const Task&);
   /// Its best settings. Empty if the budget, the task or the profile rules it out.
-  std::optional<Estimate> (*propose)(const Basis&, const Task&);
+  std::optional<Estimate> (*propose)(const PlanningData&, const Task&);
   /// The time of the given settings, or 0 if the profile does not cover them.
   double (*predict)(const Costs&, const Task&, const Plan&);
   std::string (*bottleneck)(const Costs&, const Task&, const Plan&);
@@ -66,11 +66,14 @@ constexpr bool must_stage(const Task& task) {
 
 // For the routes that use the ring.
 
-[[nodiscard]] std::optional<Estimate> propose_through_ring(const Basis& basis, const Task& task, Route route);
-/// The plans that the search compares: every crew's for a contiguous copy, every scatter's for a shape.
-[[nodiscard]] std::vector<Estimate> ring_candidates(const Basis& basis, const Task& task, Route route);
+[[nodiscard]] std::optional<Estimate> propose_through_ring(const PlanningData& planning, const Task& task,
+                                                           Route route);
+/// The plans that the search compares: every host_config's for a contiguous copy, every scatter's for a
+/// shape.
+[[nodiscard]] std::vector<Estimate> ring_candidates(const PlanningData& planning, const Task& task,
+                                                    Route route);
 /// The plan with the threads and stores that best suit its chunks and slots, and no more threads than it has.
-[[nodiscard]] Plan with_best_crew(const Costs& costs, const Task& task, Plan plan);
+[[nodiscard]] Plan with_best_host_config(const Costs& costs, const Task& task, Plan plan);
 
 inline Plan plan_for(const Request& request, Route route) {
   return {.bytes = request.bytes, .direction = request.direction, .memory = request.memory, .route = route};

@@ -52,7 +52,7 @@ double Model::pageable_seconds(Request request) const {
   request.memory = Memory::pageable;
   const double direct = costs().link(request.direction).pageable().cuda->seconds(request.bytes);
   const auto staged =
-      request.bytes >= kSmallestStagedBytes ? basis_.memo.best(costs(), request) : std::nullopt;
+      request.bytes >= kSmallestStagedBytes ? planning_.memo.best(costs(), request) : std::nullopt;
   return staged ? std::min(direct, staged->seconds_per_byte * static_cast<double>(request.bytes)) : direct;
 }
 
@@ -80,7 +80,7 @@ Plan Model::completed(const Task& task, Plan plan, double baseline_seconds) cons
 }
 
 Plan Model::direct(const Task& task) const {
-  const Plan plan = kDirectRoute.propose(basis_, task).value_or(Estimate{}).plan;
+  const Plan plan = kDirectRoute.propose(planning_, task).value_or(Estimate{}).plan;
   return completed(task, plan, plan.predicted_seconds);
 }
 
@@ -99,13 +99,13 @@ Plan Model::recall(const Task& task) const {
 }
 
 [[gnu::flatten]] Plan Model::choose(const Task& task) const {
-  const Estimate direct = kDirectRoute.propose(basis_, task).value_or(Estimate{});
+  const Estimate direct = kDirectRoute.propose(planning_, task).value_or(Estimate{});
   std::optional<Plan> best;
   for (const RouteInfo* route : rivals_for(task)) {
     if (route->refuses(task) != nullptr) {
       continue;
     }
-    const std::optional<Estimate> rival = route->propose(basis_, task);
+    const std::optional<Estimate> rival = route->propose(planning_, task);
     const bool admissible =
         rival && (must_stage(task) ? uses_ring(route->route) : surely_beats(task, *rival, direct));
     if (admissible && (!best || clearly_faster(rival->plan.predicted_seconds, best->predicted_seconds))) {
@@ -132,10 +132,10 @@ Explanation Model::explain(const Task& task) const {
     if (task.bytes == 0 || route->refuses(task) != nullptr) {
       continue;
     }
-    const std::optional<Estimate> rival = route->propose(basis_, permissive);
-    const bool allowed = route->propose(basis_, task).has_value();
+    const std::optional<Estimate> rival = route->propose(planning_, permissive);
+    const bool allowed = route->propose(planning_, task).has_value();
     if (uses_ring(route->route)) {
-      for (const Estimate& staged : ring_candidates(basis_, task, route->route)) {
+      for (const Estimate& staged : ring_candidates(planning_, task, route->route)) {
         add(staged.plan, allowed ? why_it_lost(staged.plan, chosen) : "too small a copy to stage");
       }
     } else if (rival) {
@@ -189,11 +189,11 @@ Plan Model::adopt(const Task& task, const Plan& given) const {
       throw Error(ErrorCode::invalid_argument,
                   "the given plan is staged, but its chunk_bytes, slots, streams or threads is 0; set each");
     }
-    const std::size_t stream_bytes = given.route == Route::gaps ? task.strided.extent(Side::src).bytes
+    const std::size_t packed_bytes = given.route == Route::gaps ? task.strided.extent(Side::src).bytes
                                                                 : task.bytes + task.batch.padding_bytes;
-    plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, stream_bytes});
+    plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, packed_bytes});
     const std::size_t most_slots = std::min(given.slots, kMaxSlots);
-    plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(stream_bytes, plan.chunk_bytes)));
+    plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(packed_bytes, plan.chunk_bytes)));
     plan.streams = std::min({given.streams, task.asynchronous ? 1 : kMaxStreams, plan.slots});
     plan.threads = std::min(given.threads, costs().budget.threads);
     plan.store = given.store;

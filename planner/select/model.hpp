@@ -11,7 +11,7 @@ namespace xferplan::detail {
 class Model {
  public:
   Model(Profile profile, const Budget& budget)
-      : profile_(std::move(profile)), basis_{.costs = Costs(profile_.data(), budget)} {}
+      : profile_(std::move(profile)), planning_{.costs = Costs(profile_.data(), budget)} {}
 
   [[nodiscard]] Plan plan(const Task& task) const;
   [[nodiscard]] Explanation explain(const Task& task) const;
@@ -29,7 +29,7 @@ class Model {
   [[nodiscard]] std::size_t examine_after_idle_from() const;
 
   [[nodiscard]] const Profile& profile() const { return profile_; }
-  [[nodiscard]] const Costs& costs() const { return basis_.costs; }
+  [[nodiscard]] const Costs& costs() const { return planning_.costs; }
 
  private:
   [[nodiscard]] Plan choose(const Task& task) const;
@@ -43,7 +43,7 @@ class Model {
   [[nodiscard]] Plan completed(const Task& task, Plan plan, double baseline_seconds) const;
 
   Profile profile_;
-  Basis basis_;
+  PlanningData planning_;
   ShapeMemo shapes_;
 };
 

@@ -6,12 +6,12 @@
 
 namespace xferplan::detail {
 
-Part Leg::part(std::size_t offset, std::size_t bytes, std::uintptr_t address) const {
+Part PackedMove::part(std::size_t offset, std::size_t bytes, std::uintptr_t address) const {
   Part part{shape, offset, bytes};
-  part.shape.origin(stream) += address - offset;
-  if (stream_pitch != 0) {
+  part.shape.origin(packed_side) += address - offset;
+  if (packed_pitch != 0) {
     const auto without_gaps = [&](std::size_t at) {
-      return at / stream_pitch * shape.width + std::min(at % stream_pitch, shape.width);
+      return at / packed_pitch * shape.width + std::min(at % packed_pitch, shape.width);
     };
     part.first = without_gaps(offset);
     part.bytes = without_gaps(offset + bytes) - part.first;
@@ -35,10 +35,10 @@ bool has_readable_gaps(const Strided& shape) {
 Packing packing_of(const Strided& shape, Direction direction, Route route, Scatter scatter) {
   const Side host = host_side_of(direction);
   if (route == Route::gaps) {
-    Leg unpack{ordered_by(shape, Side::src), Side::src, shape.pitch(Side::src)};
+    PackedMove unpack{ordered_by(shape, Side::src), Side::src, shape.pitch(Side::src)};
     const Extent source = unpack.shape.extent(Side::src);
     unpack.shape.src = 0;
-    const Leg whole{{.src = source.lowest, .width = source.bytes}, Side::dst};
+    const PackedMove whole{{.src = source.lowest, .width = source.bytes}, Side::dst};
     return host == Side::src ? Packing{whole, unpack, source.bytes} : Packing{unpack, whole, source.bytes};
   }
   // The copy engine needs the device's rows in rising order. A kernel takes any, so the host gets its best.

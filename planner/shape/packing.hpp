@@ -19,20 +19,20 @@ struct Part {
 
 /// One of a staged shape's two moves: between the caller's memory, on the host or the device, and the stream
 /// of bytes that passes through the slots.
-struct Leg {
+struct PackedMove {
   Strided shape;  ///< The stream's side starts at address 0.
-  Side stream = Side::dst;
+  Side packed_side = Side::dst;
   /// If not 0, the stream holds gaps, and each run starts this far from the last.
-  std::size_t stream_pitch = 0;
+  std::size_t packed_pitch = 0;
 
   /// The move for bytes [offset, offset + bytes) of the stream, when they lie at `address`. It may be empty.
   [[nodiscard]] Part part(std::size_t offset, std::size_t bytes, std::uintptr_t address) const;
 };
 
 struct Packing {
-  Leg host;
-  Leg device;
-  std::size_t stream_bytes = 0;
+  PackedMove host;
+  PackedMove device;
+  std::size_t packed_bytes = 0;
 };
 
 /// Roughly how many times longer a byte of such runs takes a thread than one of a block.

@@ -14,7 +14,7 @@ namespace {
 
 constexpr unsigned kSeeds = 200;
 
-Curve curve_of(std::vector<Piece> pieces) { return {std::move(pieces), 0, {}}; }
+Curve curve_of(std::vector<Segment> segments) { return {std::move(segments), 0, {}}; }
 
 /// One sample for each power of two up to 1 GiB.
 std::vector<Sample> sampled(const Curve& truth, double noise, unsigned seed = 0) {
@@ -28,13 +28,13 @@ std::vector<Sample> sampled(const Curve& truth, double noise, unsigned seed = 0)
 }
 
 void expect_physical(const Curve& curve) {
-  ASSERT_FALSE(curve.pieces.empty());
-  EXPECT_EQ(curve.pieces[0].from_bytes, 0);
+  ASSERT_FALSE(curve.segments.empty());
+  EXPECT_EQ(curve.segments[0].from_bytes, 0);
   EXPECT_TRUE(std::isfinite(curve.error));
-  for (std::size_t index = 0; index < curve.pieces.size(); ++index) {
-    EXPECT_GE(curve.pieces[index].latency_seconds, 0);
-    EXPECT_GE(curve.pieces[index].seconds_per_byte, 0);
-    EXPECT_TRUE(index == 0 || curve.pieces[index].from_bytes > curve.pieces[index - 1].from_bytes);
+  for (std::size_t index = 0; index < curve.segments.size(); ++index) {
+    EXPECT_GE(curve.segments[index].latency_seconds, 0);
+    EXPECT_GE(curve.segments[index].seconds_per_byte, 0);
+    EXPECT_TRUE(index == 0 || curve.segments[index].from_bytes > curve.segments[index - 1].from_bytes);
   }
 }
 
@@ -42,9 +42,9 @@ const Curve kLink = curve_of({{0, 8e-6, 1 / 50e9}});
 
 TEST(Fit, RecoversAnExactLine) {
   const Curve fit = fit_curve(sampled(kLink, 0));
-  ASSERT_EQ(fit.pieces.size(), 1);
-  EXPECT_NEAR(fit.pieces[0].latency_seconds, 8e-6, 1e-12);
-  EXPECT_NEAR(1 / fit.pieces[0].seconds_per_byte, 50e9, 1e3);
+  ASSERT_EQ(fit.segments.size(), 1);
+  EXPECT_NEAR(fit.segments[0].latency_seconds, 8e-6, 1e-12);
+  EXPECT_NEAR(1 / fit.segments[0].seconds_per_byte, 50e9, 1e3);
   EXPECT_LT(fit.error, 1e-6);
   EXPECT_EQ(fit.measured.size(), 31);
 }
@@ -53,12 +53,12 @@ TEST(Fit, RecoversALineFromNoiseWithoutInventingPieces) {
   unsigned split = 0;
   for (unsigned seed = 0; seed < kSeeds; ++seed) {
     const Curve fit = fit_curve(sampled(kLink, 0.03, seed));
-    if (fit.pieces.size() > 1) {
+    if (fit.segments.size() > 1) {
       ++split;
       continue;
     }
-    EXPECT_NEAR(fit.pieces[0].latency_seconds / 8e-6, 1, 0.04) << seed;
-    EXPECT_NEAR(fit.pieces[0].seconds_per_byte * 50e9, 1, 0.05) << seed;
+    EXPECT_NEAR(fit.segments[0].latency_seconds / 8e-6, 1, 0.04) << seed;
+    EXPECT_NEAR(fit.segments[0].seconds_per_byte * 50e9, 1, 0.05) << seed;
     EXPECT_THAT(fit.error, testing::AllOf(testing::Ge(0.03), testing::Le(0.06))) << seed;
   }
   EXPECT_LE(split, kSeeds / 20);
@@ -73,7 +73,7 @@ TEST(Fit, FindsCliffsUpAndDownBetweenTheirSamples) {
   for (unsigned seed = 0; seed < kSeeds; ++seed) {
     const Curve fit = fit_curve(sampled(truth, 0.02, seed));
     expect_physical(fit);
-    EXPECT_LE(fit.pieces.size(), 6) << seed;
+    EXPECT_LE(fit.segments.size(), 6) << seed;
     for (std::size_t bytes = 1; bytes <= kGiB; bytes *= 2) {
       EXPECT_NEAR(fit.seconds(bytes) / truth.seconds(bytes), 1, 0.1) << bytes << " bytes, seed " << seed;
     }
@@ -82,8 +82,8 @@ TEST(Fit, FindsCliffsUpAndDownBetweenTheirSamples) {
 
 TEST(Fit, PutsABendWhereItsLinesCross) {
   const Curve fit = fit_curve(sampled(curve_of({{0, 10e-6, 0}, {100'000, 0, 1 / 10e9}}), 0));
-  ASSERT_EQ(fit.pieces.size(), 2);
-  EXPECT_NEAR(static_cast<double>(fit.pieces[1].from_bytes), 100'000, 10);
+  ASSERT_EQ(fit.segments.size(), 2);
+  EXPECT_NEAR(static_cast<double>(fit.segments[1].from_bytes), 100'000, 10);
 }
 
 TEST(Fit, AWildSampleDoesNotBendTheRest) {

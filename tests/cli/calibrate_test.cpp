@@ -1,7 +1,7 @@
 #include <csignal>
 #include <thread>
 
-#include "calibrate/rig.hpp"
+#include "calibrate/calibration_fixture.hpp"
 #include "planner/profile/profile_toml.hpp"
 #include "tests/cli/cli_fixture.hpp"
 

@@ -90,7 +90,7 @@ TEST_F(CliShow, FindsTheVeryByteAtWhichTheRouteChanges) {
   detail::ProfileData data = known_profile_data();
   for (auto& [key, curve] : data.curves) {
     if (key.path == detail::Path::staging) {
-      curve.pieces.front().latency_seconds = 1e-3;
+      curve.segments.front().latency_seconds = 1e-3;
     }
   }
   profile_of(data).save(path("slow.toml"));

@@ -14,7 +14,7 @@
 namespace xferplan::test {
 namespace {
 
-using cli::Chore;
+using cli::SoakCase;
 using cli::SoakSample;
 using cli::SoakVerdict;
 using detail::kKiB;
@@ -77,23 +77,23 @@ TEST(SoakChore, StaysInItsRoomAndShowsAnyWrongByte) {
   std::vector<std::byte> src(kRoom);
   cli::write_pattern(src, 0);
   std::mt19937_64 random(1);
-  std::set<std::tuple<Chore::Form, Chore::Call, Chore::Queue>> kinds;
-  Chore chore;
+  std::set<std::tuple<SoakCase::Form, SoakCase::Call, SoakCase::Queue>> kinds;
+  SoakCase soak_case;
   for (int round = 0; round < 5000; ++round) {
-    chore.draw(random, kRoom);
-    kinds.emplace(chore.form, chore.call, chore.queue);
-    ASSERT_LE(chore.extent, kRoom);
-    std::vector<std::byte> dst(chore.extent);
-    for (const Chore::Run& run : chore.runs) {
-      ASSERT_LT(std::max(run.dst, run.src) + run.bytes, chore.extent);
+    soak_case.draw(random, kRoom);
+    kinds.emplace(soak_case.form, soak_case.call, soak_case.queue);
+    ASSERT_LE(soak_case.extent, kRoom);
+    std::vector<std::byte> dst(soak_case.extent);
+    for (const SoakCase::Run& run : soak_case.runs) {
+      ASSERT_LT(std::max(run.dst, run.src) + run.bytes, soak_case.extent);
       std::memcpy(&dst[run.dst], &src[run.src], run.bytes);
     }
-    ASSERT_EQ(chore.first_wrong_byte(dst.data(), src.data()), std::nullopt) << chore.words();
-    const Chore::Run& run = chore.runs[random() % chore.runs.size()];
+    ASSERT_EQ(soak_case.first_wrong_byte(dst.data(), src.data()), std::nullopt) << soak_case.words();
+    const SoakCase::Run& run = soak_case.runs[random() % soak_case.runs.size()];
     for (const std::size_t offset : {0UL, run.dst - 1, run.dst, run.dst + run.bytes - 1, run.dst + run.bytes,
                                      random() % dst.size(), dst.size() - 1}) {
       dst[offset] ^= std::byte{4};
-      ASSERT_EQ(chore.first_wrong_byte(dst.data(), src.data()), offset) << chore.words();
+      ASSERT_EQ(soak_case.first_wrong_byte(dst.data(), src.data()), offset) << soak_case.words();
       dst[offset] ^= std::byte{4};
     }
   }
@@ -140,9 +140,10 @@ TEST_F(Soaking, FindsAWrongByte) {
   const std::vector<std::byte> spoiled(stock.bytes);
   fake.copy(stock.device_pattern.data(), spoiled.data(), spoiled.size());
   for (int round = 0; round < 50; ++round) {
-    const Chore& chore = copier.draw();
-    EXPECT_EQ(copier.run().wrong_offset,
-              chore.from == Chore::Place::device ? std::optional(chore.runs.front().dst) : std::nullopt);
+    const SoakCase& soak_case = copier.draw();
+    EXPECT_EQ(copier.run().wrong_offset, soak_case.from == SoakCase::Place::device
+                                             ? std::optional(soak_case.runs.front().dst)
+                                             : std::nullopt);
   }
 }
 

@@ -64,25 +64,25 @@ TEST_F(CliVerify, RefusesWhatItCannotDo) {
 
 TEST_F(CliVerify, StopsAtItsDeadline) {
   Context context;
-  EXPECT_THAT(detail::verify(context, {.most_specimens = 1000,
+  EXPECT_THAT(detail::verify(context, {.most_verify_cases = 1000,
                                        .deadline = detail::Clock::now(),
                                        .pool_bytes = 16 * kMiB,
-                                       .progress = [](double, const detail::Specimen&) {}}),
+                                       .progress = [](double, const detail::VerifyCase&) {}}),
               testing::IsEmpty());
 }
 
 TEST(Specimens, FollowFromTheSeedFitTheirBuffersAndCoverEveryKind) {
-  detail::SpecimenSource source(7, 4 * kMiB);
-  detail::SpecimenSource again(7, 4 * kMiB);
+  detail::VerifyCaseSource source(7, 4 * kMiB);
+  detail::VerifyCaseSource again(7, 4 * kMiB);
   std::set<std::tuple<Direction, Memory, detail::Form>> kinds;
   std::set<std::size_t> sizes;
   for (int drawn = 0; drawn < 5000; ++drawn) {
-    const detail::Specimen specimen = source.next();
-    ASSERT_EQ(specimen.host_extent(), again.next().host_extent());
-    ASSERT_LE(std::max(specimen.host_extent(), specimen.device_extent()), 4 * kMiB);
-    ASSERT_EQ(detail::Task(specimen.request()).form, specimen.form);
-    kinds.emplace(specimen.direction, specimen.memory, specimen.form);
-    sizes.insert(specimen.bytes());
+    const detail::VerifyCase verify_case = source.next();
+    ASSERT_EQ(verify_case.host_extent(), again.next().host_extent());
+    ASSERT_LE(std::max(verify_case.host_extent(), verify_case.device_extent()), 4 * kMiB);
+    ASSERT_EQ(detail::Task(verify_case.request()).form, verify_case.form);
+    kinds.emplace(verify_case.direction, verify_case.memory, verify_case.form);
+    sizes.insert(verify_case.bytes());
   }
   EXPECT_EQ(kinds.size(), 15U);
   EXPECT_GT(sizes.size(), 4000U);

@@ -5,10 +5,10 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/contract/use_cases.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/contract/own_process.hpp"
 #include "tests/contract/relay.hpp"
+#include "tests/contract/use_cases.hpp"
 #include "tests/planner/scratch.hpp"
 
 namespace xferplan::test {
@@ -20,7 +20,7 @@ std::unique_ptr<Backend> running_backend() { return open_backend(backend_names()
 
 void use_everything() {
   const auto backend = forkable_backend();
-  expect_every_chore_done(*backend, Context::shared());
+  expect_every_use_case_done(*backend, Context::shared());
 }
 
 TEST(Lifecycle, AForkBeforeTheFirstCopyLeavesBothProcessesTheGpu) {
@@ -57,7 +57,7 @@ TEST(Lifecycle, AChildForkedLaterGetsErrorsAndTheParentGoesOn) {
     }
     transfer.wait();
     EXPECT_TRUE(relay.has_arrived());
-    expect_every_chore_done(*backend, *context);
+    expect_every_use_case_done(*backend, *context);
   });
 }
 
@@ -80,8 +80,8 @@ TEST(Lifecycle, AProcessExitsWithCopiesInFlight) {
 }
 
 /// Copies up and down when it is destroyed, and aborts on a wrong byte or on any exception but Error.
-struct LastWords : detail::Immovable {
-  ~LastWords() {
+struct CopiesWhenDestroyed : detail::Immovable {
+  ~CopiesWhenDestroyed() {
     for (const std::size_t bytes : {std::size_t{100}, kSomeBytes}) {
       const Options options = bytes == kSomeBytes ? Options{.plan = staged()} : Options{};
       const Bytes sent = fresh_bytes(bytes);
@@ -102,13 +102,13 @@ struct LastWords : detail::Immovable {
 
 TEST(Lifecycle, AStaticDestructorGetsTheRightBytesOrAnError) {
   in_own_process([] {
-    static LastWords after_cuda;
+    static CopiesWhenDestroyed after_cuda;
     after_cuda.may_fail = true;
     // Both are kept, so that they outlive every destructor.
     static Backend* const backend = running_backend().release();
     static const auto* const device = new std::shared_ptr(backend->allocate(Kind::device, kSomeBytes));
     Trial(*backend, Direction::up).run({.plan = staged()});
-    static LastWords before_cuda;
+    static CopiesWhenDestroyed before_cuda;
     before_cuda.device = after_cuda.device = device->get();
   });
 }
@@ -143,7 +143,7 @@ TEST_P(Contract, SignalsInterruptNoCopy) {
   sigaction(SIGUSR1, &interrupting, &usual);
   const auto stream = backend().create_stream(false);
   Context fresh(limited_to({.max_pinned_bytes = kMiB}));
-  const AllChores chores(backend(), fresh, stream.get());
+  const AllUseCases use_cases(backend(), fresh, stream.get());
   {
     const std::jthread storm([caller = pthread_self()](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
@@ -151,12 +151,12 @@ TEST_P(Contract, SignalsInterruptNoCopy) {
         std::this_thread::sleep_for(std::chrono::microseconds(20));
       }
     });
-    chores.run();
+    use_cases.run();
   }
   // Ignoring it drops one that is still pending.
   static_cast<void>(std::signal(SIGUSR1, SIG_IGN));
   sigaction(SIGUSR1, &usual, nullptr);
-  chores.expect_done();
+  use_cases.expect_done();
 }
 
 TEST_P(Contract, CopiesAndSetUpLeaveAnotherThreadsCaptureWhole) {
@@ -164,16 +164,16 @@ TEST_P(Contract, CopiesAndSetUpLeaveAnotherThreadsCaptureWhole) {
   const auto stream = backend().create_stream(false);
   const Trial replayed(backend(), Direction::up, kSomeBytes, {Kind::pinned});
   std::optional<Context> fresh(std::in_place, limited_to({.max_pinned_bytes = kMiB}));
-  const AllChores chores(backend(), *fresh, stream.get());
+  const AllUseCases use_cases(backend(), *fresh, stream.get());
   const auto replay = backend().capture(captured.get(), [&] {
     queue(replayed, {.context = &*fresh}, captured.get());
     on_threads(1, [&](unsigned) {
-      chores.run();
+      use_cases.run();
       fresh.reset();
     });
   });
   replay();
-  chores.expect_done();
+  use_cases.expect_done();
   EXPECT_TRUE(has_arrived(replayed));
 }
 

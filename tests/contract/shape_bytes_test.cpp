@@ -11,42 +11,42 @@ namespace xferplan::test {
 namespace {
 
 /// With --gtest_shuffle, each run gets other shapes, and prints their seed.
-Dice dice_for(std::uint64_t test) {
+Random dice_for(std::uint64_t test) {
   const int seed = GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0;
-  return Dice(test + 100 * static_cast<std::uint64_t>(seed));
+  return Random(test + 100 * static_cast<std::uint64_t>(seed));
 }
 
 /// Each plan in a stream and a form of its own, and then the planner's choice in both forms.
-void expect_every_route(const ShapeTrial& trial, Context& context, Stream created, Dice& dice) {
+void expect_every_route(const ShapeTrial& trial, Context& context, Stream created, Random& random) {
   const std::array streams{Stream(), Stream(nullptr, detail::DefaultStream::per_thread), created};
-  for (const Plan& forced : trial.plans(dice)) {
-    const Stream stream = dice.pick(streams);
-    const Plan plan = trial.run({.context = &context, .plan = forced}, stream, dice.one_in(3));
+  for (const Plan& forced : trial.plans(random)) {
+    const Stream stream = random.pick(streams);
+    const Plan plan = trial.run({.context = &context, .plan = forced}, stream, random.one_in(3));
     if (plan.bytes > 0) {
       EXPECT_EQ(plan.route, forced.route) << to_string(plan);
     }
   }
   for (const bool asynchronous : {false, true}) {
-    trial.run({.context = &context}, dice.pick(streams), asynchronous);
+    trial.run({.context = &context}, random.pick(streams), asynchronous);
   }
 }
 
 void expect_random_arrays(Backend& backend, Context& context, Api api, int rounds) {
-  Dice dice = dice_for(static_cast<std::uint64_t>(api));
+  Random random = dice_for(static_cast<std::uint64_t>(api));
   const auto stream = backend.create_stream(false);
   for (int round = 0; round < rounds && !testing::Test::HasFailure(); ++round) {
     for (const Way way : kWays) {
-      expect_every_route(ShapeTrial(backend, way, random_array(api, dice), &dice), context, stream.get(),
-                         dice);
+      expect_every_route(ShapeTrial(backend, way, random_array(api, random), &random), context, stream.get(),
+                         random);
     }
   }
 }
 
 /// Some are empty, and some longer than one warp's share.
-std::vector<std::size_t> random_sizes(Dice& dice) {
-  const std::size_t largest = dice.pick(std::array<std::size_t, 4>{16, 600, 5000, 70'000});
-  std::vector<std::size_t> sizes(dice.between(1, std::min<std::size_t>(200, 2 * kMiB / largest)));
-  std::ranges::generate(sizes, [&] { return dice.one_in(10) ? 0 : dice.size_up_to(largest); });
+std::vector<std::size_t> random_sizes(Random& random) {
+  const std::size_t largest = random.pick(std::array<std::size_t, 4>{16, 600, 5000, 70'000});
+  std::vector<std::size_t> sizes(random.between(1, std::min<std::size_t>(200, 2 * kMiB / largest)));
+  std::ranges::generate(sizes, [&] { return random.one_in(10) ? 0 : random.size_up_to(largest); });
   sizes.front() = largest;
   return sizes;
 }
@@ -64,12 +64,13 @@ TEST_P(Contract, RandomStridedShapesArriveByEveryRoute) {
 }
 
 TEST_P(Contract, ShapesArriveInEveryKindOfMemory) {
-  Dice dice = dice_for(3);
+  Random random = dice_for(3);
   for (const Way way : {Way{Kind::untouched, Kind::device}, Way{Kind::device, Kind::file_mapped},
                         Way{Kind::managed, Kind::pageable}, Way{Kind::device, Kind::managed},
                         Way{Kind::pageable, Kind::pinned}, Way{Kind::pageable, Kind::pageable}}) {
     for (const Api api : {Api::rectangle, Api::volume, Api::strided}) {
-      expect_every_route(ShapeTrial(backend(), way, random_array(api, dice), &dice), context(), {}, dice);
+      expect_every_route(ShapeTrial(backend(), way, random_array(api, random), &random), context(), {},
+                         random);
     }
   }
 }
@@ -90,26 +91,26 @@ TEST_P(Contract, ShapesOfNarrowAndOfWideRowsArriveWithEveryStoreAndScatter) {
 }
 
 TEST_P(Contract, AShapeWhoseDimensionsInterleaveArrives) {
-  Dice dice = dice_for(4);
+  Random random = dice_for(4);
   for (const Way way : kWays) {
     const ShapeTrial trial(backend(), way, Array{Api::strided, 4, {{3, 8, 4}, {2, 12, 100}, {50, -40, 12}}});
-    expect_every_route(trial, context(), {}, dice);
+    expect_every_route(trial, context(), {}, random);
   }
 }
 
 TEST_P(Contract, RandomBatchesArriveByEveryRoute) {
-  Dice dice = dice_for(5);
+  Random random = dice_for(5);
   const auto stream = backend().create_stream(false);
   for (int round = 0; round < 6 && !HasFailure(); ++round) {
     for (const Way way : kWays) {
-      expect_every_route(ShapeTrial(backend(), std::array{way}, random_sizes(dice), dice), context(),
-                         stream.get(), dice);
+      expect_every_route(ShapeTrial(backend(), std::array{way}, random_sizes(random), random), context(),
+                         stream.get(), random);
     }
   }
 }
 
 TEST_P(Contract, BatchesMixDirectionsAndKindsOfMemory) {
-  Dice dice = dice_for(6);
+  Random random = dice_for(6);
   const auto stream = backend().create_stream(false);
   const std::vector<std::vector<Way>> mixes{
       {kUp, kDown, kPinnedUp, kPinnedDown},
@@ -117,17 +118,17 @@ TEST_P(Contract, BatchesMixDirectionsAndKindsOfMemory) {
       {kUp, kPinnedDown, kOnDevice, {Kind::pageable, Kind::pageable}, {Kind::managed, Kind::pinned}}};
   for (int round = 0; round < 3; ++round) {
     for (const std::vector<Way>& ways : mixes) {
-      expect_every_route(ShapeTrial(backend(), ways, random_sizes(dice), dice), context(), stream.get(),
-                         dice);
+      expect_every_route(ShapeTrial(backend(), ways, random_sizes(random), random), context(), stream.get(),
+                         random);
     }
   }
 }
 
 TEST_P(Contract, ABatchMayHaveMorePiecesThanOneTableHolds) {
-  Dice dice = dice_for(7);
+  Random random = dice_for(7);
   std::vector<std::size_t> sizes(160'000);
-  std::ranges::generate(sizes, [&] { return dice.size_up_to(8); });
-  const ShapeTrial trial(backend(), std::array{kPinnedUp}, sizes, dice);
+  std::ranges::generate(sizes, [&] { return random.size_up_to(8); });
+  const ShapeTrial trial(backend(), std::array{kPinnedUp}, sizes, random);
   for (const Plan& forced : {Plan{.route = Route::kernel}, scattering(Scatter::in_place)}) {
     EXPECT_EQ(trial.run(forcing(forced)).route, forced.route);
     trial.run(forcing(forced), {}, true);

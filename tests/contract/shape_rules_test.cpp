@@ -12,12 +12,12 @@ constexpr std::size_t kBytes = 8 * kKiB;
 constexpr std::size_t kHuge = std::numeric_limits<std::size_t>::max();
 
 /// Calls `check` with a rectangle and with a batch.
-void for_each_form(Backend& backend, Way way, const std::function<void(ShapeTrial&, Dice&)>& check) {
-  Dice dice(1);
+void for_each_form(Backend& backend, Way way, const std::function<void(ShapeTrial&, Random&)>& check) {
+  Random random(1);
   ShapeTrial rows(backend, way, rectangle(24, 500, 40, 32));
-  check(rows, dice);
-  ShapeTrial batch(backend, std::array{way}, std::vector<std::size_t>(100, 24), dice);
-  check(batch, dice);
+  check(rows, random);
+  ShapeTrial batch(backend, std::array{way}, std::vector<std::size_t>(100, 24), random);
+  check(batch, random);
 }
 
 TEST_P(Contract, RefusesABadVolumeShapeAndNamesTheCause) {
@@ -114,7 +114,7 @@ TEST_P(Contract, ABatchsOverlappingDestinationsGetEachByteFromOneOfThem) {
 
 TEST_P(Contract, ShapesAndBatchesCanBeKeptToTheCopyEngines) {
   for (const Way way : kWays) {
-    for_each_form(backend(), way, [&](const ShapeTrial& trial, Dice& /*dice*/) {
+    for_each_form(backend(), way, [&](const ShapeTrial& trial, Random& /*random*/) {
       Options options{.context = &context(), .copy_engines_only = true};
       for (const bool asynchronous : {false, true}) {
         const Plan plan = trial.run(options, {}, asynchronous);
@@ -133,7 +133,7 @@ TEST_P(Contract, ShapesAndBatchesTakeAnotherRouteWithoutScratchOrPinnedMemory) {
   Context no_ring(limited_to({.max_pinned_bytes = 0}));
   const Plan forced = scattering(Scatter::scratch);
   for (const Way way : {kUp, kPinnedDown}) {
-    for_each_form(backend(), way, [&](const ShapeTrial& trial, Dice& /*dice*/) {
+    for_each_form(backend(), way, [&](const ShapeTrial& trial, Random& /*random*/) {
       const Plan plan = trial.run({.context = &no_scratch, .plan = forced});
       EXPECT_NE(plan.scatter, Scatter::scratch);
       EXPECT_EQ(plan.fallback, Fallback::device_memory);
@@ -147,10 +147,10 @@ TEST_P(Contract, ShapesAndBatchesAreReadAfterTheStreamsEarlierWork) {
   const auto created = backend().create_stream(false);
   unsigned char value = 0;
   for (const Way way : {kUp, kPinnedDown}) {
-    for_each_form(backend(), way, [&](ShapeTrial& trial, Dice& dice) {
-      for (const Plan& forced : trial.plans(dice)) {
+    for_each_form(backend(), way, [&](ShapeTrial& trial, Random& random) {
+      for (const Plan& forced : trial.plans(random)) {
         for (const bool asynchronous : {false, true}) {
-          const Stream stream = dice.one_in(2) ? Stream() : Stream(created.get());
+          const Stream stream = random.one_in(2) ? Stream() : Stream(created.get());
           trial.queue_slow_fill(std::byte{++value}, stream);
           trial.run(forcing(forced), stream, asynchronous);
         }
@@ -163,7 +163,7 @@ TEST_P(Contract, CapturedShapesAndBatchesAreCopiedByEachReplay) {
   const auto stream = backend().create_stream(false);
   const Options options = forcing(Plan{.route = Route::kernel});
   for (const Way way : {kPinnedUp, kPinnedDown, kOnDevice}) {
-    for_each_form(backend(), way, [&](const ShapeTrial& trial, Dice& /*dice*/) {
+    for_each_form(backend(), way, [&](const ShapeTrial& trial, Random& /*random*/) {
       Plan plan;
       const auto replay = backend().capture(stream.get(), [&] { plan = trial.copy(options, stream.get()); });
       EXPECT_EQ(plan.route, Route::direct);

@@ -12,8 +12,8 @@ constexpr std::size_t kPageBytes = 4 * kKiB;
 std::size_t size_of(std::ptrdiff_t stride) { return static_cast<std::size_t>(std::abs(stride)); }
 
 /// Against the first guard page, against the second, or anywhere.
-std::size_t random_offset(Dice& dice, std::size_t bytes) {
-  return dice.pick(std::array{std::size_t{0}, -bytes % kPageBytes, dice.between(1, 63)});
+std::size_t random_offset(Random& random, std::size_t bytes) {
+  return random.pick(std::array{std::size_t{0}, -bytes % kPageBytes, random.between(1, 63)});
 }
 
 Pitches pitches_of(const Array& array, std::ptrdiff_t Dimension::* stride) {
@@ -70,7 +70,7 @@ ShapeTrial::Region& ShapeTrial::add(Kind kind, std::size_t bytes, std::size_t of
   return regions_.emplace_back(*backend_, kind, bytes, offset, source);
 }
 
-ShapeTrial::ShapeTrial(Backend& backend, Way way, const Array& array, Dice* dice)
+ShapeTrial::ShapeTrial(Backend& backend, Way way, const Array& array, Random* random)
     : backend_(&backend), ways_{way}, array_(array) {
   const auto first_element = [&](Kind kind, std::ptrdiff_t Dimension::* stride) {
     std::size_t below = 0;
@@ -80,7 +80,7 @@ ShapeTrial::ShapeTrial(Backend& backend, Way way, const Array& array, Dice* dice
       below += dimension.*stride < 0 ? reach : 0;
       extent += reach;
     }
-    const std::size_t offset = dice != nullptr ? random_offset(*dice, extent) : 0;
+    const std::size_t offset = random != nullptr ? random_offset(*random, extent) : 0;
     return add(kind, extent, offset, stride == &Dimension::src_stride).buffer.data() + below;
   };
   description_ = "elements of " + std::to_string(array.element_bytes);
@@ -100,7 +100,7 @@ ShapeTrial::ShapeTrial(Backend& backend, Way way, const Array& array, Dice* dice
 }
 
 ShapeTrial::ShapeTrial(Backend& backend, std::span<const Way> ways, std::span<const std::size_t> sizes,
-                       Dice& dice)
+                       Random& random)
     : backend_(&backend),
       ways_(ways.begin(), ways.end()),
       description_("a batch of " + std::to_string(sizes.size())) {
@@ -111,11 +111,11 @@ ShapeTrial::ShapeTrial(Backend& backend, std::span<const Way> ways, std::span<co
   };
   std::vector<Place> ends(ways.size());
   std::vector<Place> places;
-  const std::size_t grain = dice.one_in(3) ? 16 : 1;
-  const auto gap = [&] { return dice.one_in(3) ? 0 : grain * dice.between(1, 20); };
+  const std::size_t grain = random.one_in(3) ? 16 : 1;
+  const auto gap = [&] { return random.one_in(3) ? 0 : grain * random.between(1, 20); };
   std::size_t way = 0;
   for (const std::size_t size : sizes) {
-    way = dice.one_in(2) ? way : dice.between(0, ways.size() - 1);
+    way = random.one_in(2) ? way : random.between(0, ways.size() - 1);
     const Place& place = places.emplace_back(Place{way, ends[way].dst + gap(), ends[way].src + gap()});
     const std::size_t room = (size + grain - 1) / grain * grain;
     ends[way] = {way, place.dst + room, place.src + room};
@@ -123,7 +123,7 @@ ShapeTrial::ShapeTrial(Backend& backend, std::span<const Way> ways, std::span<co
   std::vector<std::pair<std::byte*, std::byte*>> bases;
   for (way = 0; way < ways.size(); ++way) {
     const auto base = [&](Kind kind, std::size_t bytes, bool source) {
-      return add(kind, std::max<std::size_t>(bytes, 1), random_offset(dice, bytes), source).buffer.data();
+      return add(kind, std::max<std::size_t>(bytes, 1), random_offset(random, bytes), source).buffer.data();
     };
     std::byte* dst = base(ways[way].dst, ends[way].dst, false);
     bases.emplace_back(dst, base(ways[way].src, ends[way].src, true));
@@ -134,8 +134,8 @@ ShapeTrial::ShapeTrial(Backend& backend, std::span<const Way> ways, std::span<co
         {bases[place.way].first + place.dst, bases[place.way].second + place.src, sizes[index]});
   }
   for (std::size_t swaps = pieces_.size() / 8; swaps > 0; --swaps) {
-    const std::size_t other = dice.between(0, pieces_.size() - 1);
-    std::swap(pieces_[dice.between(0, pieces_.size() - 1)], pieces_[other]);
+    const std::size_t other = random.between(0, pieces_.size() - 1);
+    std::swap(pieces_[random.between(0, pieces_.size() - 1)], pieces_[other]);
   }
   expect_pieces();
 }
@@ -160,21 +160,21 @@ void ShapeTrial::expect_pieces() {
   }
 }
 
-std::vector<Plan> ShapeTrial::plans(Dice& dice) const {
+std::vector<Plan> ShapeTrial::plans(Random& random) const {
   std::vector<Plan> plans{Plan{.route = Route::direct}};
   if (std::ranges::all_of(ways_, &Way::suits_kernels)) {
     plans.push_back({.route = Route::kernel});
   }
-  const auto up_to = [&](std::size_t most) { return static_cast<unsigned>(dice.between(1, most)); };
-  const auto add_scatters = [&](Route route, std::size_t stream_bytes) {
+  const auto up_to = [&](std::size_t most) { return static_cast<unsigned>(random.between(1, most)); };
+  const auto add_scatters = [&](Route route, std::size_t packed_bytes) {
     for (const Scatter scatter : kScatters) {
-      const std::size_t chunk_bytes = std::min(stream_bytes / dice.between(1, 9) + 1, 256 * kKiB + 1);
+      const std::size_t chunk_bytes = std::min(packed_bytes / random.between(1, 9) + 1, 256 * kKiB + 1);
       plans.push_back({.route = route,
-                       .chunk_bytes = dice.one_in(3) ? (chunk_bytes + 15) / 16 * 16 : chunk_bytes,
+                       .chunk_bytes = random.one_in(3) ? (chunk_bytes + 15) / 16 * 16 : chunk_bytes,
                        .slots = up_to(4),
                        .streams = up_to(2),
                        .threads = up_to(4),
-                       .store = dice.pick(kStores),
+                       .store = random.pick(kStores),
                        .scatter = scatter});
     }
   };

@@ -14,9 +14,9 @@ namespace xferplan::test {
 inline constexpr std::array kScatters{Scatter::copy_engine, Scatter::in_place, Scatter::scratch};
 
 /// Seeded, and the same with every standard library.
-class Dice {
+class Random {
  public:
-  explicit Dice(std::uint64_t seed) : engine_(seed) {}
+  explicit Random(std::uint64_t seed) : engine_(seed) {}
 
   [[nodiscard]] std::size_t between(std::size_t least, std::size_t most) {
     return least + engine_() % (most - least + 1);
@@ -61,13 +61,13 @@ struct Array {
 /// Buffers, a shaped copy between them, and what a plain loop says that they must hold after it.
 class ShapeTrial {
  public:
-  /// With `dice`, each side lies against a guard page or at an odd address.
-  ShapeTrial(Backend& backend, Way way, const Array& array, Dice* dice = nullptr);
+  /// With `random`, each side lies against a guard page or at an odd address.
+  ShapeTrial(Backend& backend, Way way, const Array& array, Random* random = nullptr);
   /// A batch. Each piece goes one of the ways; some follow the last on one side, and some on both.
-  ShapeTrial(Backend& backend, std::span<const Way> ways, std::span<const std::size_t> sizes, Dice& dice);
+  ShapeTrial(Backend& backend, std::span<const Way> ways, std::span<const std::size_t> sizes, Random& random);
 
   /// Every route and scatter that can make this copy, with settings that cut rows and reuse slots.
-  [[nodiscard]] std::vector<Plan> plans(Dice& dice) const;
+  [[nodiscard]] std::vector<Plan> plans(Random& random) const;
 
   /// Copies, and waits for the stream only where the contract lets the copy be unfinished.
   Plan copy(const Options& options, Stream stream = {}) const;  // NOLINT(modernize-use-nodiscard)
@@ -108,7 +108,7 @@ class ShapeTrial {
 };
 
 /// Mostly with padding, and with few enough runs that a call for each is quick.
-[[nodiscard]] Array random_array(Api api, Dice& dice);
+[[nodiscard]] Array random_array(Api api, Random& random);
 
 [[nodiscard]] inline Array rectangle(std::size_t width, std::size_t rows, std::size_t dst_pitch,
                                      std::size_t src_pitch) {

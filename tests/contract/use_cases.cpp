@@ -13,7 +13,7 @@ constexpr std::size_t kChunkBytes = 4 * kKiB;
 constexpr std::size_t kBytes = 2 * kChunkBytes + 1;
 
 Plan small(Route route, Scatter scatter = Scatter::copy_engine) {
-  // Shapes add nothing to how workers are started and stopped, which takes most of a chore's time.
+  // Shapes add nothing to how workers are started and stopped, which takes most of a use_case's time.
   Plan plan = scattering(
       scatter, staged(kChunkBytes, 2, 2, route == Route::staged && scatter == Scatter::copy_engine ? 2 : 1));
   plan.route = route;
@@ -24,8 +24,8 @@ auto block(Direction direction, const Plan& plan, bool queued) {
   return [=](Backend& backend, Context& context, Stream stream) {
     const auto trial = std::make_shared<const Trial>(backend, direction, kBytes, End{Kind::pageable});
     const Options options{.context = &context, .plan = plan};
-    return Chore{[=] { queued ? queue(*trial, options, stream).wait() : trial->copy(options, stream); },
-                 [=] { return has_arrived(*trial); }};
+    return UseCase{[=] { queued ? queue(*trial, options, stream).wait() : trial->copy(options, stream); },
+                   [=] { return has_arrived(*trial); }};
   };
 }
 
@@ -35,13 +35,14 @@ auto shape(Direction direction, const Plan& plan, bool queued, bool batch) {
   const Kind host = plan.route == Route::kernel ? Kind::pinned : Kind::pageable;
   const Way way = direction == Direction::up ? Way{Kind::device, host} : Way{host, Kind::device};
   return [=](Backend& backend, Context& context, Stream stream) {
-    Dice dice(1);
+    Random random(1);
     const auto trial =
-        batch ? std::make_shared<const ShapeTrial>(backend, std::array{way}, std::vector(kRows, kWidth), dice)
-              : std::make_shared<const ShapeTrial>(backend, way, rectangle(kWidth, kRows, 1800, 1750));
+        batch
+            ? std::make_shared<const ShapeTrial>(backend, std::array{way}, std::vector(kRows, kWidth), random)
+            : std::make_shared<const ShapeTrial>(backend, way, rectangle(kWidth, kRows, 1800, 1750));
     const Options options{.context = &context, .plan = plan};
-    return Chore{[=] { queued ? trial->queue(options, stream).wait() : trial->copy(options, stream); },
-                 [=] { return trial->is_copied(); }};
+    return UseCase{[=] { queued ? trial->queue(options, stream).wait() : trial->copy(options, stream); },
+                   [=] { return trial->is_copied(); }};
   };
 }
 
@@ -51,25 +52,26 @@ auto file(Direction direction, const Plan& plan) {
     const auto memory = std::make_shared<const Buffer>(backend, Kind::device, kBytes);
     const Options options{.context = &context, .plan = plan};
     if (direction == Direction::up) {
-      return Chore{
+      return UseCase{
           [=, path = data->path()] { copy_from_file(memory->data(), path, 0, kBytes, stream, options); },
           [=] { return memory->holds(data->initial()); }};
     }
-    return Chore{[=, path = data->path()] { copy_to_file(path, 0, memory->data(), kBytes, stream, options); },
-                 [=] { return same_bytes(content_of(data->path()), memory->initial()); }};
+    return UseCase{
+        [=, path = data->path()] { copy_to_file(path, 0, memory->data(), kBytes, stream, options); },
+        [=] { return same_bytes(content_of(data->path()), memory->initial()); }};
   };
 }
 
 /// Planned, since a given plan would keep its parts from sharing CUDA's call.
-Chore mixed_batch(Backend& backend, Context& context, Stream stream) {
-  Dice dice(1);
+UseCase mixed_batch(Backend& backend, Context& context, Stream stream) {
+  Random random(1);
   const auto trial =
-      std::make_shared<const ShapeTrial>(backend, kWays, std::vector<std::size_t>(12, 100), dice);
+      std::make_shared<const ShapeTrial>(backend, kWays, std::vector<std::size_t>(12, 100), random);
   const Options options{.context = &context, .copy_engines_only = true};
   return {[=] { trial->copy(options, stream); }, [=] { return trial->is_copied(); }};
 }
 
-Chore pipeline(Backend& /*backend*/, Context& context, Stream stream) {
+UseCase pipeline(Backend& /*backend*/, Context& context, Stream stream) {
   const auto echo = std::make_shared<Echo>(kBytes);
   return {[=, &context, stages = echo->stages(context)] {
             run_pipeline(stages, Echo::request({kChunkBytes, 2, 2}), stream, &context);
@@ -79,8 +81,8 @@ Chore pipeline(Backend& /*backend*/, Context& context, Stream stream) {
 
 }  // namespace
 
-std::vector<ChoreKind> every_chore() {
-  std::vector<ChoreKind> kinds;
+std::vector<UseCaseKind> every_use_case() {
+  std::vector<UseCaseKind> kinds;
   for (const Direction direction : kUpAndDown) {
     const auto name = [&](const std::string& what, const Plan& plan, bool queued = false) {
       return what + " " + std::string(to_string(direction)) + ", " + std::string(to_string(plan.route)) +

@@ -10,50 +10,50 @@ namespace xferplan::test {
 
 /// One small use of the library, which owns its buffers. run() does little but call the library, and is
 /// complete on return.
-struct Chore {
+struct UseCase {
   std::function<void()> run;
   std::function<testing::AssertionResult()> is_done;
 };
 
-struct ChoreKind {
+struct UseCaseKind {
   std::string name;
   /// The stream must be a created one.
-  std::function<Chore(Backend&, Context&, Stream)> make;
+  std::function<UseCase(Backend&, Context&, Stream)> make;
 };
 
 /// Each route and shape, blocking and asynchronous, then files and the pipeline.
-[[nodiscard]] std::vector<ChoreKind> every_chore();
+[[nodiscard]] std::vector<UseCaseKind> every_use_case();
 
-/// One of every chore, made ahead so that a test can disturb the library's calls alone.
-class AllChores {
+/// One of every use_case, made ahead so that a test can disturb the library's calls alone.
+class AllUseCases {
  public:
-  AllChores(Backend& backend, Context& context, Stream stream) {
-    for (const ChoreKind& kind : every_chore()) {
-      chores_.emplace_back(kind.name, kind.make(backend, context, stream));
+  AllUseCases(Backend& backend, Context& context, Stream stream) {
+    for (const UseCaseKind& kind : every_use_case()) {
+      use_cases_.emplace_back(kind.name, kind.make(backend, context, stream));
     }
   }
 
   void run() const {
-    for (const auto& [name, chore] : chores_) {
-      EXPECT_NO_THROW(chore.run()) << name;
+    for (const auto& [name, use_case] : use_cases_) {
+      EXPECT_NO_THROW(use_case.run()) << name;
     }
   }
   void expect_done() const {
-    for (const auto& [name, chore] : chores_) {
-      EXPECT_TRUE(chore.is_done()) << name;
+    for (const auto& [name, use_case] : use_cases_) {
+      EXPECT_TRUE(use_case.is_done()) << name;
     }
   }
-  [[nodiscard]] const auto& each() const { return chores_; }
+  [[nodiscard]] const auto& each() const { return use_cases_; }
 
  private:
-  std::vector<std::pair<std::string, Chore>> chores_;
+  std::vector<std::pair<std::string, UseCase>> use_cases_;
 };
 
-inline void expect_every_chore_done(Backend& backend, Context& context) {
+inline void expect_every_use_case_done(Backend& backend, Context& context) {
   const auto stream = backend.create_stream(false);
-  const AllChores chores(backend, context, stream.get());
-  chores.run();
-  chores.expect_done();
+  const AllUseCases use_cases(backend, context, stream.get());
+  use_cases.run();
+  use_cases.expect_done();
 }
 
 }  // namespace xferplan::test

@@ -75,7 +75,7 @@ TEST_F(AsyncEngine, MoreStreamsThanLanesAllArriveAndGiveEverythingBack) {
   const Options options{.context = &context, .plan = staged(64 * kKiB, 2)};
   std::vector<std::pair<Trial, std::shared_ptr<CUstream_st>>> copies;
   std::size_t blocked = 0;
-  while (copies.size() < detail::kLanes + 8) {
+  while (copies.size() < detail::kChannels + 8) {
     const auto& [trial, stream] = copies.emplace_back(
         Trial(fake, kUpAndDown.at(copies.size() % 2), 130 * kKiB), fake.create_stream(false));
     blocked += queue(trial, options, stream.get()).plan().may_block ? 1 : 0;

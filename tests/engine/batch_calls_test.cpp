@@ -79,8 +79,8 @@ TEST_F(BatchCalls, OnWsl2OnlyDeviceMemorySharesACall) {
 
   // The ring is registered memory too.
   Context staging({.profile = known_profile()});
-  Dice dice(1);
-  const ShapeTrial trial(fake_, std::array{kDown}, std::vector<std::size_t>(50, 3000), dice);
+  Random random(1);
+  const ShapeTrial trial(fake_, std::array{kDown}, std::vector<std::size_t>(50, 3000), random);
   EXPECT_EQ(trial.run({.context = &staging, .plan = staged()}).route, Route::staged);
 }
 

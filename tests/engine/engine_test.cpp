@@ -152,11 +152,11 @@ TEST_F(Engine, EachGpuHasItsOwnRingAndNoKindOfCopyChangesTheCurrentGpu) {
   Context second({.device = 1, .profile = known_profile()});
   FakeDriver::set_device(1);
   const auto stream = fake_.create_stream(false);
-  const AllChores chores(fake_, second, stream.get());
+  const AllUseCases use_cases(fake_, second, stream.get());
   FakeDriver::set_device(0);
-  for (const auto& [name, chore] : chores.each()) {
-    chore.run();
-    EXPECT_TRUE(chore.is_done()) << name;
+  for (const auto& [name, use_case] : use_cases.each()) {
+    use_case.run();
+    EXPECT_TRUE(use_case.is_done()) << name;
     EXPECT_EQ(FakeDriver::device_now(), 0) << name;
   }
   EXPECT_GT(second.pinned_bytes(), 0U);

@@ -118,7 +118,7 @@ TEST(Faults, NoNumberOfFailuresUsesUpTheLanesOrTheRing) {
   const Options options{.context = &context, .plan = staged(64 * kKiB, 3, 2, 1)};
   const Trial trial(fake, Direction::up);
   fake->fail({.call = Call::queue_copy});
-  for (std::size_t copy = 0; copy <= detail::kLanes; ++copy) {
+  for (std::size_t copy = 0; copy <= detail::kChannels; ++copy) {
     EXPECT_THROW(trial.copy(options), Error);
   }
   fake->heal();
@@ -130,7 +130,7 @@ TEST(Faults, NoNumberOfFailuresUsesUpTheLanesOrTheRing) {
 TEST(Faults, WithPartOfTheRingTheCopyIsStagedInLess) {
   FakeBackend fake;
   Context context({.profile = known_profile()});
-  // The flags and one segment.
+  // The flags and one region.
   fake->fail({.call = Call::pin, .after = 2});
   const Plan plan =
       Trial(fake, Direction::down, 9 * kMiB).run({.context = &context, .plan = staged(4 * kMiB)});

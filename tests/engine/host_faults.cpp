@@ -30,7 +30,7 @@ std::atomic<OnFileSystem*> file_system{nullptr};
 thread_local std::size_t fences = 0;
 
 bool strikes(HostFault fault) {
-  if (failing.load(kRelaxed) != fault || Spared::is_this_thread()) {
+  if (failing.load(kRelaxed) != fault || NoFaults::is_this_thread()) {
     return false;
   }
   const std::ptrdiff_t to_go = calls_to_go.fetch_sub(1, kRelaxed);

@@ -20,20 +20,20 @@ using detail::ProfileData;
 
 /// Costs at the ends of what a file may hold, with cliffs, missing curves and more threads than any plan
 /// takes.
-Profile odd_profile(Dice& dice) {
+Profile odd_profile(Random& random) {
   ProfileData data = known_profile_data();
-  data.machine.cpus = dice.pick(std::array{1U, 8U, 1U << 20});
-  const std::size_t rarity = dice.between(1, 8);
+  data.machine.cpus = random.pick(std::array{1U, 8U, 1U << 20});
+  const std::size_t rarity = random.between(1, 8);
   for (auto [known_key, curve] : std::exchange(data.curves, {})) {
     detail::CurveKey key = known_key;
-    if (key.path != detail::Path::cuda && dice.one_in(4 * rarity)) continue;
+    if (key.path != detail::Path::cuda && random.one_in(4 * rarity)) continue;
     if (key.threads == 8 && rarity % 2 == 0) key.threads = 1024;
-    if (dice.one_in(rarity)) {
-      curve.error = dice.pick(std::array{0.0, 0.01, 100.0});
-      curve.pieces.clear();
-      for (const std::size_t from : {0UL, dice.size_up_to(kMiB), detail::kMaxRequestBytes}) {
-        curve.pieces.push_back({from, dice.pick(std::array{0.0, 1e-300, 1e-5, 1e3}),
-                                dice.pick(std::array{0.0, 1e-300, 1e-10, 1e-3})});
+    if (random.one_in(rarity)) {
+      curve.error = random.pick(std::array{0.0, 0.01, 100.0});
+      curve.segments.clear();
+      for (const std::size_t from : {0UL, random.size_up_to(kMiB), detail::kMaxRequestBytes}) {
+        curve.segments.push_back({from, random.pick(std::array{0.0, 1e-300, 1e-5, 1e3}),
+                                  random.pick(std::array{0.0, 1e-300, 1e-10, 1e-3})});
       }
     }
     data.curves[key] = curve;
@@ -47,17 +47,17 @@ TEST(OddProfiles, GiveTheRightBytesWithinTheLimits) {
   const detail::DeviceScope scope(*fake, 0);
   const cli::Stock stock(*fake, kLargest);
   for (unsigned round = 0; round < 24; ++round) {
-    Dice dice(round);
-    const Limits limits{3, dice.pick(std::array{100 * kKiB, kMiB, 4 * kMiB}),
-                        dice.pick(std::array{0UL, kMiB})};
-    Context context({.profile = odd_profile(dice), .limits = limits});
+    Random random(round);
+    const Limits limits{3, random.pick(std::array{100 * kKiB, kMiB, 4 * kMiB}),
+                        random.pick(std::array{0UL, kMiB})};
+    Context context({.profile = odd_profile(random), .limits = limits});
     std::seed_seq seed{round};
     cli::Copier copier(context, stock, kLargest, seed);
     const std::size_t own_device_bytes = fake->memory().device_bytes();
     for (int copy = 0; copy < 20; ++copy) {
-      const std::string chore = copier.draw().words();
+      const std::string use_case = copier.draw().words();
       const auto [plan, wrong_offset] = copier.run();
-      ASSERT_EQ(wrong_offset, std::nullopt) << round << ": " << chore << ", " << to_string(plan);
+      ASSERT_EQ(wrong_offset, std::nullopt) << round << ": " << use_case << ", " << to_string(plan);
       ASSERT_LE(plan.threads, limits.max_threads);
       ASSERT_LE(context.pinned_bytes(), limits.max_pinned_bytes);
       ASSERT_LE(fake->memory().device_bytes() - own_device_bytes, limits.max_scratch_bytes);

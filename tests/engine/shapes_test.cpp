@@ -9,11 +9,11 @@ namespace {
 class EngineShapes : public testing::Test {
  protected:
   ShapeTrial small_pieces(Way way, std::size_t count = 1000) {
-    return {fake, std::array{way}, std::vector<std::size_t>(count, 256), dice};
+    return {fake, std::array{way}, std::vector<std::size_t>(count, 256), random};
   }
 
   FakeBackend fake;
-  Dice dice{1};
+  Random random{1};
   /// With one thread, its choices are the same on every machine.
   Context context{
       {.device = 0, .profile = known_profile(), .limits = {.max_threads = 1, .max_pinned_bytes = 8 * kMiB}}};
@@ -174,12 +174,12 @@ TEST(ShapeFaults, MemoryThatKernelsCannotReachIsLeftToTheCopyEngines) {
   for (const Call call : {Call::map, Call::queue_kernel}) {
     for (const bool queued : {false, true}) {
       FakeBackend fake;
-      Dice dice(1);
+      Random random(1);
       Context context({.profile = known_profile()});
       fake->fail({.call = call});
       for (const ShapeTrial& trial :
            {ShapeTrial(fake, kPinnedUp, rectangle(24, 12, 40, 32)),
-            ShapeTrial(fake, std::array{kPinnedDown}, std::vector<std::size_t>(12, 24), dice)}) {
+            ShapeTrial(fake, std::array{kPinnedDown}, std::vector<std::size_t>(12, 24), random)}) {
         EXPECT_EQ(trial.run({.context = &context, .plan = Plan{.route = Route::kernel}}, {}, queued).fallback,
                   Fallback::kernels);
       }
@@ -191,9 +191,9 @@ TEST(ShapeFaults, MemoryThatKernelsCannotReachIsLeftToTheCopyEngines) {
 bool survives(Way way, bool batch, const Plan& plan, const Failure& failure) {
   SCOPED_TRACE(testing::Message() << to_string(plan) << ", to " << way.dst << ", call " << failure.after);
   FakeBackend fake(Mode::deferred, static_cast<unsigned>(failure.after));
-  Dice dice(1);
+  Random random(1);
   const auto make = [&] {
-    return batch ? ShapeTrial(fake, std::array{way}, std::vector<std::size_t>(12, 24), dice)
+    return batch ? ShapeTrial(fake, std::array{way}, std::vector<std::size_t>(12, 24), random)
                  : ShapeTrial(fake, way, rectangle(24, 12, 40, 32));
   };
   std::size_t failed_calls = 0;

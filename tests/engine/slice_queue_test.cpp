@@ -14,65 +14,65 @@ namespace xferplan::test {
 namespace {
 
 using detail::Block;
-using detail::Conveyor;
+using detail::ChunkScheduler;
 using detail::Flag;
 using detail::Ticket;
 using testing::ElementsAre;
 
-/// 25 bytes, in chunks of 10 and pieces of 4, through two slots.
-class Pieces : public testing::Test {
+/// 25 bytes, in chunks of 10 and slices of 4, through two slots.
+class Slices : public testing::Test {
  protected:
   /// Offset, size, and place in the ring.
-  using Piece = std::tuple<std::size_t, std::size_t, std::ptrdiff_t>;
+  using Slice = std::tuple<std::size_t, std::size_t, std::ptrdiff_t>;
 
-  Pieces() { queue_.begin(work_); }
+  Slices() { queue_.begin(work_); }
 
-  std::vector<Piece> move_all() {
-    while (queue_.move_piece()) {
+  std::vector<Slice> move_all() {
+    while (queue_.move_slice()) {
     }
     return std::exchange(moved_, {});
   }
 
   std::array<std::byte, 20> ring_{};
   std::array<Block, 2> slots_{Block{ring_.data()}, Block{&ring_[10]}};
-  std::vector<Piece> moved_;
+  std::vector<Slice> moved_;
   ProbeSide side_{[this](std::size_t offset, std::size_t bytes, const std::byte* packed) {
     moved_.emplace_back(offset, bytes, packed - ring_.data());
   }};
-  detail::HostWork work_{.side = &side_, .slots = slots_, .bytes = 25, .chunk_bytes = 10, .piece_bytes = 4};
-  detail::PieceQueue queue_;
+  detail::HostWork work_{.side = &side_, .slots = slots_, .bytes = 25, .chunk_bytes = 10, .slice_bytes = 4};
+  detail::SliceQueue queue_;
 };
 
-TEST_F(Pieces, OnlyOpenChunksAreHandedOutAndEachByteOnce) {
+TEST_F(Slices, OnlyOpenChunksAreHandedOutAndEachByteOnce) {
   for (int use = 0; use < 2; ++use) {
     queue_.begin(work_);
-    EXPECT_FALSE(queue_.has_piece());
+    EXPECT_FALSE(queue_.has_slice());
     queue_.open(0);
     EXPECT_FALSE(queue_.is_done(0));
-    EXPECT_THAT(move_all(), ElementsAre(Piece{0, 4, 0}, Piece{4, 4, 4}, Piece{8, 2, 8}));
+    EXPECT_THAT(move_all(), ElementsAre(Slice{0, 4, 0}, Slice{4, 4, 4}, Slice{8, 2, 8}));
     EXPECT_TRUE(queue_.is_done(0));
     queue_.open(1);
     queue_.open(2);
-    EXPECT_THAT(move_all(), ElementsAre(Piece{10, 4, 10}, Piece{14, 4, 14}, Piece{18, 2, 18}, Piece{20, 4, 0},
-                                        Piece{24, 1, 4}));
+    EXPECT_THAT(move_all(), ElementsAre(Slice{10, 4, 10}, Slice{14, 4, 14}, Slice{18, 2, 18}, Slice{20, 4, 0},
+                                        Slice{24, 1, 4}));
   }
 }
 
 // No test of the bytes can show a missing fence: today's CPUs also drain streaming stores at the atomic
 // operation that follows it.
-TEST_F(Pieces, AThreadFencesItsStoresAfterEachPiece) {
+TEST_F(Slices, AThreadFencesItsStoresAfterEachSlice) {
   std::size_t fences_before = 0;
   const ProbeSide side([&](auto...) { fences_before = store_fences(); });
   work_.side = &side;
   queue_.begin(work_);
   queue_.open(0);
   while (!queue_.is_done(0)) {
-    ASSERT_TRUE(queue_.move_piece());
+    ASSERT_TRUE(queue_.move_slice());
     EXPECT_EQ(store_fences(), fences_before + 1);
   }
 }
 
-TEST_F(Pieces, AfterAFailureTheRestCountAsDoneAndTheFirstErrorIsKept) {
+TEST_F(Slices, AfterAFailureTheRestCountAsDoneAndTheFirstErrorIsKept) {
   int calls = 0;
   const ProbeSide failing([&](auto...) {
     ++calls;
@@ -90,7 +90,7 @@ TEST_F(Pieces, AfterAFailureTheRestCountAsDoneAndTheFirstErrorIsKept) {
   EXPECT_FALSE(queue_.has_failed());
 }
 
-TEST_F(Pieces, ThreadsThatKeepPollingSurviveTheQueuesReuse) {
+TEST_F(Slices, ThreadsThatKeepPollingSurviveTheQueuesReuse) {
   std::array<int, 25> times_moved{};
   const ProbeSide counting([&](std::size_t offset, std::size_t bytes, std::byte* /*packed*/) {
     for (int& count : std::span(times_moved).subspan(offset, bytes)) {
@@ -106,7 +106,7 @@ TEST_F(Pieces, ThreadsThatKeepPollingSurviveTheQueuesReuse) {
       for (std::size_t chunk = 0; chunk < work_.chunks(); ++chunk) {
         queue_.open(chunk);
         while (!queue_.is_done(chunk)) {
-          queue_.move_piece();
+          queue_.move_slice();
         }
       }
     }
@@ -114,27 +114,27 @@ TEST_F(Pieces, ThreadsThatKeepPollingSurviveTheQueuesReuse) {
       finished = true;
     }
     while (!finished) {
-      queue_.move_piece();
+      queue_.move_slice();
     }
   });
   EXPECT_THAT(times_moved, testing::Each(kRounds));
 }
 
 /// The same work on two streams, with tickets that wrap on the way.
-class Conveying : public Pieces {
+class Scheduling : public Slices {
  protected:
   static constexpr Ticket kLast = ~Ticket{0} - 2;
 
-  Conveyor conveyor(Direction direction) { return {work_, direction, flags_, kLast + 1}; }
-  void link_moves(const Conveyor& conveyor, std::size_t chunk) {
-    flags_.at(chunk % 2).set(conveyor.moved_signal(chunk).value);
+  ChunkScheduler scheduler(Direction direction) { return {work_, direction, flags_, kLast + 1}; }
+  void link_moves(const ChunkScheduler& scheduler, std::size_t chunk) {
+    flags_.at(chunk % 2).set(scheduler.moved_signal(chunk).value);
   }
-  /// How many pieces the host was given.
-  std::size_t host_works(Conveyor& conveyor) {
-    conveyor.advance(queue_);
-    const std::size_t pieces = move_all().size();
-    conveyor.advance(queue_);
-    return pieces;
+  /// How many slices the host was given.
+  std::size_t host_works(ChunkScheduler& scheduler) {
+    scheduler.advance(queue_);
+    const std::size_t slices = move_all().size();
+    scheduler.advance(queue_);
+    return slices;
   }
 
   std::array<Ticket, 2> words_{kLast, kLast};
@@ -142,8 +142,8 @@ class Conveying : public Pieces {
                              Flag({reinterpret_cast<std::byte*>(&words_[1])})};
 };
 
-TEST_F(Conveying, UpASlotIsRefilledOnlyAfterTheLinkHasReadIt) {
-  Conveyor up = conveyor(Direction::up);
+TEST_F(Scheduling, UpASlotIsRefilledOnlyAfterTheLinkHasReadIt) {
+  ChunkScheduler up = scheduler(Direction::up);
   EXPECT_TRUE(up.advance(queue_));
   EXPECT_EQ(up.releasable(), 0U);
   EXPECT_FALSE(up.host_is_quiet(queue_));
@@ -162,8 +162,8 @@ TEST_F(Conveying, UpASlotIsRefilledOnlyAfterTheLinkHasReadIt) {
   EXPECT_TRUE(up.is_finished());
 }
 
-TEST_F(Conveying, DownASlotIsRefilledOnlyAfterTheHostHasReadIt) {
-  Conveyor down = conveyor(Direction::down);
+TEST_F(Scheduling, DownASlotIsRefilledOnlyAfterTheHostHasReadIt) {
+  ChunkScheduler down = scheduler(Direction::down);
   EXPECT_EQ(down.releasable(), 2U);
   down.release(2);
   EXPECT_EQ(host_works(down), 0U);

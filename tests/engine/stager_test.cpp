@@ -36,14 +36,14 @@ class Staging : public testing::TestWithParam<Mode> {
   void expect_right_bytes(Plan plan) {
     const Trial trial(fake_, plan.direction, plan.bytes,
                       {plan.memory == Memory::untouched ? Kind::untouched : Kind::pageable, 9});
-    const detail::ContiguousCargo cargo(
+    const detail::ContiguousDescriptor descriptor(
         *fake_,
         detail::Endpoints::between(fake_->locate(trial.dst().data()), fake_->locate(trial.src().data())),
         trial.dst().data(), trial.src().data(), plan.bytes);
-    const auto seat = stager_.reserve(plan);
-    ASSERT_NE(seat, nullptr);
-    const detail::Sides sides = cargo.sides(plan, {});
-    stage(*fake_, *seat, plan, *sides.host, sides.device.get(), pages_to_populate(cargo, plan));
+    const auto lease = stager_.reserve(plan);
+    ASSERT_NE(lease, nullptr);
+    const detail::Sides sides = descriptor.sides(plan, {});
+    stage(*fake_, *lease, plan, *sides.host, sides.device.get(), pages_to_populate(descriptor, plan));
     EXPECT_TRUE(trial.dst().holds(trial.src().initial())) << to_string(plan);
   }
 
@@ -69,21 +69,21 @@ TEST_P(Staging, SeveralCallersShareEightThreads) {
 }
 
 /// A contiguous copy that passes over its first bytes, so that it can be long and yet quick.
-class SkippingCargo final : public detail::Cargo {
+class SkippingDescriptor final : public detail::CopyDescriptor {
  public:
   static constexpr std::size_t kSkipped = 4092 * kMiB;
 
-  explicit SkippingCargo(const detail::ContiguousCargo& whole)
-      : Cargo(whole.driver(), whole.ends()), whole_(whole) {}
+  explicit SkippingDescriptor(const detail::ContiguousDescriptor& whole)
+      : CopyDescriptor(whole.driver(), whole.ends()), whole_(whole) {}
 
   [[nodiscard]] detail::Task task() const override { return whole_.task(); }
   [[nodiscard]] std::span<std::byte> host_range() const override { return {}; }
   void queue_directly(detail::StreamHandle /*stream*/) const override { ADD_FAILURE(); }
-  void queue_kernel(const detail::Gear& /*gear*/, detail::StreamHandle /*stream*/) const override {
+  void queue_kernel(const detail::AuxBuffers& /*aux*/, detail::StreamHandle /*stream*/) const override {
     ADD_FAILURE();
   }
 
-  [[nodiscard]] detail::Sides sides(const Plan& plan, const detail::Gear& gear) const override {
+  [[nodiscard]] detail::Sides sides(const Plan& plan, const detail::AuxBuffers& aux) const override {
     struct Device final : detail::DeviceSide {
       void queue(std::size_t offset, std::size_t bytes, const detail::Block& slot,
                  detail::StreamHandle stream) override {
@@ -92,7 +92,7 @@ class SkippingCargo final : public detail::Cargo {
       std::shared_ptr<detail::Sides> whole;
     };
     auto device = std::make_unique<Device>();
-    device->whole = std::make_shared<detail::Sides>(whole_.sides(plan, gear));
+    device->whole = std::make_shared<detail::Sides>(whole_.sides(plan, aux));
     const auto move = [whole = device->whole](std::size_t offset, std::size_t bytes, std::byte* packed) {
       if (offset >= kSkipped) whole->host->move(offset, bytes, packed);
     };
@@ -100,30 +100,30 @@ class SkippingCargo final : public detail::Cargo {
   }
 
  private:
-  const detail::ContiguousCargo& whole_;
+  const detail::ContiguousDescriptor& whole_;
 };
 
 TEST(LongCopies, ReachPast4GiBBlockingAndQueued) {
   constexpr std::size_t kTail = 5 * kMiB + 1;
-  constexpr std::size_t kBytes = SkippingCargo::kSkipped + kTail;
+  constexpr std::size_t kBytes = SkippingDescriptor::kSkipped + kTail;
   FakeBackend fake(Mode::threaded);
   Context context({.profile = known_profile()});
   context.prepare();
   const Options options{.context = &context, .plan = staged(4 * kMiB)};
   const auto host = fake.allocate(Kind::managed, kBytes);  // Only for its pages, which take no memory.
   const auto device = fake.allocate(Kind::device, kBytes);
-  const detail::ContiguousCargo whole(*fake, detail::Endpoints::between(fake->locate(device.get()), {}),
-                                      device.get(), host.get(), kBytes);
-  const SkippingCargo cargo(whole);
-  const auto run = [&](detail::Flight* flight) {
-    return detail::Errand(cargo, {Stream().handle(), &options, flight}).run();
+  const detail::ContiguousDescriptor whole(*fake, detail::Endpoints::between(fake->locate(device.get()), {}),
+                                           device.get(), host.get(), kBytes);
+  const SkippingDescriptor descriptor(whole);
+  const auto run = [&](detail::TransferState* state) {
+    return detail::CopyExecutor(descriptor, {Stream().handle(), &options, state}).run();
   };
   for (const bool queued : {false, true}) {
     const Bytes sent = fresh_bytes(kTail);
-    fake.copy(host.get() + SkippingCargo::kSkipped, sent.data(), kTail);
-    queued ? detail::fly(Stream().handle(), options, run).wait() : run(nullptr);
+    fake.copy(host.get() + SkippingDescriptor::kSkipped, sent.data(), kTail);
+    queued ? detail::make_transfer(Stream().handle(), options, run).wait() : run(nullptr);
     Bytes arrived(kTail);
-    fake.copy(arrived.data(), device.get() + SkippingCargo::kSkipped, kTail);
+    fake.copy(arrived.data(), device.get() + SkippingDescriptor::kSkipped, kTail);
     EXPECT_TRUE(same_bytes(arrived, sent)) << queued;
   }
 }
@@ -196,21 +196,21 @@ TEST_P(Staging, TheHostStageCanRunAlone) {
 
 TEST_P(Staging, WhatANewStreamWasGivenNeverTurnsAFlagBack) {
   Plan plan = sized(staged(), Direction::up, kSomeBytes);
-  const auto seat = stager_.reserve(plan);
-  const detail::Ticket ticket = seat->lane().draw_tickets(1);
-  seat->lane().moved().front().set(ticket);
+  const auto lease = stager_.reserve(plan);
+  const detail::Ticket ticket = lease->channel().draw_tickets(1);
+  lease->channel().moved().front().set(ticket);
   fake_->streams().synchronize_device(0);
-  EXPECT_TRUE(seat->lane().moved().front().has_reached(ticket));
+  EXPECT_TRUE(lease->channel().moved().front().has_reached(ticket));
 }
 
 TEST_P(Staging, EachSeatLeavesRoomForTheNext) {
-  std::vector<std::unique_ptr<Stager::Seat>> seats;
+  std::vector<std::unique_ptr<Stager::ChannelLease>> leases;
   std::size_t lent = 0;
   for (int copy = 0; copy < 5; ++copy) {
     Plan plan = sized(staged(kMiB, 32), Direction::up, 100 * kMiB);
-    ASSERT_NE(seats.emplace_back(stager_.reserve(plan)), nullptr) << copy;
+    ASSERT_NE(leases.emplace_back(stager_.reserve(plan)), nullptr) << copy;
     EXPECT_EQ(plan.fallback, Fallback::pinned_memory);
-    EXPECT_EQ(plan.slots, seats.back()->slots().size());
+    EXPECT_EQ(plan.slots, leases.back()->slots().size());
     lent += plan.slots * plan.chunk_bytes;
   }
   EXPECT_LT(lent, kRingBytes);
@@ -218,12 +218,12 @@ TEST_P(Staging, EachSeatLeavesRoomForTheNext) {
 
 TEST_P(Staging, WithEveryLaneTakenThereIsNoSeatUntilOneIsFreed) {
   Plan plan = sized(staged(kKiB, 1, 1), Direction::up, kKiB);
-  std::vector<std::unique_ptr<Stager::Seat>> seats(detail::kLanes);
-  for (auto& seat : seats) {
-    ASSERT_NE(seat = stager_.reserve(plan, Stream().handle()), nullptr);
+  std::vector<std::unique_ptr<Stager::ChannelLease>> leases(detail::kChannels);
+  for (auto& lease : leases) {
+    ASSERT_NE(lease = stager_.reserve(plan, Stream().handle()), nullptr);
   }
   EXPECT_EQ(stager_.reserve(plan, Stream().handle()), nullptr);
-  seats.front().reset();
+  leases.front().reset();
   expect_right_bytes(plan);
 }
 

@@ -38,7 +38,7 @@ class Sweep : public testing::TestWithParam<HostFault> {
   explicit Sweep(std::chrono::seconds patience = std::chrono::seconds(280)) : watchdog_(patience) {}
 
   /// Returns how many runs met their failure.
-  static std::size_t sweep(const ChoreKind& kind, Steps steps = Steps::every) {
+  static std::size_t sweep(const UseCaseKind& kind, Steps steps = Steps::every) {
     std::size_t runs = 0;
     for (const bool once : {true, false}) {
       for (Failure failure{.once = once}; !HasFailure() && survives(kind, failure, steps); ++runs) {
@@ -49,8 +49,8 @@ class Sweep : public testing::TestWithParam<HostFault> {
   }
 
  private:
-  /// False if the chore ended before the failure was due.
-  static bool survives(const ChoreKind& kind, const Failure& failure, Steps steps) {
+  /// False if the use_case ended before the failure was due.
+  static bool survives(const UseCaseKind& kind, const Failure& failure, Steps steps) {
     SCOPED_TRACE(testing::Message() << kind.name << ": call " << failure.after
                                     << (failure.once ? " fails" : " and the rest fail"));
     FakeBackend fake(Mode::deferred, static_cast<unsigned>(failure.after));
@@ -63,7 +63,7 @@ class Sweep : public testing::TestWithParam<HostFault> {
       // The buffers are gone, so any work that still wants them fails the test here.
       fake->streams().synchronize_device(0);
       if (steps == Steps::every) {
-        const Chore next = kind.make(fake, context, stream.get());
+        const UseCase next = kind.make(fake, context, stream.get());
         next.run();
         EXPECT_TRUE(next.is_done());
       }
@@ -74,11 +74,11 @@ class Sweep : public testing::TestWithParam<HostFault> {
     return failed;
   }
 
-  static bool run_under(const Failure& failure, const Chore& chore, FakeDriver& driver) {
+  static bool run_under(const Failure& failure, const UseCase& use_case, FakeDriver& driver) {
     GetParam() == kDevice ? driver.fail(failure) : fail_on_host(GetParam(), failure.after, failure.once);
     std::exception_ptr thrown;
     try {
-      chore.run();
+      use_case.run();
     } catch (...) {
       thrown = std::current_exception();
     }
@@ -86,7 +86,7 @@ class Sweep : public testing::TestWithParam<HostFault> {
     EXPECT_TRUE(FakeDriver::thread_is_restored());
     try {
       if (thrown) std::rethrow_exception(thrown);
-      EXPECT_TRUE(chore.is_done());
+      EXPECT_TRUE(use_case.is_done());
     } catch (const Error& error) {
       EXPECT_TRUE(failed && GetParam() != HostFault::signal) << error.what();
     } catch (const std::bad_alloc&) {
@@ -109,17 +109,17 @@ INSTANTIATE_TEST_SUITE_P(Of, Sweep, testing::ValuesIn(kFaults), name_of_fault);
 
 TEST_P(Sweep, EveryCopyEndsInTheRightBytesOrAnErrorAndTheNextWorks) {
   std::size_t runs = 0;
-  for (const ChoreKind& kind : every_chore()) {
+  for (const UseCaseKind& kind : every_use_case()) {
     runs += sweep(kind);
   }
   EXPECT_GE(runs, 10U);
 }
 
-Chore set_up(Backend& /*backend*/, Context& /*context*/, Stream /*stream*/) {
+UseCase set_up(Backend& /*backend*/, Context& /*context*/, Stream /*stream*/) {
   return {[options = small_ring()] { Context(options).prepare(); }, testing::AssertionSuccess};
 }
 
-Chore replace_profile(Backend& /*backend*/, Context& /*context*/, Stream /*stream*/) {
+UseCase replace_profile(Backend& /*backend*/, Context& /*context*/, Stream /*stream*/) {
   struct Saved : ScratchFolder {
     // Whether or not the new profile replaced it, the file is whole and alone.
     ~Saved() {
@@ -139,7 +139,7 @@ Chore replace_profile(Backend& /*backend*/, Context& /*context*/, Stream /*strea
           [folder, loaded] { return testing::AssertionResult(*loaded == "Fake GPU"); }};
 }
 
-Chore calibration(Backend& /*backend*/, Context& /*context*/, Stream /*stream*/) {
+UseCase calibration(Backend& /*backend*/, Context& /*context*/, Stream /*stream*/) {
   const auto profile = std::make_shared<std::optional<Profile>>();
   return {
       [=] {

@@ -16,23 +16,23 @@ using detail::WorkerPool;
 
 WorkerPool pool_of(unsigned threads) { return {threads, detail::usable_cpus().allowed}; }
 
-/// Has the workers alone run `piece` so many times.
-void give(WorkerPool& pool, std::size_t lane, unsigned helpers, std::size_t pieces,
-          const std::function<void()>& piece) {
-  const ProbeSide side([&](auto...) { piece(); });
-  std::vector<std::byte> memory(pieces);
+/// Has the workers alone run `slice` so many times.
+void give(WorkerPool& pool, std::size_t channel, unsigned helpers, std::size_t slices,
+          const std::function<void()>& slice) {
+  const ProbeSide side([&](auto...) { slice(); });
+  std::vector<std::byte> memory(slices);
   const detail::Block slot{memory.data()};
-  detail::PieceQueue& queue = pool.queue(lane);
-  queue.begin({.side = &side, .slots = {&slot, 1}, .bytes = pieces, .chunk_bytes = pieces, .piece_bytes = 1});
-  const WorkerPool::Shift shift(pool, lane, helpers);
+  detail::SliceQueue& queue = pool.queue(channel);
+  queue.begin({.side = &side, .slots = {&slot, 1}, .bytes = slices, .chunk_bytes = slices, .slice_bytes = 1});
+  const WorkerPool::ActiveChannel active(pool, channel, helpers);
   queue.open(0);
   ASSERT_TRUE(eventually([&] {
-    pool.rouse();
+    pool.wake_for_work();
     return queue.is_done(0);
   }));
 }
 
-/// How many different threads run pieces that take a while.
+/// How many different threads run slices that take a while.
 std::size_t threads_used(WorkerPool& pool, unsigned helpers) {
   std::mutex mutex;
   std::set<std::thread::id> seen;
@@ -59,10 +59,10 @@ TEST(WorkerPool, WorkersSleepAfterACopyAndAllWakeForTheNext) {
 
 TEST(WorkerPool, MusteredWorkersStayAwakeUntilTheirCopyIsDue) {
   WorkerPool pool = pool_of(2);
-  pool.muster(1, std::chrono::hours(1));
-  std::this_thread::sleep_for(50 * detail::kLinger);
+  pool.keep_awake(1, std::chrono::hours(1));
+  std::this_thread::sleep_for(50 * detail::kSpinBeforeSleep);
   EXPECT_TRUE(pool.are_awake(1));
-  pool.muster(1, detail::kLinger);
+  pool.keep_awake(1, detail::kSpinBeforeSleep);
   EXPECT_TRUE(eventually([&] { return !pool.are_awake(1); }));
 }
 
@@ -76,8 +76,8 @@ TEST(WorkerPool, ACopyGetsNoMoreHelpersThanItAskedFor) {
 TEST(WorkerPool, CallersCountAgainstTheThreads) {
   WorkerPool pool = pool_of(4);
   pool.start(3);
-  const WorkerPool::Shift second(pool, 1, 3);
-  const WorkerPool::Shift third(pool, 2, 3);
+  const WorkerPool::ActiveChannel second(pool, 1, 3);
+  const WorkerPool::ActiveChannel third(pool, 2, 3);
   EXPECT_EQ(threads_used(pool, 3), 1U);
 }
 
@@ -85,7 +85,7 @@ TEST(WorkerPool, TheLargestPoolServesTheLastLane) {
   WorkerPool pool = pool_of(detail::kMaxThreads);
   EXPECT_EQ(pool.start(detail::kMaxThreads - 1), detail::kMaxThreads - 1);
   std::atomic<unsigned> moved = 0;
-  give(pool, detail::kLanes - 1, detail::kMaxThreads - 1, 100, [&] { ++moved; });
+  give(pool, detail::kChannels - 1, detail::kMaxThreads - 1, 100, [&] { ++moved; });
   EXPECT_EQ(moved, 100U);
 }
 
@@ -124,7 +124,7 @@ TEST(WorkerPool, StopsWhetherItsWorkersAreStartingSpinningOrFallingAsleep) {
   for (int tenths = 0; tenths < 30; ++tenths) {
     WorkerPool pool = pool_of(4);
     EXPECT_EQ(pool.start(3), 3U);
-    std::this_thread::sleep_for(detail::kLinger * tenths / 10);
+    std::this_thread::sleep_for(detail::kSpinBeforeSleep * tenths / 10);
   }
 }
 

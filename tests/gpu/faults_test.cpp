@@ -5,10 +5,10 @@
 
 #include <thread>
 
-#include "tests/contract/use_cases.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/contract/own_process.hpp"
 #include "tests/contract/relay.hpp"
+#include "tests/contract/use_cases.hpp"
 #include "tests/gpu/kernels.hpp"
 #include "tests/gpu/must.hpp"
 #include "tests/planner/scratch.hpp"
@@ -25,7 +25,7 @@ TEST(GpuFaults, AKernelsFaultEndsEveryCopyInAnError) {
     const Options options{.context = &context, .plan = staged()};
     const Relay relay(*backend, 8 * kMiB);
     const Trial trial(*backend, Direction::down, 8 * kMiB);
-    const AllChores chores(*backend, context, streams[0].get());
+    const AllUseCases use_cases(*backend, context, streams[0].get());
     // A first launch may wait for the GPU, so it comes before anything is held.
     must(queue_writing_kernel(reinterpret_cast<int*>(trial.src().data()), streams[0].get()));
     const auto release = backend->hold(streams[0].get());
@@ -41,8 +41,8 @@ TEST(GpuFaults, AKernelsFaultEndsEveryCopyInAnError) {
     for (const Transfer& transfer : transfers) {
       EXPECT_TRUE(is_refused(ErrorCode::cuda, "restart", [&] { transfer.wait(); }));
     }
-    for (const auto& [name, chore] : chores.each()) {
-      EXPECT_THROW(chore.run(), Error) << name;
+    for (const auto& [name, use_case] : use_cases.each()) {
+      EXPECT_THROW(use_case.run(), Error) << name;
     }
   });
 }
@@ -56,7 +56,7 @@ TEST(GpuFaults, CopiesGoOnAfterEachReset) {
         const auto backend = open_backend("cuda");
         Trial(*backend, Direction::up, 100).run({});
         for (Context* context : {&own, &Context::shared()}) {
-          expect_every_chore_done(*backend, *context);
+          expect_every_use_case_done(*backend, *context);
           const Trial trial(*backend, Direction::down, kSomeBytes, {Kind::pinned});
           EXPECT_EQ(trial.run({.context = context, .plan = Plan{.route = Route::kernel}}).route,
                     Route::kernel);
@@ -81,24 +81,24 @@ TEST(GpuFaults, AFullDeviceGivesTheRightBytesOrAnErrorAndLaterWorks) {
     }
     const auto stream = backend->create_stream(false);
     Context context;
-    const AllChores chores(*backend, context, stream.get());
+    const AllUseCases use_cases(*backend, context, stream.get());
     std::vector<std::shared_ptr<void>> ballast;
     for (std::size_t bytes = properties.totalGlobalMem; bytes >= kMiB; bytes /= 2) {
       for (void* memory = nullptr; cudaMalloc(&memory, bytes) == cudaSuccess;) {
         ballast.emplace_back(memory, cudaFree);
       }
     }
-    for (const auto& [name, chore] : chores.each()) {
+    for (const auto& [name, use_case] : use_cases.each()) {
       try {
-        chore.run();
-        EXPECT_TRUE(chore.is_done()) << name;
+        use_case.run();
+        EXPECT_TRUE(use_case.is_done()) << name;
       } catch (const Error& error) {
         EXPECT_EQ(name, "pipeline") << "only a pipeline needs device memory: " << error.what();
         EXPECT_EQ(error.code(), ErrorCode::out_of_memory) << error.what();
       }
     }
     ballast.clear();
-    expect_every_chore_done(*backend, context);
+    expect_every_use_case_done(*backend, context);
   });
 }
 
@@ -124,7 +124,7 @@ TEST(GpuFaults, ASecondCopyOfTheLibraryKeepsToItselfAndMayBeClosed) {
     EXPECT_EQ(Context::shared().pinned_bytes(), 0U) << "the second copy used the first one's ring";
     EXPECT_EQ(dlclose(second), 0);
     release();
-    expect_every_chore_done(*backend, Context::shared());
+    expect_every_use_case_done(*backend, Context::shared());
     backend->synchronize(stream.get());
     EXPECT_TRUE(relay.has_arrived());
   });

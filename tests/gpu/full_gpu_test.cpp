@@ -11,7 +11,7 @@ namespace {
 TEST_P(Contract, ACopyOnTheCopyEnginesEndsWhileTheGpuIsFull) {
   const auto busy = backend().create_stream(false);
   const auto pinned = backend().allocate(Kind::pinned, sizeof(Latch));
-  Dice dice(1);
+  Random random(1);
   std::list<ShapeTrial> trials;
   for (const Way& way : {kUp, kDown, kPinnedUp, kPinnedDown}) {
     for (const Array& array : {rectangle(1, 1, 1, 1), rectangle(5 * kKiB, 1, 5 * kKiB, 5 * kKiB),
@@ -19,7 +19,7 @@ TEST_P(Contract, ACopyOnTheCopyEnginesEndsWhileTheGpuIsFull) {
                                rectangle(4, 100'000, 64, 32), rectangle(3001, 500, 4096, 5003)}) {
       trials.emplace_back(backend(), way, array);
     }
-    trials.emplace_back(backend(), std::span(&way, 1), std::vector<std::size_t>(600, 200), dice);
+    trials.emplace_back(backend(), std::span(&way, 1), std::vector<std::size_t>(600, 200), random);
   }
   const Options options{.context = &context(), .copy_engines_only = true};
 

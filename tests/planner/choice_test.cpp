@@ -62,7 +62,7 @@ TEST(Choice, StagesFromTheSizeThatRepaysTheFixedCost) {
 
 TEST(Choice, FollowsACliffInCudasCurve) {
   ProfileData data = RoundMachine{.pageable_gb_per_s = 50}.data();
-  data.curves.at({Path::cuda}).pieces.push_back({100 * kMiB, 0, 1 / 5e9});
+  data.curves.at({Path::cuda}).segments.push_back({100 * kMiB, 0, 1 / 5e9});
   const Planner planner(profile_of(data));
   EXPECT_EQ(planner.plan({100 * kMiB - 1}).route, Route::direct);
   EXPECT_EQ(planner.plan({100 * kMiB}).route, Route::staged);
@@ -149,7 +149,8 @@ TEST(Choice, MoreChunksDoNotHideTheCrewsLatency) {
   const Costs costs(data, {.threads = 16});
   const LinkCosts& link = costs.link(Direction::up);
   const auto pipeline_seconds = [&](unsigned chunks) {
-    return staged_cost(link, link.pageable().crews.back(), kMiB, {kMiB / chunks, chunks}).pipeline_seconds;
+    return staged_cost(link, link.pageable().host_configs.back(), kMiB, {kMiB / chunks, chunks})
+        .pipeline_seconds;
   };
   EXPECT_GT(pipeline_seconds(2), pipeline_seconds(1));
 }
@@ -157,7 +158,7 @@ TEST(Choice, MoreChunksDoNotHideTheCrewsLatency) {
 TEST(Choice, AvoidsACrewWhoseCliffLiesWithinTheClassOfSizes) {
   ProfileData data = RoundMachine{.thread_gb_per_s = 12}.data();
   ASSERT_EQ(Planner(profile_of(data)).plan({21 * kMiB}).threads, 8);
-  data.curves[{Path::staging, Direction::up, Memory::pageable, Store::streaming, 8}].pieces = {
+  data.curves[{Path::staging, Direction::up, Memory::pageable, Store::streaming, 8}].segments = {
       {0, 0, 1 / 25e9}, {23 * kMiB, 110e-6, 1 / 50e9}};
   EXPECT_EQ(Planner(profile_of(data)).plan({21 * kMiB}).threads, 16);
 }

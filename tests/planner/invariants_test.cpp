@@ -123,7 +123,7 @@ TEST(EveryPlan, IsSoundWhenTheProfileLacksAPath) {
     const Planner planner(profile_of(data));
     const Plan given = planner.model().adopt(
         Request{kGiB}, {.route = Route::staged, .chunk_bytes = kMiB, .slots = 2, .threads = 4});
-    EXPECT_LE(with_best_crew(planner.model().costs(), Request{kGiB}, given).threads, 4);
+    EXPECT_LE(with_best_host_config(planner.model().costs(), Request{kGiB}, given).threads, 4);
   }
 }
 

@@ -7,7 +7,7 @@
 namespace xferplan::test {
 
 inline detail::Curve line(double microseconds, double gb_per_s) {
-  return {.pieces = {{0, microseconds / 1e6, gb_per_s == 0 ? 0 : 1 / (gb_per_s * 1e9)}}, .measured = {}};
+  return {.segments = {{0, microseconds / 1e6, gb_per_s == 0 ? 0 : 1 / (gb_per_s * 1e9)}}, .measured = {}};
 }
 
 /// A made-up machine in round numbers, so that a test can change one and work out the plan by hand.

@@ -72,7 +72,7 @@ TEST(ShapeChoice, TheGapsOfASmallRectangleAreNotCarried) {
   detail::ProfileData data = known_profile_data();
   for (auto& [key, curve] : data.curves) {
     if (key.path == Path::rows && key.memory == Memory::pageable) {
-      curve.pieces = {{.from_bytes = 0, .latency_seconds = 1e-6, .seconds_per_byte = 0}};
+      curve.segments = {{.from_bytes = 0, .latency_seconds = 1e-6, .seconds_per_byte = 0}};
     }
   }
   const Planner planner(profile_of(data), {.max_threads = 1});
@@ -83,7 +83,7 @@ TEST(ShapeChoice, TheGapsOfASmallRectangleAreNotCarried) {
 TEST(ShapeChoice, ACliffInCudasCallMovesTheChoiceToTheByte) {
   detail::ProfileData data = known_profile_data();
   data.curves.at({.path = Path::batch, .memory = Memory::pinned, .layout = Layout::far})
-      .pieces.push_back({.from_bytes = 20'000, .latency_seconds = 0, .seconds_per_byte = 1 / 50e9});
+      .segments.push_back({.from_bytes = 20'000, .latency_seconds = 0, .seconds_per_byte = 1 / 50e9});
   const Planner planner(profile_of(data), {.max_threads = 1});
   EXPECT_EQ(planner.plan(pieces_up(1000, 19'999, Memory::pinned)).route, Route::kernel);
   EXPECT_EQ(planner.plan(pieces_up(1000, 20'000, Memory::pinned)).route, Route::direct);
@@ -92,7 +92,7 @@ TEST(ShapeChoice, ACliffInCudasCallMovesTheChoiceToTheByte) {
 TEST(ShapeChoice, APitchBetweenTwoLayoutsCostsBetweenThem) {
   detail::ProfileData data = known_profile_data();
   detail::Curve& near = data.curves[{.path = Path::rows, .layout = Layout::near}];
-  near.pieces = {{.latency_seconds = 20e-9}};
+  near.segments = {{.latency_seconds = 20e-9}};
   const Planner planner(profile_of(data));
   const auto each_row = [&](std::size_t pitch) {
     return (planner.plan(rows_up(1'000'000, 4, pitch)).baseline_seconds - kUnpinnedRowsLatency) / 1e6;
@@ -105,9 +105,9 @@ TEST(ShapeChoice, APitchBetweenTwoLayoutsCostsBetweenThem) {
 TEST(ShapeChoice, CudasRowsStallWhereTheyEndBetweenTwoVectors) {
   detail::ProfileData data = known_profile_data();
   for (const Direction direction : {Direction::up, Direction::down}) {
-    data.curves[{.path = Path::rows, .direction = direction, .layout = Layout::far}].pieces = {
+    data.curves[{.path = Path::rows, .direction = direction, .layout = Layout::far}].segments = {
         {.latency_seconds = 10e-9}};
-    data.curves[{.path = Path::rows, .direction = direction, .layout = Layout::far_unaligned}].pieces = {
+    data.curves[{.path = Path::rows, .direction = direction, .layout = Layout::far_unaligned}].segments = {
         {.latency_seconds = 10e-9}, {.from_bytes = 32, .latency_seconds = 460e-9}};
   }
   const Planner planner(profile_of(data));
@@ -153,9 +153,9 @@ TEST(ShapeChoice, AKernelInTheSlotsNeedsNoDemoting) {
     detail::ProfileData data = known_profile_data();
     for (auto& [key, curve] : data.curves) {
       if (key.path == Path::host && key.store == plain) {
-        curve.pieces.front().seconds_per_byte /= 2;
+        curve.segments.front().seconds_per_byte /= 2;
       } else if (key.path == Path::staging && key.store != Store::demoting) {
-        curve.pieces.front().seconds_per_byte *= 2;
+        curve.segments.front().seconds_per_byte *= 2;
       }
     }
     const Planner planner(profile_of(data), {.max_threads = 4});
@@ -170,7 +170,7 @@ TEST(ShapeChoice, ASlowDemotingCrewMakesNoOtherLookFaster) {
   detail::ProfileData data = known_profile_data();
   for (auto& [key, curve] : data.curves) {
     if (key.path == Path::host && key.store == Store::demoting) {
-      curve.pieces.front().seconds_per_byte *= 10;
+      curve.segments.front().seconds_per_byte *= 10;
     }
   }
   const Planner planner(profile_of(data));
@@ -180,10 +180,10 @@ TEST(ShapeChoice, ASlowDemotingCrewMakesNoOtherLookFaster) {
 
 TEST(ShapeChoice, RowsThatAreOneThreadsPieceAreNotShared) {
   detail::ProfileData data = known_profile_data();
-  data.curves.at({.path = Path::rows, .layout = Layout::far}).pieces = {{.latency_seconds = 10e-6}};
+  data.curves.at({.path = Path::rows, .layout = Layout::far}).segments = {{.latency_seconds = 10e-6}};
   for (auto& [key, curve] : data.curves) {
     if (key.path == Path::pack) {
-      curve.pieces = {{.latency_seconds = 1e-6 / key.threads}};
+      curve.segments = {{.latency_seconds = 1e-6 / key.threads}};
     }
   }
   const Planner planner(profile_of(data));
@@ -205,7 +205,7 @@ TEST(ShapeChoice, TheOptionRulesOutEveryKernel) {
 
 TEST(ShapeChoice, ScratchIsUsedOnlyWithinItsLimit) {
   detail::ProfileData data = known_profile_data();
-  data.curves.at({.path = Path::scatter, .layout = Layout::far}).pieces = {{.latency_seconds = 10e-9}};
+  data.curves.at({.path = Path::scatter, .layout = Layout::far}).segments = {{.latency_seconds = 10e-9}};
   const auto plan_within = [&](std::optional<std::size_t> bytes) {
     return Planner(profile_of(data), {.max_scratch_bytes = bytes})
         .plan(rows_up(4'000'000, 4, 8192, Memory::pageable, 64));

@@ -75,14 +75,14 @@ bool overlaps_by_brute_force(std::size_t element_bytes, const Axes& axes) {
 }
 
 TEST(ShapeOverlap, IsFoundExactlyWhenBruteForceFindsIt) {
-  Dice dice(1);
+  Random random(1);
   constexpr int kRounds = 10'000;
   int overlapping = 0;
   for (int round = 0; round < kRounds; ++round) {
-    const std::size_t element_bytes = dice.size_up_to(6);
-    Axes axes(dice.between(1, 5));
+    const std::size_t element_bytes = random.size_up_to(6);
+    Axes axes(random.between(1, 5));
     for (Dimension& axis : axes) {
-      axis = {dice.between(1, 4), static_cast<std::ptrdiff_t>(dice.between(0, 240)) - 120, 0};
+      axis = {random.between(1, 4), static_cast<std::ptrdiff_t>(random.between(0, 240)) - 120, 0};
     }
     bool refused = false;
     try {

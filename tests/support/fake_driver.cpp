@@ -44,7 +44,7 @@ FakeDriver& the_driver() {
 }  // namespace
 
 void FakeDriver::admit(Call call) {
-  const Spared spared;
+  const NoFaults no_faults;
   this_thread();
   const std::scoped_lock lock(mutex_);
   ++calls_[call];
@@ -197,7 +197,7 @@ void FakeDriver::synchronize(StreamHandle stream) {
 
 void FakeDriver::begin_range(const char* name) noexcept {
   constexpr std::size_t kMostRanges = 256;
-  const Spared spared;
+  const NoFaults no_faults;
   ++this_thread().open_ranges;
   const std::scoped_lock lock(mutex_);
   if (ranges_.size() < kMostRanges) {

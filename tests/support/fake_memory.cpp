@@ -47,7 +47,7 @@ Error refusal(Status status, const char* cause) {
 void* FakeMemory::allocate(Allocation owner) { return map_parts({&owner, 1}); }
 
 std::byte* FakeMemory::map_parts(std::span<const Allocation> parts) {
-  const Spared spared;
+  const NoFaults no_faults;
   std::size_t bytes = 0;
   for (const Allocation& part : parts) {
     bytes += part.bytes;
@@ -74,7 +74,7 @@ std::byte* FakeMemory::map_parts(std::span<const Allocation> parts) {
 }
 
 detail::DeviceAddress FakeMemory::pin(const void* memory, std::size_t bytes, bool read_only, int device) {
-  const Spared spared;
+  const NoFaults no_faults;
   const std::uintptr_t base = address_of(memory);
   if (bytes == 0 || !is_mapped(base, bytes, !read_only)) {
     throw refusal(Status::invalid_value, "the pages cannot be pinned with that access");

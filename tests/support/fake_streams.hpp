@@ -87,7 +87,7 @@ class FakeStreams {
   [[nodiscard]] std::size_t queued_operations();
 
  private:
-  struct Lock : Spared, std::unique_lock<std::mutex> {
+  struct Lock : NoFaults, std::unique_lock<std::mutex> {
     using unique_lock::unique_lock;
   };
   /// The handle and, for a default stream, its device and thread.

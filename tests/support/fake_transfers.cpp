@@ -22,7 +22,7 @@ void FakeDriver::refuse_without_peer_call(const void* dst, const void* src) {
 }
 
 bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream, bool are_rows) {
-  const Spared spared;
+  const NoFaults no_faults;
   const auto on_host = [](Space space) { return space == Space::unregistered || space == Space::pinned; };
   const bool captured = streams_.is_capturing(stream);
   auto held = std::make_shared<std::deque<std::vector<std::byte>>>();

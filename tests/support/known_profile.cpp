@@ -6,8 +6,8 @@
 #include <memory>
 #include <utility>
 
-#include "engine/host/cpus.hpp"
 #include "base/units.hpp"
+#include "engine/host/cpus.hpp"
 
 namespace xferplan::test {
 namespace {
@@ -17,7 +17,7 @@ using detail::Path;
 detail::Curve line(double microseconds,
                    double gigabytes_per_second = std::numeric_limits<double>::infinity()) {
   detail::Curve curve{
-      .pieces = {{0, microseconds * 1e-6, 1e-9 / gigabytes_per_second}}, .error = 0.01, .measured = {}};
+      .segments = {{0, microseconds * 1e-6, 1e-9 / gigabytes_per_second}}, .error = 0.01, .measured = {}};
   for (const std::size_t bytes : {std::size_t{1}, detail::kMiB, detail::kGiB}) {
     curve.measured.push_back({bytes, curve.seconds(bytes)});
   }

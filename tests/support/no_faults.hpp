@@ -5,10 +5,10 @@
 namespace xferplan::test {
 
 /// While one lives, its thread does the fake GPU's work, which the host's injected faults pass over.
-class Spared : detail::Immovable {
+class NoFaults : detail::Immovable {
  public:
-  Spared() { ++depth; }
-  ~Spared() { --depth; }
+  NoFaults() { ++depth; }
+  ~NoFaults() { --depth; }
 
   [[nodiscard]] static bool is_this_thread() { return depth > 0; }
 

@@ -54,7 +54,7 @@ cudaError_t launch(const StridedJob& job, cudaStream_t stream) {
 }
 
 cudaError_t launch(const BatchJob& job, cudaStream_t stream) {
-  return launch_for(job, job.stretches * job.team_threads, stream);
+  return launch_for(job, job.entries * job.team_threads, stream);
 }
 
 }  // namespace xferplan::detail

@@ -115,20 +115,20 @@ XFERPLAN_ON_GPU void copy_items(const Access& memory, const BatchJob& job, std::
   const std::size_t team_threads = job.team_threads < threads ? job.team_threads : threads;
   const std::size_t teams = threads / team_threads;
   const std::size_t team = thread / team_threads;
-  for (std::size_t index = team; team < teams && index < job.stretches; index += teams) {
-    auto stretch = memory.template load<Stretch>(job.table + index * sizeof(Stretch));
+  for (std::size_t index = team; team < teams && index < job.entries; index += teams) {
+    auto entry = memory.template load<TableEntry>(job.table + index * sizeof(TableEntry));
     std::size_t begin = 0;
-    std::size_t end = stretch.bytes;
+    std::size_t end = entry.bytes;
     if (job.staged) {
-      const std::uintptr_t in_stream = job.chunk + stretch.offset - job.begin;
-      stretch.dst = job.stream_side == Side::dst ? in_stream : stretch.dst;
-      stretch.src = job.stream_side == Side::src ? in_stream : stretch.src;
-      begin = job.begin > stretch.offset ? job.begin - stretch.offset : 0;
-      end = job.end < stretch.offset + end ? job.end - stretch.offset : end;
+      const std::uintptr_t in_chunk = job.chunk + entry.offset - job.begin;
+      entry.dst = job.packed_side == Side::dst ? in_chunk : entry.dst;
+      entry.src = job.packed_side == Side::src ? in_chunk : entry.src;
+      begin = job.begin > entry.offset ? job.begin - entry.offset : 0;
+      end = job.end < entry.offset + end ? job.end - entry.offset : end;
     }
     for (std::size_t cell = begin / kCellBytes + thread % team_threads;
-         cell * kCellBytes < end + stretch.dst % kCellBytes; cell += team_threads) {
-      copy_cell(memory, stretch.dst, stretch.src, begin, end, cell);
+         cell * kCellBytes < end + entry.dst % kCellBytes; cell += team_threads) {
+      copy_cell(memory, entry.dst, entry.src, begin, end, cell);
     }
   }
 }

@@ -30,10 +30,10 @@ StridedJob::StridedJob(const Strided& whole, std::size_t first, std::size_t byte
   end_item = last_run * items_in_run + (unit != 0 ? end_column / unit : end_column / kCellBytes + 2);
 }
 
-std::size_t team_threads_for(std::size_t stretches, std::size_t bytes) {
+std::size_t team_threads_for(std::size_t entries, std::size_t bytes) {
   // These keep the link full. Each further warp would only read the table once more.
   constexpr std::size_t kEnoughThreads = 32 * 1024;
-  const std::size_t useful = std::min(bytes / kCellBytes, kEnoughThreads) / stretches;
+  const std::size_t useful = std::min(bytes / kCellBytes, kEnoughThreads) / entries;
   return std::max(useful / kWarpThreads, std::size_t{1}) * kWarpThreads;
 }
 

@@ -33,7 +33,7 @@ struct StridedJob {
 };
 
 /// A piece of a batch, or part of one, in a table in pinned memory. One team of threads copies it.
-struct Stretch {
+struct TableEntry {
   std::uintptr_t dst = 0;
   std::uintptr_t src = 0;
   std::uint32_t offset = 0;  ///< In a staged batch's stream.
@@ -41,19 +41,19 @@ struct Stretch {
   bool continues = false;  ///< Whether it is more of the piece before it.
 };
 
-/// A thread waits for each cell before it asks for the next, so few long stretches need large teams.
-[[nodiscard]] std::size_t team_threads_for(std::size_t stretches, std::size_t bytes);
+/// A thread waits for each cell before it asks for the next, so few long entries need large teams.
+[[nodiscard]] std::size_t team_threads_for(std::size_t entries, std::size_t bytes);
 
 struct BatchJob {
-  std::uintptr_t table = 0;  ///< The GPU's address of the first stretch.
-  std::size_t stretches = 0;
+  std::uintptr_t table = 0;  ///< The GPU's address of the first entry.
+  std::size_t entries = 0;
   std::size_t team_threads = kWarpThreads;
   bool crosses_link = false;
 
-  /// If set, `stream_side` of each stretch is not where the table says. It is in the stream, of which only
+  /// If set, `packed_side` of each entry is not where the table says. It is in the stream, of which only
   /// bytes [begin, end) are copied, and they lie at `chunk`.
   bool staged = false;
-  Side stream_side = Side::src;
+  Side packed_side = Side::src;
   std::uintptr_t chunk = 0;
   std::size_t begin = 0;
   std::size_t end = 0;

@@ -20,7 +20,7 @@ std::size_t within_room(std::size_t bytes, std::size_t room, std::string_view st
 
 }  // namespace
 
-PipelineRun::PipelineRun(const Engine& engine, Workshop& workshop, const PipelineStages& stages,
+PipelineRun::PipelineRun(const Engine& engine, ContextResources& resources, const PipelineStages& stages,
                          const PipelineRequest& request, const PipelinePlan& plan)
     : driver_(engine.driver()),
       model_(engine.planner().model()),
@@ -28,28 +28,28 @@ PipelineRun::PipelineRun(const Engine& engine, Workshop& workshop, const Pipelin
       request_(request),
       settings_(plan.settings),
       fallback_(plan.fallback),
-      slots_(fallback_ == Fallback::none ? &workshop.stager() : nullptr, settings_.depth,
+      slots_(fallback_ == Fallback::none ? &resources.stager() : nullptr, settings_.depth,
              slot_bytes(request, settings_.chunk_bytes)),
-      outlet_(stages) {
+      results_(stages) {
   if (!slots_.are_pinned() || slots_.count() < settings_.depth) {
     note(Fallback::pinned_memory);
   }
   settings_.depth = slots_.count();
-  while (stations_.size() < std::min(settings_.streams, settings_.depth)) {
+  while (streams_.size() < std::min(settings_.streams, settings_.depth)) {
     try {
-      stations_.emplace_back(driver_, workshop.scratch(), workshop.stager().streams(), settings_.chunk_bytes,
-                             result_room(request, settings_.chunk_bytes));
+      streams_.emplace_back(driver_, resources.scratch(), resources.stager().streams(), settings_.chunk_bytes,
+                            result_room(request, settings_.chunk_bytes));
     } catch (const Error&) {
-      if (stations_.empty()) {
+      if (streams_.empty()) {
         throw;
       }
       note(Fallback::device_memory);
       break;
     }
   }
-  settings_.streams = static_cast<unsigned>(stations_.size());
+  settings_.streams = static_cast<unsigned>(streams_.size());
   const bool may_start = !engine.is_disabled() && model_.costs().budget.threads > 1;
-  if (stages.consume && (!may_start || !outlet_.start(driver_, engine.device()))) {
+  if (stages.consume && (!may_start || !results_.start(driver_, engine.device()))) {
     note(Fallback::threads);
   }
 }
@@ -65,7 +65,7 @@ std::size_t PipelineRun::fill(std::byte* slot) {
   for (bool more = true; more && filled < settings_.chunk_bytes;) {
     const std::span<std::byte> room(slot + filled, settings_.chunk_bytes - filled);
     const std::size_t bytes = within_room(stages_.produce(room), room.size(), "producer");
-    outlet_.throw_if_failed();
+    results_.throw_if_failed();
     filled += bytes;
     more = bytes > 0;
   }
@@ -91,14 +91,14 @@ std::size_t PipelineRun::launch(const DeviceChunk& chunk) {
 
 void PipelineRun::submit(const Chunk& chunk) {
   std::byte* slot = slots_.of_chunk(chunk.index);
-  const Station& station = stations_[chunk.index % settings_.streams];
-  driver_.queue_copy(station.input(), slot, chunk.bytes, station.stream());
-  const std::size_t result_bytes = launch(
-      {chunk, station.input(), station.results(), result_room(request_, chunk.bytes), station.stream()});
+  const PipelineStream& stream = streams_[chunk.index % settings_.streams];
+  driver_.queue_copy(stream.input(), slot, chunk.bytes, stream.stream());
+  const std::size_t result_bytes =
+      launch({chunk, stream.input(), stream.results(), result_room(request_, chunk.bytes), stream.stream()});
   if (result_bytes > 0) {
-    driver_.queue_copy(slot, station.results(), result_bytes, station.stream());
+    driver_.queue_copy(slot, stream.results(), result_bytes, stream.stream());
   }
-  outlet_.add({chunk, {slot, result_bytes}, driver_.record(station.stream(), false)});
+  results_.add({chunk, {slot, result_bytes}, driver_.record(stream.stream(), false)});
 }
 
 void PipelineRun::replan_if_timed() {
@@ -115,7 +115,7 @@ PipelinePlan PipelineRun::run() {
   std::size_t left_over = 0;
   for (bool more = true; more; ++chunk.index, chunk.offset += chunk.bytes) {
     replan_if_timed();
-    outlet_.wait_until_at_most(settings_.depth - 1);
+    results_.wait_until_at_most(settings_.depth - 1);
     const std::size_t filled = fill(slots_.of_chunk(chunk.index));
     more = filled == settings_.chunk_bytes;
     left_over = filled % request_.record_bytes;
@@ -124,7 +124,7 @@ PipelinePlan PipelineRun::run() {
       submit(chunk);
     }
   }
-  outlet_.wait_until_at_most(0);
+  results_.wait_until_at_most(0);
   if (left_over > 0) {
     throw Error(
         ErrorCode::invalid_argument,

@@ -5,9 +5,9 @@
 
 #include "engine/exec/engine.hpp"
 #include "engine/exec/pipeline/kernel_clock.hpp"
+#include "engine/exec/pipeline/pipeline_stream.hpp"
 #include "engine/exec/pipeline/result_queue.hpp"
 #include "engine/exec/pipeline/slots.hpp"
-#include "engine/exec/pipeline/pipeline_stream.hpp"
 
 namespace xferplan::detail {
 
@@ -16,7 +16,7 @@ namespace xferplan::detail {
 /// the GPU ever waits for a callback.
 class PipelineRun : Immovable {
  public:
-  PipelineRun(const Engine& engine, Workshop& workshop, const PipelineStages& stages,
+  PipelineRun(const Engine& engine, ContextResources& resources, const PipelineStages& stages,
               const PipelineRequest& request, const PipelinePlan& plan);
 
   /// Returns the plan that ran.
@@ -43,8 +43,8 @@ class PipelineRun : Immovable {
 
   // Destroyed from the last: the consumer stops, the streams drain, and only then do the slots go back.
   Slots slots_;
-  std::deque<Station> stations_;
-  Outlet outlet_;
+  std::deque<PipelineStream> streams_;
+  ResultQueue results_;
 };
 
 }  // namespace xferplan::detail

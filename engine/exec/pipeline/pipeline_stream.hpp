@@ -9,11 +9,11 @@
 namespace xferplan::detail {
 
 /// A stream, and the device memory of the chunk in it. The stream's order keeps its chunks apart.
-class Station : Immovable {
+class PipelineStream : Immovable {
  public:
   /// Throws Error.
-  Station(Driver& driver, ScratchPool& scratch, StreamPool& streams, std::size_t input_bytes,
-          std::size_t result_bytes)
+  PipelineStream(Driver& driver, ScratchPool& scratch, StreamPool& streams, std::size_t input_bytes,
+                 std::size_t result_bytes)
       : driver_(driver),
         input_(take(scratch, input_bytes)),
         results_(result_bytes > 0 ? take(scratch, result_bytes) : nullptr),
@@ -22,7 +22,7 @@ class Station : Immovable {
       stream_.add_new();
     }
   }
-  ~Station() { drain(driver_, stream()); }
+  ~PipelineStream() { drain(driver_, stream()); }
 
   [[nodiscard]] std::byte* input() const { return input_.get(); }
   [[nodiscard]] std::byte* results() const { return results_.get(); }

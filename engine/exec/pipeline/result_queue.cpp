@@ -4,7 +4,7 @@
 
 namespace xferplan::detail {
 
-Outlet::~Outlet() {
+ResultQueue::~ResultQueue() {
   if (thread_.joinable()) {
     {
       const Lock lock(mutex_);
@@ -15,7 +15,7 @@ Outlet::~Outlet() {
   }
 }
 
-bool Outlet::start(Driver& driver, int device) {
+bool ResultQueue::start(Driver& driver, int device) {
   try {
     thread_ = std::thread([this, &driver, device] { serve(driver, device); });
     return true;
@@ -24,7 +24,7 @@ bool Outlet::start(Driver& driver, int device) {
   }
 }
 
-void Outlet::serve(Driver& driver, int device) noexcept {
+void ResultQueue::serve(Driver& driver, int device) noexcept {
   try {
     const DeviceScope scope(driver, device);
     for (Lock lock(mutex_); !closed_;) {
@@ -37,7 +37,7 @@ void Outlet::serve(Driver& driver, int device) noexcept {
   }
 }
 
-void Outlet::deliver_next(Lock& lock) {
+void ResultQueue::deliver_next(Lock& lock) {
   Delivery& next = undelivered_.front();  // Adding to a deque moves none of its elements.
   lock.unlock();
   next.arrival->wait();
@@ -52,7 +52,7 @@ void Outlet::deliver_next(Lock& lock) {
   changed_.notify_all();
 }
 
-void Outlet::add(Delivery delivery) {
+void ResultQueue::add(Delivery delivery) {
   {
     const Lock lock(mutex_);
     undelivered_.push_back(std::move(delivery));
@@ -60,14 +60,14 @@ void Outlet::add(Delivery delivery) {
   changed_.notify_all();
 }
 
-void Outlet::wait_until_at_most(std::size_t undelivered) {
+void ResultQueue::wait_until_at_most(std::size_t undelivered) {
   for (Lock lock(mutex_); !failure_ && undelivered_.size() > undelivered;) {
     thread_.joinable() ? changed_.wait(lock) : deliver_next(lock);
   }
   throw_if_failed();
 }
 
-void Outlet::throw_if_failed() {
+void ResultQueue::throw_if_failed() {
   if (const Lock lock(mutex_); failure_) {
     std::rethrow_exception(failure_);
   }

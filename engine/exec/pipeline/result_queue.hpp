@@ -22,11 +22,11 @@ struct Delivery {
 
 /// Hands chunks to the consumer in order as they arrive: on a thread of its own once started, and otherwise
 /// within the caller's calls. One thread calls it.
-class Outlet : Immovable {
+class ResultQueue : Immovable {
  public:
-  explicit Outlet(const PipelineStages& stages) : stages_(stages) {}
+  explicit ResultQueue(const PipelineStages& stages) : stages_(stages) {}
   /// Waits for a call of the consumer that is under way, and drops the other chunks.
-  ~Outlet();
+  ~ResultQueue();
 
   /// False if no thread can be had.
   [[nodiscard]] bool start(Driver& driver, int device);

@@ -19,17 +19,17 @@ namespace {
 constexpr std::size_t kSamples = 8;
 /// How far the disk runs in front of the threads.
 constexpr std::size_t kLeadBytes = 32 * kMiB;
-/// Linux cuts one piece of advice to the disk's read-ahead window, which is this by default.
+/// Linux cuts one slice of advice to the disk's read-ahead window, which is this by default.
 constexpr std::size_t kUsualWindowBytes = 128 * kKiB;
 
-/// Asks for the piece that lies a lead ahead of this one, and for this one if no other did.
+/// Asks for the slice that lies a lead ahead of this one, and for this one if no other did.
 template <typename Advise>
 void advise_ahead(std::size_t total, std::size_t offset, std::size_t bytes, Advise advise) {
-  for (std::size_t piece = offset < kLeadBytes ? offset : offset + kLeadBytes; piece <= offset + kLeadBytes;
-       piece += kLeadBytes) {
-    const std::size_t end = std::min(piece + bytes, total);
+  for (std::size_t slice = offset < kLeadBytes ? offset : offset + kLeadBytes; slice <= offset + kLeadBytes;
+       slice += kLeadBytes) {
+    const std::size_t end = std::min(slice + bytes, total);
     // Each call asks for all the rest, so that a disk with a larger window gets larger requests.
-    for (std::size_t from = piece; from < end; from += kUsualWindowBytes) {
+    for (std::size_t from = slice; from < end; from += kUsualWindowBytes) {
       advise(from, end - from);
     }
   }

@@ -10,9 +10,9 @@ namespace xferplan::detail {
 
 /// Whether a CUDA context still runs its streams. Once it does not, workers give up all of its jobs. A call's
 /// error is no proof of that: giving up on a stream that runs would let it carry unfilled slots.
-class Pulse : Immovable {
+class ContextHealth : Immovable {
  public:
-  Pulse(Driver& driver, std::uint64_t context_id) : driver_(driver), context_id_(context_id) {}
+  ContextHealth(Driver& driver, std::uint64_t context_id) : driver_(driver), context_id_(context_id) {}
 
   /// As last found. It calls no CUDA.
   [[nodiscard]] bool has_stopped() const { return stopped_; }

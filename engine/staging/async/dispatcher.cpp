@@ -15,31 +15,31 @@ constexpr std::size_t kShareInFifths = 2;
 
 std::size_t Dispatcher::operations_in(std::uint64_t stream_id) {
   std::size_t operations = 0;
-  for (Track& track : tracks_) {
-    operations += track.operations_in(stream_id);
+  for (StreamQueue& queue : queues_) {
+    operations += queue.operations_in(stream_id);
   }
   return operations;
 }
 
-Track* Dispatcher::board(std::uint64_t stream_id, Fallback& lack) {
-  for (Track& track : tracks_) {
-    if (track.board(stream_id)) {
-      return &track;
+StreamQueue* Dispatcher::claim(std::uint64_t stream_id, Fallback& lack) {
+  for (StreamQueue& queue : queues_) {
+    if (queue.claim(stream_id)) {
+      return &queue;
     }
   }
-  // Two threads that share a stream may get a track each. Neither's gates then depend on the other's.
-  std::unique_ptr<Stager::Seat> seat = stager_.take_seat();
-  if (seat == nullptr) {
+  // Two threads that share a stream may get a queue each. Neither's gates then depend on the other's.
+  std::unique_ptr<Stager::ChannelLease> lease = stager_.take_channel();
+  if (lease == nullptr) {
     lack = Fallback::pinned_memory;
     return nullptr;
   }
-  Track& track = tracks_[seat->lane_index()];
-  track.open(stream_id, std::move(seat));
-  return &track;
+  StreamQueue& queue = queues_[lease->channel_index()];
+  queue.open(stream_id, std::move(lease));
+  return &queue;
 }
 
-std::shared_ptr<const Ring::Lease> Dispatcher::slots_for(Plan& plan, Track& track) {
-  std::shared_ptr<const Ring::Lease>& held = track.slots();
+std::shared_ptr<const Ring::Lease> Dispatcher::slots_for(Plan& plan, StreamQueue& queue) {
+  std::shared_ptr<const Ring::Lease>& held = queue.slots();
   const std::size_t slot_bytes = round_up(plan.chunk_bytes, kMinSlotBytes);
   const std::size_t offered = stager_.unlent_bytes() * kShareInFifths / 5;
   Plan wanted = plan;
@@ -69,53 +69,55 @@ std::shared_ptr<const Ring::Lease> Dispatcher::slots_for(Plan& plan, Track& trac
   return held;
 }
 
-void Dispatcher::queue_gated(const Job& job, DeviceSide& device, const Lane& lane, StreamHandle stream) {
+void Dispatcher::queue_gated(const Job& job, DeviceSide& device, const Channel& channel,
+                             StreamHandle stream) {
   const HostWork& work = job.work;
-  const Flag& moved = lane.moved().front();
+  const Flag& moved = channel.moved().front();
   // Up, a chunk waits until it is filled. Down, it waits until the one before it in its slot is drained.
   const std::size_t lag = job.direction == Direction::up ? 0 : work.slots.size();
   const auto ticket_after = [&](std::size_t chunks) { return job.first + static_cast<Ticket>(chunks); };
   for (std::size_t chunk = 0; chunk < work.chunks(); ++chunk) {
     driver_.queue_flags(
         moved.at(ticket_after(chunk)),
-        chunk >= lag ? std::optional(lane.gate().at(ticket_after(chunk + 1 - lag))) : std::nullopt, stream);
+        chunk >= lag ? std::optional(channel.gate().at(ticket_after(chunk + 1 - lag))) : std::nullopt,
+        stream);
     device.queue(chunk * work.chunk_bytes, work.bytes_in(chunk), work.slot_of(chunk), stream);
   }
   if (job.direction == Direction::down) {
-    driver_.queue_flags(moved.at(ticket_after(work.chunks())), lane.gate().at(ticket_after(work.chunks())),
+    driver_.queue_flags(moved.at(ticket_after(work.chunks())), channel.gate().at(ticket_after(work.chunks())),
                         stream);
   }
 }
 
-void Dispatcher::call_off(Job& job, StreamHandle stream) noexcept {
+void Dispatcher::cancel(Job& job, StreamHandle stream) noexcept {
   job.cancelled = true;
   drain(driver_, stream);
   job.await_end();
 }
 
-std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lease table, StreamHandle stream,
-                                       bool timed) {
+std::shared_ptr<Job> Dispatcher::queue(const CopyDescriptor& descriptor, Plan& plan, Ring::Lease table,
+                                       StreamHandle stream, bool timed) {
   // The caller does not copy, but may be spinning in CUDA, so it keeps a CPU unless there is only one.
   const unsigned wanted = std::min(plan.threads, std::max(stager_.budget().threads - 1, 1U));
-  const unsigned helpers = pulse_->has_stopped() ? 0 : stager_.workers().start(wanted);
+  const unsigned helpers = health_->has_stopped() ? 0 : stager_.workers().start(wanted);
   if (helpers == 0) {
     plan.fallback = Fallback::threads;
     return nullptr;
   }
   const std::uint64_t stream_id = driver_.stream_id(stream);
-  Track* const track = board(stream_id, plan.fallback);
-  if (track == nullptr) {
+  StreamQueue* const queue = claim(stream_id, plan.fallback);
+  if (queue == nullptr) {
     return nullptr;
   }
-  const Finally alight([&] { track->alight(); });
+  const Finally release_claim([&] { queue->release_claim(); });
   plan.threads = helpers;
 
-  const Gear gear{.table = table.first()};
+  const AuxBuffers aux{.table = table.first()};
   const bool staged = plan.route != Route::kernel;
   // Held here too, for a job that is called off while the stream still has its operations.
-  const auto luggage =
-      std::make_shared<const Luggage>(Luggage{staged ? slots_for(plan, *track) : nullptr, std::move(table)});
-  if (staged && luggage->slots == nullptr) {
+  const auto buffers = std::make_shared<const JobBuffers>(
+      JobBuffers{staged ? slots_for(plan, *queue) : nullptr, std::move(table)});
+  if (staged && buffers->slots == nullptr) {
     return nullptr;
   }
   if (!stager_.can_write_flags(stream)) {
@@ -124,40 +126,40 @@ std::shared_ptr<Job> Dispatcher::queue(const Cargo& cargo, Plan& plan, Ring::Lea
   }
 
   auto job = std::make_shared<Job>();
-  job->luggage = luggage;
-  job->pulse = pulse_;
+  job->buffers = buffers;
+  job->health = health_;
   Sides sides;
   if (staged) {
-    sides = cargo.sides(plan, gear);
+    sides = descriptor.sides(plan, aux);
     job->host = std::move(sides.host);
-    job->work = host_work(plan, *job->host, luggage->slots->slots().first(plan.slots));
+    job->work = host_work(plan, *job->host, buffers->slots->slots().first(plan.slots));
     job->direction = plan.direction;
     job->helpers = helpers;
-    job->to_populate = pages_to_populate(cargo, plan);
+    job->to_populate = pages_to_populate(descriptor, plan);
     job->clock = timed ? std::optional(StageClock{}) : std::nullopt;
   }
   const std::size_t chunks = staged ? job->work.chunks() : 0;
   const std::size_t last_step = chunks + (staged && plan.direction == Direction::down ? 1 : 0);
-  Lane& lane = track->lane();
-  job->first = lane.draw_tickets(last_step + 1);
+  Channel& channel = queue->channel();
+  job->first = channel.draw_tickets(last_step + 1);
   job->last = job->first + static_cast<Ticket>(last_step);
   job->operations = 2 * chunks + 3;
 
   // The workers have the job first, since queuing may block until they have opened earlier gates.
-  track->add(job);
+  queue->add(job);
   plan.may_block = plan.may_block || operations_in(stream_id) > kQueueOperations;
   try {
-    staged ? queue_gated(*job, *sides.device, lane, stream) : cargo.queue_kernel(gear, stream);
-    driver_.queue_flags(lane.moved().front().at(job->last), std::nullopt, stream);
+    staged ? queue_gated(*job, *sides.device, channel, stream) : descriptor.queue_kernel(aux, stream);
+    driver_.queue_flags(channel.moved().front().at(job->last), std::nullopt, stream);
   } catch (...) {
-    call_off(*job, stream);
+    cancel(*job, stream);
     throw;
   }
   return job;
 }
 
 void Dispatcher::finish() noexcept {
-  pulse_->wait_until([&] { return std::ranges::none_of(tracks_, &Track::is_open); });
+  health_->wait_until([&] { return std::ranges::none_of(queues_, &StreamQueue::is_open); });
 }
 
 }  // namespace xferplan::detail

@@ -6,22 +6,22 @@
 
 #include "engine/staging/async/context_health.hpp"
 #include "engine/staging/flags.hpp"
-#include "engine/staging/slice_queue.hpp"
 #include "engine/staging/ring.hpp"
+#include "engine/staging/slice_queue.hpp"
 #include "engine/staging/stage_clock.hpp"
 
 namespace xferplan::detail {
 
 /// The pinned memory that a stream's queued operations use. It must be kept until the stream has passed them.
-struct Luggage {
+struct JobBuffers {
   std::shared_ptr<const Ring::Lease> slots;
   Ring::Lease table;
 };
 
-/// The host's part of one asynchronous copy. Its fields are set before a track is given it.
+/// The host's part of one asynchronous copy. Its fields are set before a queue is given it.
 struct Job : Immovable {
-  std::shared_ptr<const Luggage> luggage;  ///< Dropped when the job ends.
-  /// Null if the job only keeps its luggage until the stream has signalled `last`.
+  std::shared_ptr<const JobBuffers> buffers;  ///< Dropped when the job ends.
+  /// Null if the job only keeps its buffers until the stream has signalled `last`.
   std::unique_ptr<HostSide> host;
   HostWork work;
   Direction direction = Direction::up;
@@ -38,13 +38,13 @@ struct Job : Immovable {
 
   /// Asks for the job to end now, with its gates open.
   std::atomic<bool> cancelled{false};
-  std::shared_ptr<Pulse> pulse;
+  std::shared_ptr<ContextHealth> health;
   /// No thread will touch the caller's memory again.
   std::atomic<bool> ended{false};
 
   /// For when CUDA could not say that the stream has passed it.
   void await_end() const noexcept {
-    pulse->wait_until([this] { return ended.load(); });
+    health->wait_until([this] { return ended.load(); });
   }
 };
 

@@ -4,14 +4,14 @@ namespace xferplan::detail {
 namespace {
 
 void mark_ended(Job& job) {
-  job.luggage.reset();
+  job.buffers.reset();
   job.ended = true;
   job.ended.notify_all();
 }
 
 }  // namespace
 
-Track::~Track() {
+StreamQueue::~StreamQueue() {
   // Only a reset leaves jobs here. The workers have stopped.
   for (const std::shared_ptr<Job>& job : jobs_) {
     job->cancelled = true;
@@ -19,52 +19,52 @@ Track::~Track() {
   }
 }
 
-bool Track::board(std::uint64_t stream_id) {
+bool StreamQueue::claim(std::uint64_t stream_id) {
   const std::scoped_lock lock(mutex_);
-  return seat_ != nullptr && stream_id_ == stream_id && !std::exchange(has_passenger_, true);
+  return lease_ != nullptr && stream_id_ == stream_id && !std::exchange(is_claimed_, true);
 }
 
-void Track::open(std::uint64_t stream_id, std::unique_ptr<Stager::Seat> seat) {
+void StreamQueue::open(std::uint64_t stream_id, std::unique_ptr<Stager::ChannelLease> lease) {
   const std::scoped_lock lock(mutex_);
-  seat_ = std::move(seat);
+  lease_ = std::move(lease);
   stream_id_ = stream_id;
-  has_passenger_ = true;
+  is_claimed_ = true;
 }
 
-bool Track::is_open() {
+bool StreamQueue::is_open() {
   const std::scoped_lock lock(mutex_);
-  return seat_ != nullptr;
+  return lease_ != nullptr;
 }
 
-std::size_t Track::operations_in(std::uint64_t stream_id) {
+std::size_t StreamQueue::operations_in(std::uint64_t stream_id) {
   const std::scoped_lock lock(mutex_);
   return stream_id_ == stream_id ? operations_ : 0;
 }
 
-void Track::add(std::shared_ptr<Job> job) {
+void StreamQueue::add(std::shared_ptr<Job> job) {
   const std::scoped_lock lock(mutex_);
   jobs_.push_back(std::move(job));
   operations_ += jobs_.back()->operations;
-  seat_->workers().watch(seat_->lane_index(), *this);
+  lease_->workers().watch(lease_->channel_index(), *this);
 }
 
-void Track::alight() noexcept {
+void StreamQueue::release_claim() noexcept {
   const std::scoped_lock lock(mutex_);
-  has_passenger_ = false;
+  is_claimed_ = false;
   close_if_unused();
 }
 
-void Track::close_if_unused() {
+void StreamQueue::close_if_unused() {
   if (jobs_.empty()) {
-    seat_->workers().unwatch(seat_->lane_index());
-    if (!has_passenger_) {
+    lease_->workers().unwatch(lease_->channel_index());
+    if (!is_claimed_) {
       slots_.reset();
-      seat_.reset();
+      lease_.reset();
     }
   }
 }
 
-bool Track::attend() noexcept {
+bool StreamQueue::poll() noexcept {
   if (driving_.load(std::memory_order_relaxed) || driving_.exchange(true, std::memory_order_acquire)) {
     return false;
   }
@@ -73,7 +73,7 @@ bool Track::attend() noexcept {
   return changed;
 }
 
-bool Track::step() {
+bool StreamQueue::step() {
   if (job_ == nullptr) {
     const std::scoped_lock lock(mutex_);
     if (jobs_.empty()) {
@@ -81,65 +81,66 @@ bool Track::step() {
     }
     job_ = jobs_.front().get();
   }
-  if (job_->cancelled || job_->pulse->has_stopped()) {
-    return wind_down();
+  if (job_->cancelled || job_->health->has_stopped()) {
+    return finish_cancelled();
   }
-  if (job_->host != nullptr && (!conveyor_ || !conveyor_->is_finished())) {
-    return conveyor_ ? convey() : start();
+  if (job_->host != nullptr && (!scheduler_ || !scheduler_->is_finished())) {
+    return scheduler_ ? advance_chunks() : start();
   }
-  if (!lane().moved().front().has_reached(job_->last)) {
+  if (!channel().moved().front().has_reached(job_->last)) {
     return false;
   }
   end_job();
   return true;
 }
 
-bool Track::start() {
+bool StreamQueue::start() {
   StageClock* const clock = job_->clock ? &*job_->clock : nullptr;
-  if (!shift_) {
-    if (!lane().moved().front().has_reached(job_->first)) {
+  if (!active_) {
+    if (!channel().moved().front().has_reached(job_->first)) {
       return false;
     }
-    shift_.emplace(seat_->workers(), seat_->lane_index(), job_->helpers, false);
+    active_.emplace(lease_->workers(), lease_->channel_index(), job_->helpers, false);
     if (const std::size_t bytes = job_->to_populate.size(); bytes > 0) {
       if (clock != nullptr) {
         clock->note(true, false);
       }
       populated_.host = job_->to_populate.data();
-      begin_populating(pieces(), job_->helpers, {&populated_, 1}, bytes, bytes);
+      begin_populating(slices(), job_->helpers, {&populated_, 1}, bytes, bytes);
       populating_ = true;
       return true;
     }
   }
-  if (populating_ && !pieces().is_done(0)) {
+  if (populating_ && !slices().is_done(0)) {
     return false;
   }
   populating_ = false;
-  pieces().begin(job_->work);
-  conveyor_.emplace(job_->work, job_->direction, lane().moved().first(1), job_->first, clock);
-  convey();
+  slices().begin(job_->work);
+  scheduler_.emplace(job_->work, job_->direction, channel().moved().first(1), job_->first, clock);
+  advance_chunks();
   return true;
 }
 
-bool Track::convey() {
+bool StreamQueue::advance_chunks() {
   // The stream has been given everything already. The gate is what holds it back.
-  Conveyor& conveyor = *conveyor_;  // NOLINT(bugprone-unchecked-optional-access): its callers made sure.
-  const std::size_t copied = conveyor.copied();
-  const bool advanced = conveyor.advance(pieces());
-  if (conveyor.released() < conveyor.releasable()) {
-    conveyor.release(conveyor.releasable());
+  ChunkScheduler& scheduler =
+      *scheduler_;  // NOLINT(bugprone-unchecked-optional-access): its callers made sure.
+  const std::size_t copied = scheduler.copied();
+  const bool advanced = scheduler.advance(slices());
+  if (scheduler.released() < scheduler.releasable()) {
+    scheduler.release(scheduler.releasable());
   }
-  if (conveyor.copied() > copied) {
-    lane().gate().set(conveyor.ticket_of(conveyor.copied() - 1));
+  if (scheduler.copied() > copied) {
+    channel().gate().set(scheduler.ticket_of(scheduler.copied() - 1));
   }
   return advanced;
 }
 
-bool Track::wind_down() {
+bool StreamQueue::finish_cancelled() {
   job_->cancelled = true;
-  if (populating_ || conveyor_) {
-    pieces().fail(nullptr);
-    if (conveyor_ ? !conveyor_->host_is_quiet(pieces()) : !pieces().is_done(0)) {
+  if (populating_ || scheduler_) {
+    slices().fail(nullptr);
+    if (scheduler_ ? !scheduler_->host_is_quiet(slices()) : !slices().is_done(0)) {
       return false;
     }
   }
@@ -147,12 +148,12 @@ bool Track::wind_down() {
   return true;
 }
 
-void Track::end_job() {
+void StreamQueue::end_job() {
   // It frees a cancelled job's stream, and keeps jobs without gates from leaving it half the tickets behind.
-  lane().gate().set(job_->last);
+  channel().gate().set(job_->last);
   populating_ = false;
-  conveyor_.reset();
-  shift_.reset();
+  scheduler_.reset();
+  active_.reset();
   job_ = nullptr;
   const std::scoped_lock lock(mutex_);
   const std::shared_ptr<Job> job = std::move(jobs_.front());

@@ -1,11 +1,11 @@
-#include "calibrate/verify/specimen.hpp"
+#include "calibrate/verify/verify_case.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "engine/host/page_probe.hpp"
 #include "base/units.hpp"
+#include "engine/host/page_probe.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -46,7 +46,8 @@ constexpr auto kKinds = [] {
 constexpr std::size_t kSmallestBytes = 4 * kKiB;
 /// As malloc() aligns a block.
 constexpr std::size_t kBlockAlignment = 16;
-// With more, a single one of CUDA's calls would take tens of milliseconds, and few specimens would be tried.
+// With more, a single one of CUDA's calls would take tens of milliseconds, and few verify_cases would be
+// tried.
 constexpr std::size_t kMostRows = 128 * kKiB;
 constexpr std::size_t kMostPieces = 4 * kKiB;
 constexpr std::size_t kWidestRow = 64 * kKiB;
@@ -55,48 +56,48 @@ constexpr std::size_t kWidestGap = 16 * kKiB;
 
 }  // namespace
 
-Request Specimen::request() const {
+Request VerifyCase::request() const {
   const Shape shape = form == Form::strided ? Shape{width, dst_pitch(), src_pitch()}
                                             : Shape{.piece_bytes = form == Form::batch ? width : 0};
   return {.bytes = bytes(), .direction = direction, .memory = memory, .shape = shape};
 }
 
-std::size_t SpecimenSource::size_between(std::size_t least, std::size_t most) {
+std::size_t VerifyCaseSource::size_between(std::size_t least, std::size_t most) {
   const double share = std::ldexp(static_cast<double>(random_()), -64);
   const double size = static_cast<double>(least) *
                       std::pow(static_cast<double>(most + 1) / static_cast<double>(least), share);
   return std::min(static_cast<std::size_t>(size), most);
 }
 
-void SpecimenSource::draw_runs(Specimen& specimen) {
-  const bool is_batch = specimen.form == Form::batch;
+void VerifyCaseSource::draw_runs(VerifyCase& verify_case) {
+  const bool is_batch = verify_case.form == Form::batch;
   const std::size_t element = std::size_t{1} << random_() % 5;
   const std::size_t room = largest_extent_ / 2;
   const std::size_t widest = std::min(is_batch ? kLargestPiece : kWidestRow, room / 8);
-  specimen.width = round_up(size_between(is_batch ? 64 : 1, widest), element);
-  const auto padded = [&] { return specimen.width + round_up(size_between(16, kWidestGap), element); };
-  specimen.host_pitch = padded();
+  verify_case.width = round_up(size_between(is_batch ? 64 : 1, widest), element);
+  const auto padded = [&] { return verify_case.width + round_up(size_between(16, kWidestGap), element); };
+  verify_case.host_pitch = padded();
   // Many rectangles are cut from a larger array into one of their own.
-  specimen.device_pitch = !is_batch && random_() % 2 == 0 ? specimen.width : padded();
-  specimen.host_offset = round_down(random_() % kSmallestPageBytes, element);
+  verify_case.device_pitch = !is_batch && random_() % 2 == 0 ? verify_case.width : padded();
+  verify_case.host_offset = round_down(random_() % kSmallestPageBytes, element);
   const std::size_t most_runs = std::min(is_batch ? kMostPieces : kMostRows,
-                                         room / std::max(specimen.host_pitch, specimen.device_pitch));
-  specimen.runs = size_between(std::min<std::size_t>(16, most_runs), most_runs);
+                                         room / std::max(verify_case.host_pitch, verify_case.device_pitch));
+  verify_case.runs = size_between(std::min<std::size_t>(16, most_runs), most_runs);
 }
 
-Specimen SpecimenSource::next() {
+VerifyCase VerifyCaseSource::next() {
   const Kind& kind = kKinds[drawn_++ % kKinds.size()];
-  Specimen specimen{.direction = kind.direction, .memory = kind.memory, .form = kind.form};
+  VerifyCase verify_case{.direction = kind.direction, .memory = kind.memory, .form = kind.form};
   if (kind.form != Form::contiguous) {
-    draw_runs(specimen);
-    return specimen;
+    draw_runs(verify_case);
+    return verify_case;
   }
-  specimen.host_offset = round_down(random_() % kSmallestPageBytes, kBlockAlignment);
+  verify_case.host_offset = round_down(random_() % kSmallestPageBytes, kBlockAlignment);
   // Smaller blocks of pages that fault are planned as pageable ones, and larger ones take long to map anew.
   const bool faults = kind.memory == Memory::untouched || kind.memory == Memory::file_mapped;
-  specimen.width = faults ? size_between(kProbeFromBytes, std::max(largest_extent_ / 4, kProbeFromBytes))
-                          : size_between(kSmallestBytes, largest_extent_ - kSmallestPageBytes);
-  return specimen;
+  verify_case.width = faults ? size_between(kProbeFromBytes, std::max(largest_extent_ / 4, kProbeFromBytes))
+                             : size_between(kSmallestBytes, largest_extent_ - kSmallestPageBytes);
+  return verify_case;
 }
 
 }  // namespace xferplan::detail

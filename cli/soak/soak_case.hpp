@@ -14,7 +14,7 @@
 namespace xferplan::cli {
 
 /// One random copy of a soak, as offsets into a source and a destination.
-struct Chore {
+struct SoakCase {
   enum class Place : std::uint8_t { pageable, pinned, device };
   enum class Form : std::uint8_t { block, rectangle, volume, strided, batch };
   enum class Queue : std::uint8_t { own, shared, fresh, per_thread, legacy };

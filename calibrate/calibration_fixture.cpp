@@ -1,4 +1,4 @@
-#include "calibrate/rig.hpp"
+#include "calibrate/calibration_fixture.hpp"
 
 #include <algorithm>
 #include <xferplan/error.hpp>
@@ -32,16 +32,16 @@ Effort Effort::of(bool quick) {
   return quick ? Effort{true, 3.5, ColdPool::kColdBytes / 2} : Effort{false, 28, ColdPool::kColdBytes};
 }
 
-Rig::Rig(Driver& driver, const Site& site, const Effort& effort)
+CalibrationFixture::CalibrationFixture(Driver& driver, const Topology& topology, const Effort& effort)
     : driver_(driver),
       effort_(effort),
       // Given plans need no profile, and the environment is that of copies, not of the machine.
-      engine_(driver, {.device = site.device, .profile = as_own(Profile::embedded())}, {}),
-      scope_(driver, site.device),
+      engine_(driver, {.device = topology.device, .profile = as_own(Profile::embedded())}, {}),
+      scope_(driver, topology.device),
       device_(driver, 2 * largest_bytes()),
       device_rotation_(2 * largest_bytes()),
       streams_{OwnedStream(driver), OwnedStream(driver)},
-      workshop_(engine_.workshop(scope_)) {
+      resources_(engine_.resources(scope_)) {
   pools_[index_of(Memory::pageable)].emplace(driver, Memory::pageable, effort.pool_bytes);
   pools_[index_of(Memory::pinned)].emplace(driver, Memory::pinned, largest_bytes());
   pools_[index_of(Memory::untouched)].emplace(driver, Memory::untouched, largest_bytes());
@@ -49,19 +49,20 @@ Rig::Rig(Driver& driver, const Site& site, const Effort& effort)
     pools_[index_of(Memory::file_mapped)].emplace(driver, Memory::file_mapped, largest_bytes());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the profile then lacks those curves.
   }
-  workshop_->prepare();
+  resources_->prepare();
   // Once another blocking stream has had work, as in most programs, the legacy stream must look at it in each
   // call.
-  run_directly(cargo(Direction::up, Memory::pinned, 1), Stream(nullptr, DefaultStream::per_thread).handle());
+  run_directly(descriptor(Direction::up, Memory::pinned, 1),
+               Stream(nullptr, DefaultStream::per_thread).handle());
 }
 
-Rig::~Rig() {
+CalibrationFixture::~CalibrationFixture() {
   for (const OwnedStream& stream : streams_) {
     drain(driver_, stream.handle());
   }
 }
 
-std::vector<std::size_t> Rig::ladder(std::size_t first, std::size_t last) const {
+std::vector<std::size_t> CalibrationFixture::ladder(std::size_t first, std::size_t last) const {
   std::vector<std::size_t> sizes{std::min(first, largest_bytes())};
   for (const std::size_t step = is_quick() ? 4 : 2; sizes.back() * step <= std::min(last, largest_bytes());) {
     sizes.push_back(sizes.back() * step);
@@ -69,7 +70,7 @@ std::vector<std::size_t> Rig::ladder(std::size_t first, std::size_t last) const 
   return sizes;
 }
 
-std::byte* Rig::host(Memory memory, std::size_t bytes) {
+std::byte* CalibrationFixture::host(Memory memory, std::size_t bytes) {
   std::optional<ColdPool>& pool = pools_[index_of(memory)];
   if (!pool) {
     throw Error(ErrorCode::io, "cannot write a temporary file to map; make room in /tmp");
@@ -77,14 +78,14 @@ std::byte* Rig::host(Memory memory, std::size_t bytes) {
   return pool->take(bytes);
 }
 
-Endpoints Rig::ends(Direction direction, Memory memory) const {
+Endpoints CalibrationFixture::ends(Direction direction, Memory memory) const {
   const Allocation device{.space = Space::device, .device = engine_.device()};
   const Allocation host{.space = memory == Memory::pinned ? Space::pinned : Space::unregistered};
   return {direction, memory, direction == Direction::down ? host : device,
           direction == Direction::up ? host : device};
 }
 
-ContiguousCargo Rig::cargo(Direction direction, Memory memory, std::size_t bytes) {
+ContiguousDescriptor CalibrationFixture::descriptor(Direction direction, Memory memory, std::size_t bytes) {
   std::byte* const far = device(bytes);
   // A program's blocks start anywhere that malloc() can put them, which costs a small copy a page more.
   constexpr std::size_t kStep = 16 * 97;
@@ -95,30 +96,31 @@ ContiguousCargo Rig::cargo(Direction direction, Memory memory, std::size_t bytes
   return {driver_, ends(direction, memory), up ? far : near, up ? near : far, bytes};
 }
 
-std::unique_ptr<Stager::Seat> Rig::seat(Plan plan) {
+std::unique_ptr<Stager::ChannelLease> CalibrationFixture::lease(Plan plan) {
   const Plan wanted = plan;
-  std::unique_ptr<Stager::Seat> seat = workshop_->stager().reserve(plan);
-  if (seat == nullptr || plan.chunk_bytes != wanted.chunk_bytes || plan.threads != wanted.threads) {
+  std::unique_ptr<Stager::ChannelLease> lease = resources_->stager().reserve(plan);
+  if (lease == nullptr || plan.chunk_bytes != wanted.chunk_bytes || plan.threads != wanted.threads) {
     refuse_for_lack();
   }
-  return seat;
+  return lease;
 }
 
-void Rig::warm_up(const Plan& plan) {
-  if (plan.threads > 1 && (plan.threads > warm_threads_ || Clock::now() - warm_at_ > kLinger / 2)) {
+void CalibrationFixture::warm_up(const Plan& plan) {
+  if (plan.threads > 1 && (plan.threads > warm_threads_ || Clock::now() - warm_at_ > kSpinBeforeSleep / 2)) {
     // Long enough for every worker to wake and take a piece.
     const std::size_t bytes = std::min(plan.threads * kMiB, largest_bytes());
     const Plan small = staged_plan(
         {.direction = plan.direction, .store = plan.store, .threads = plan.threads}, bytes, kMiB, 1);
-    static_cast<void>(time_plan(small, cargo(small.direction, small.memory, bytes)));
+    static_cast<void>(time_plan(small, descriptor(small.direction, small.memory, bytes)));
   }
 }
 
-double Rig::time_plan(const Plan& plan, const Cargo& cargo) {
+double CalibrationFixture::time_plan(const Plan& plan, const CopyDescriptor& descriptor) {
   const Options options{.plan = plan};
   Plan ran;
   const double seconds = time_of([&] {
-    ran = Errand(cargo, {.stream = Stream().handle(), .options = &options, .engine = &engine_}).run();
+    ran = CopyExecutor(descriptor, {.stream = Stream().handle(), .options = &options, .engine = &engine_})
+              .run();
     driver_.synchronize(Stream().handle());
   });
   if (ran.fallback != Fallback::none) {
@@ -128,25 +130,26 @@ double Rig::time_plan(const Plan& plan, const Cargo& cargo) {
   return seconds;
 }
 
-double Rig::time_host_stage(const Plan& plan, const Cargo& cargo) {
+double CalibrationFixture::time_host_stage(const Plan& plan, const CopyDescriptor& descriptor) {
   const double seconds = time_of([&] {
-    stage(driver_, *seat(plan), plan, *cargo.sides(plan, {}).host, nullptr, pages_to_populate(cargo, plan));
+    stage(driver_, *lease(plan), plan, *descriptor.sides(plan, {}).host, nullptr,
+          pages_to_populate(descriptor, plan));
   });
   note_warm(plan);
   return seconds;
 }
 
-void Rig::note_warm(const Plan& plan) {
+void CalibrationFixture::note_warm(const Plan& plan) {
   warm_threads_ = plan.threads;
   warm_at_ = Clock::now();
 }
 
-double Rig::time_directly(const Cargo& cargo) {
+double CalibrationFixture::time_directly(const CopyDescriptor& descriptor) {
   return time_of([&] {
-    if (!cargo.copy_directly(Stream().handle())) {
+    if (!descriptor.copy_directly(Stream().handle())) {
       // As the engine does it, since CUDA's batch call refuses the legacy stream.
       driver_.await_turn(Stream().handle());
-      queue_to_the_end(driver_, stream(), [&] { cargo.queue_directly(stream()); });
+      queue_to_the_end(driver_, stream(), [&] { descriptor.queue_directly(stream()); });
     }
     driver_.synchronize(Stream().handle());
   });

@@ -1,4 +1,4 @@
-#include "cli/soak/chore.hpp"
+#include "cli/soak/soak_case.hpp"
 
 #include <fmt/format.h>
 
@@ -8,14 +8,14 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "planner/cost/budget.hpp"
 #include "base/names.hpp"
+#include "planner/cost/budget.hpp"
 
 namespace xferplan::cli {
 namespace {
 
-using Form = Chore::Form;
-using Place = Chore::Place;
+using Form = SoakCase::Form;
+using Place = SoakCase::Place;
 
 constexpr std::size_t kMarginBytes = 512;
 constexpr std::size_t kAlignment = 256;
@@ -25,7 +25,7 @@ constexpr std::size_t kMostPieces = 256;
 constexpr std::size_t kMostLayers = 8;
 
 /// The standard's distributions differ between libraries, and a seed must mean the same everywhere.
-struct Dice {
+struct Random {
   [[nodiscard]] std::size_t below(std::size_t limit) const { return random() % limit; }
   [[nodiscard]] unsigned up_to(unsigned most) const { return 1 + static_cast<unsigned>(below(most)); }
   [[nodiscard]] bool one_in(std::size_t count) const { return below(count) == 0; }
@@ -47,59 +47,60 @@ struct Dice {
   std::mt19937_64& random;
 };
 
-void draw_batch(Chore& chore, const Dice& dice, const Chore::Run& room) {
+void draw_batch(SoakCase& soak_case, const Random& dice, const SoakCase::Run& room) {
   const std::size_t count = dice.any_scale(std::min(kMostPieces, room.bytes));
   const std::size_t share = room.bytes / count;
   for (std::size_t index = 0; index < count; ++index) {
     const std::size_t bytes = dice.one_in(2) ? share : dice.any_scale(share);
-    chore.runs.push_back({room.dst + index * share + dice.below(share - bytes + 1),
-                          room.src + dice.below(room.bytes - bytes + 1), bytes});
+    soak_case.runs.push_back({room.dst + index * share + dice.below(share - bytes + 1),
+                              room.src + dice.below(room.bytes - bytes + 1), bytes});
   }
 }
 
-void draw_array(Chore& chore, const Dice& dice, const Chore::Run& room, std::size_t grain) {
+void draw_array(SoakCase& soak_case, const Random& dice, const SoakCase::Run& room, std::size_t grain) {
   const auto length = [&](std::size_t most) { return detail::round_up(dice.any_scale(most), grain); };
   const std::size_t width = std::min(length(room.bytes), room.bytes);
   const std::size_t dst_pitch = width + (dice.one_in(3) ? 0 : length(width));
   const std::size_t src_pitch = width + (dice.one_in(3) ? 0 : length(width));
   const std::size_t lines =
       std::clamp<std::size_t>(room.bytes / std::max(dst_pitch, src_pitch), 1, kMostRows);
-  const std::size_t layers = chore.form == Form::rectangle ? 1 : dice.any_scale(std::min(lines, kMostLayers));
+  const std::size_t layers =
+      soak_case.form == Form::rectangle ? 1 : dice.any_scale(std::min(lines, kMostLayers));
   const std::size_t height = lines / layers;
   const std::size_t rows = height > 1 ? height - dice.below(2) : 1;
 
   const auto stride = [](std::size_t bytes) { return static_cast<std::ptrdiff_t>(bytes); };
-  auto& [down, across] = chore.dimensions;
+  auto& [down, across] = soak_case.dimensions;
   down = {rows, stride(dst_pitch), stride(src_pitch)};
   across = {layers, stride(height * dst_pitch), stride(height * src_pitch)};
   std::ptrdiff_t origin = stride(room.src);
-  if (chore.form == Form::strided && dice.one_in(2)) {  // Transposed.
+  if (soak_case.form == Form::strided && dice.one_in(2)) {  // Transposed.
     down.src_stride = stride(layers * src_pitch);
     across.src_stride = stride(src_pitch);
-  } else if (chore.form == Form::strided) {  // Upside down.
+  } else if (soak_case.form == Form::strided) {  // Upside down.
     origin += stride((rows - 1) * src_pitch);
     down.src_stride = -down.src_stride;
   }
   for (std::size_t layer = 0; layer < layers; ++layer) {
     for (std::size_t row = 0; row < rows; ++row) {
       const std::ptrdiff_t src = origin + stride(layer) * across.src_stride + stride(row) * down.src_stride;
-      chore.runs.push_back(
+      soak_case.runs.push_back(
           {room.dst + (layer * height + row) * dst_pitch, static_cast<std::size_t>(src), width});
     }
   }
 }
 
 /// Beside 31 other threads the planner would seldom stage, and never with odd settings.
-Plan draw_staging(const Dice& dice, const Chore& chore) {
+Plan draw_staging(const Random& dice, const SoakCase& soak_case) {
   constexpr std::size_t kMostChunks = 32;
-  const std::size_t least_chunk = chore.bytes / kMostChunks + 1;
+  const std::size_t least_chunk = soak_case.bytes / kMostChunks + 1;
   return {.route = Route::staged,
           .chunk_bytes = std::max(dice.any_scale(detail::kMaxChunkBytes), least_chunk),
           .slots = dice.up_to(6),
           .streams = dice.up_to(detail::kMaxStreams),
           .threads = dice.up_to(4),
           .store = dice.weighted<Store>({30, 40, 30}),
-          .scatter = chore.runs.size() > 1 ? dice.weighted<Scatter>({20, 40, 40}) : Scatter::copy_engine};
+          .scatter = soak_case.runs.size() > 1 ? dice.weighted<Scatter>({20, 40, 40}) : Scatter::copy_engine};
 }
 
 /// Null if there is no difference.
@@ -118,8 +119,8 @@ const std::byte* first_nonzero(const std::byte* begin, const std::byte* end) {
 
 }  // namespace
 
-void Chore::draw(std::mt19937_64& random, std::size_t most_bytes) {
-  const Dice dice{random};
+void SoakCase::draw(std::mt19937_64& random, std::size_t most_bytes) {
+  const Random dice{random};
   from = Place::device;
   to = dice.weighted<Place>({80, 15, 5});
   if (dice.one_in(2)) std::swap(from, to);
@@ -154,7 +155,7 @@ void Chore::draw(std::mt19937_64& random, std::size_t most_bytes) {
   plan = can_stage && dice.one_in(2) ? std::optional(draw_staging(dice, *this)) : std::nullopt;
 }
 
-std::optional<std::size_t> Chore::first_wrong_byte(const std::byte* dst, const std::byte* src) const {
+std::optional<std::size_t> SoakCase::first_wrong_byte(const std::byte* dst, const std::byte* src) const {
   const std::byte* checked = dst;
   const std::byte* wrong = nullptr;
   for (auto run = runs.begin(); wrong == nullptr && run != runs.end(); ++run) {
@@ -166,7 +167,7 @@ std::optional<std::size_t> Chore::first_wrong_byte(const std::byte* dst, const s
   return wrong == nullptr ? std::nullopt : std::optional(static_cast<std::size_t>(wrong - dst));
 }
 
-std::string Chore::words() const {
+std::string SoakCase::words() const {
   const auto name = [](auto value, std::initializer_list<std::string_view> names) {
     return names.begin()[detail::index_of(value)];
   };

@@ -22,10 +22,10 @@ struct Effort {
 };
 
 /// The buffers and the engine that a calibration measures with. For the thread that made it.
-class Rig : Immovable {
+class CalibrationFixture : Immovable {
  public:
-  Rig(Driver& driver, const Site& site, const Effort& effort);
-  ~Rig();
+  CalibrationFixture(Driver& driver, const Topology& topology, const Effort& effort);
+  ~CalibrationFixture();
 
   [[nodiscard]] Driver& driver() const { return driver_; }
   [[nodiscard]] const Budget& budget() const { return engine_.planner().model().costs().budget; }
@@ -41,22 +41,22 @@ class Rig : Immovable {
   [[nodiscard]] std::byte* host(Memory memory, std::size_t bytes);
   [[nodiscard]] std::byte* device(std::size_t bytes) { return device_.data() + device_rotation_.next(bytes); }
   [[nodiscard]] Endpoints ends(Direction direction, Memory memory) const;
-  [[nodiscard]] ContiguousCargo cargo(Direction direction, Memory memory, std::size_t bytes);
+  [[nodiscard]] ContiguousDescriptor descriptor(Direction direction, Memory memory, std::size_t bytes);
 
   /// Throws Error unless the plan can run as it is.
-  [[nodiscard]] std::unique_ptr<Stager::Seat> seat(Plan plan);
+  [[nodiscard]] std::unique_ptr<Stager::ChannelLease> lease(Plan plan);
 
   /// Brings the plan's workers to where they are between two copies that follow each other.
   void warm_up(const Plan& plan);
 
   /// The seconds that a staged plan's host stage takes alone.
-  [[nodiscard]] double time_host_stage(const Plan& plan, const Cargo& cargo);
+  [[nodiscard]] double time_host_stage(const Plan& plan, const CopyDescriptor& descriptor);
 
   // Each of these times a copy through a following synchronize.
 
   /// By the engine, with all that it adds. Throws Error unless the plan can run as it is.
-  [[nodiscard]] double time_plan(const Plan& plan, const Cargo& cargo);
-  [[nodiscard]] double time_directly(const Cargo& cargo);
+  [[nodiscard]] double time_plan(const Plan& plan, const CopyDescriptor& descriptor);
+  [[nodiscard]] double time_directly(const CopyDescriptor& descriptor);
 
  private:
   void note_warm(const Plan& plan);
@@ -70,7 +70,7 @@ class Rig : Immovable {
   std::size_t blocks_taken_ = 0;
   const std::array<OwnedStream, 2> streams_;
   std::array<std::optional<ColdPool>, kMeasuredMemories> pools_;
-  const std::shared_ptr<Workshop> workshop_;
+  const std::shared_ptr<ContextResources> resources_;
 
   unsigned warm_threads_ = 0;
   Clock::time_point warm_at_;
