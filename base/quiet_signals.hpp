@@ -5,7 +5,7 @@
 #include <csignal>
 #include <ctime>
 
-#include "engine/device/driver_scopes.hpp"
+#include "base/immovable.hpp"
 
 namespace xferplan::detail {
 

@@ -6,7 +6,7 @@
 #include <xferplan/copy_shapes.hpp>
 
 #include "benchmarks/buffers.hpp"
-#include "engine/copies/direct_calls.hpp"
+#include "engine/device/driver.hpp"
 
 namespace xferplan::bench {
 namespace {
@@ -81,11 +81,11 @@ Contender Scattered::ours(Plan& plan) const {
 }
 
 bool Scattered::may_fault_batch_call() const {
-  using detail::DirectCalls;
+  using detail::Capabilities;
   return memory_ != Memory::pinned && direction_ != Direction::device &&
          std::ranges::adjacent_find(sizes_, std::not_equal_to()) != sizes_.end() &&
-         (sizes_.size() > DirectCalls::kMostUnpinnedPiecesInCall ||
-          bytes_ > DirectCalls::kMostUnpinnedBytesInCall);
+         (sizes_.size() > Capabilities{}.most_unpinned_batch_pieces ||
+          bytes_ > Capabilities{}.most_unpinned_batch_bytes);
 }
 
 Contender Scattered::cudas() const {

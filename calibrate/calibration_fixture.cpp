@@ -96,13 +96,13 @@ ContiguousDescriptor CalibrationFixture::descriptor(Direction direction, Memory 
   return {driver_, ends(direction, memory), up ? far : near, up ? near : far, bytes};
 }
 
-std::unique_ptr<Stager::ChannelLease> CalibrationFixture::lease(Plan plan) {
-  const Plan wanted = plan;
-  std::unique_ptr<Stager::ChannelLease> lease = resources_->stager().reserve(plan);
-  if (lease == nullptr || plan.chunk_bytes != wanted.chunk_bytes || plan.threads != wanted.threads) {
+std::unique_ptr<Stager::ChannelLease> CalibrationFixture::lease(const Plan& plan) {
+  auto [lease, allowance] = resources_->stager().reserve_with_streams(plan);
+  if (lease == nullptr || allowance.chunk_bytes != plan.chunk_bytes || allowance.threads != plan.threads ||
+      allowance.streams != plan.streams) {
     refuse_for_lack();
   }
-  return lease;
+  return std::move(lease);
 }
 
 void CalibrationFixture::warm_up(const Plan& plan) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "calibrate/cold_pool.hpp"
-#include "engine/copies/descriptor.hpp"
+#include "engine/copies/contiguous.hpp"
 #include "engine/exec/engine.hpp"
 #include "planner/cost/costs.hpp"
 
@@ -44,7 +44,7 @@ class CalibrationFixture : Immovable {
   [[nodiscard]] ContiguousDescriptor descriptor(Direction direction, Memory memory, std::size_t bytes);
 
   /// Throws Error unless the plan can run as it is.
-  [[nodiscard]] std::unique_ptr<Stager::ChannelLease> lease(Plan plan);
+  [[nodiscard]] std::unique_ptr<Stager::ChannelLease> lease(const Plan& plan);
 
   /// Brings the plan's workers to where they are between two copies that follow each other.
   void warm_up(const Plan& plan);

@@ -103,8 +103,8 @@ Experiment cuda_batch(CalibrationFixture& fixture, const Costs& known, const Cur
   }
   // Keeps short unpinned pieces in the batch call. More of them would go one by one, but are staged.
   const bool is_limited = key.direction == Direction::up && key.memory != Memory::pinned;
-  const Amount amount{is_limited ? DirectCalls::kMostUnpinnedBytesInCall : 4 * kMiB,
-                      DirectCalls::kMostUnpinnedPiecesInCall};
+  const Capabilities& can = fixture.driver().capabilities();
+  const Amount amount{is_limited ? can.most_unpinned_batch_bytes : 4 * kMiB, can.most_unpinned_batch_pieces};
   return {key, sizes, [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(fixture, key, key.memory, width, amount);
             BatchDescriptor batch(fixture.driver(), fixture.ends(key.direction, key.memory));

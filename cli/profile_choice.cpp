@@ -10,6 +10,7 @@
 #include "cli/values.hpp"
 #include "engine/host/cpus.hpp"
 #include "engine/host/topology.hpp"
+#include "engine/profiles/profile_choice.hpp"
 #include "engine/profiles/profile_store.hpp"
 
 namespace xferplan::cli {

@@ -19,8 +19,6 @@ function(xferplan_add_python_module target gpu_source)
 endfunction()
 
 xferplan_add_python_module(xferplan_python core/gpu.cpp)
-# The library does not export its diagnosis of CUDA's errors, and the module's own calls need the same one.
-target_sources(xferplan_python PRIVATE ${PROJECT_SOURCE_DIR}/engine/device/cuda/status.cpp)
 target_link_libraries(xferplan_python PRIVATE xferplan CUDA::cudart_static)
 target_link_options(xferplan_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(xferplan_python PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})

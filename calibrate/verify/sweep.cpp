@@ -23,12 +23,13 @@ class Sweep {
   void try_routes(const Plan& chosen) {
     const Plan plain = cut_up({.threads = budget_.threads, .store = Store::streaming},
                               std::clamp(task_.bytes / 8, 4 * kMinSlotBytes, kMaxChunkBytes), 2);
-    // Route::registered is left out, as the planner may not choose it unasked.
-    for (const Route route : {Route::direct, Route::kernel, Route::staged, Route::gaps}) {
-      if (kRoutes[index_of(route)]->refuses(task_) != nullptr) {
+    for (std::size_t index = 0; index < kRoutes.size(); ++index) {
+      const auto route = static_cast<Route>(index);
+      // The planner may not pin the caller's memory unasked.
+      if (info_of(route).traits.pins_callers_memory || info_of(route).refuses(task_) != nullptr) {
         continue;
       }
-      if (!uses_ring(route)) {
+      if (!info_of(route).traits.needs_ring) {
         attempt({.route = route});
         continue;
       }
@@ -81,7 +82,7 @@ class Sweep {
 
  private:
   [[nodiscard]] Plan cut_up(Plan plan, std::size_t chunk_limit, unsigned streams) const {
-    const std::size_t bytes = plan.route == Route::gaps ? task_.strided.extent(Side::src).bytes : task_.bytes;
+    const std::size_t bytes = packed_bytes(task_, traits_of(plan).gaps);
     const Chunking chunking = cut(bytes, chunk_limit, streams, budget_.share_bytes());
     plan.chunk_bytes = chunking.chunk_bytes;
     plan.slots = chunking.slots;
@@ -98,7 +99,7 @@ class Sweep {
   /// The fastest plan that has settings.
   [[nodiscard]] std::optional<Plan> worth_tuning() const {
     for (const auto& [seconds, plan] : tried_) {
-      if (uses_ring(plan.route) && seconds <= kHopeless * tried_.begin()->first) {
+      if (traits_of(plan).needs_ring && seconds <= kHopeless * tried_.begin()->first) {
         return plan;
       }
     }
@@ -117,7 +118,7 @@ bool run_alike(const Plan& a, const Plan& b) {
   const auto settings = [](const Plan& plan) {
     return std::tie(plan.chunk_bytes, plan.slots, plan.streams, plan.threads, plan.store, plan.scatter);
   };
-  return a.route == b.route && (!uses_ring(a.route) || settings(a) == settings(b));
+  return a.route == b.route && (!traits_of(a).needs_ring || settings(a) == settings(b));
 }
 
 std::vector<Plan> sweep(const Task& task, const Plan& chosen, const Budget& budget,

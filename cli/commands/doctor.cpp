@@ -16,6 +16,7 @@
 #include "engine/host/cpus.hpp"
 #include "engine/host/pages.hpp"
 #include "engine/host/topology.hpp"
+#include "engine/profiles/profile_choice.hpp"
 
 namespace xferplan::cli {
 namespace {

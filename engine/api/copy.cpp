@@ -3,6 +3,7 @@
 #include <xferplan/error.hpp>
 #include <xferplan/examine.hpp>
 
+#include "engine/copies/contiguous.hpp"
 #include "engine/exec/executor.hpp"
 #include "engine/host/page_probe.hpp"
 
@@ -64,7 +65,7 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
   if (is_watched) {
     engine.faults().note_unexamined(bytes, driver.now() - start);
   }
-  Engine::note_busy(bytes);
+  RecentCopies::note(bytes);
   return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};
 }
 

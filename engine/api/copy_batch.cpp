@@ -6,6 +6,7 @@
 #include <xferplan/error.hpp>
 
 #include "engine/copies/batch_sorting.hpp"
+#include "engine/copies/contiguous.hpp"
 #include "engine/exec/executor.hpp"
 
 namespace xferplan {

@@ -1,9 +1,10 @@
 #include <xferplan/async.hpp>
 #include <xferplan/copy_shapes.hpp>
 
+#include "base/address.hpp"
+#include "engine/copies/contiguous.hpp"
 #include "engine/copies/strided.hpp"
 #include "engine/exec/executor.hpp"
-#include "engine/host/row_loops.hpp"
 #include "planner/shape/checked_shapes.hpp"
 
 namespace xferplan {

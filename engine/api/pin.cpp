@@ -1,26 +1,10 @@
-#include "engine/device/pinning.hpp"
-
 #include <xferplan/error.hpp>
 #include <xferplan/pin.hpp>
 
 #include "engine/copies/endpoints.hpp"
+#include "engine/device/pinning.hpp"
 
 namespace xferplan {
-
-void detail::pin_as_allowed(Driver& driver, const void* memory, std::size_t bytes, bool reading_suffices) {
-  try {
-    driver.pin(memory, bytes, false);
-  } catch (const Error& first) {
-    if (!reading_suffices) {
-      throw;
-    }
-    try {
-      driver.pin(memory, bytes, true);
-    } catch (const Error&) {
-      throw first;
-    }
-  }
-}
 
 Pin pin(const void* memory, std::size_t bytes) {
   if (bytes == 0) {

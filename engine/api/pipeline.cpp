@@ -20,14 +20,6 @@ void check(const PipelineStages& stages, const PipelineRequest& request) {
   }
 }
 
-void follow(Driver& driver, StreamHandle stream) {
-  if (driver.is_capturing(stream)) {
-    throw Error(ErrorCode::invalid_argument,
-                "a pipeline cannot be captured into a graph; run it in a stream that is not being captured");
-  }
-  driver.await_turn(stream);
-}
-
 }  // namespace
 
 PipelinePlan run_pipeline(const PipelineStages& stages, const PipelineRequest& request, Stream stream,
@@ -38,11 +30,9 @@ PipelinePlan run_pipeline(const PipelineStages& stages, const PipelineRequest& r
   Driver& driver = engine.driver();
   const RangeScope range(driver, "xferplan pipeline");
   // Before anything is taken, so that a pipeline behind a long kernel holds nothing.
-  follow(driver, stream.handle());
+  await_uncaptured(driver, stream.handle(), "a pipeline");
   const DeviceScope scope(driver, engine.device());
-  if (scope.switched() && is_default_stream(stream.handle())) {
-    follow(driver, stream.handle());  // The handle has come to name this GPU's stream.
-  }
+  scope.await_renamed(stream.handle());
 
   const std::shared_ptr<ContextResources> resources = engine.resources(scope);
   const Stager& stager = resources->stager();

@@ -29,6 +29,7 @@ class BatchDescriptor final : public CopyDescriptor {
   [[nodiscard]] Task task() const override;
   [[nodiscard]] std::span<std::byte> host_range() const override { return {}; }
   [[nodiscard]] std::size_t table_bytes() const override { return entries_ * sizeof(TableEntry); }
+  [[nodiscard]] bool is_batch() const override { return true; }
 
   void queue_directly(StreamHandle stream) const override;
   void queue_kernel(const AuxBuffers& aux, StreamHandle stream) const override;

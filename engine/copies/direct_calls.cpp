@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/host/row_loops.hpp"
+#include "base/address.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -91,8 +91,9 @@ void DirectCalls::queue(const Box& box) const {
 }
 
 bool DirectCalls::suits_batch_call(std::span<const Copy> pieces) const {
+  const Capabilities& can = driver_.capabilities();
   // Registered memory can pass for unpinned memory in a batch, so this goes for all host memory.
-  if (peers_ || (uses_host_ && !driver_.batches_registered_memory())) {
+  if (peers_ || (uses_host_ && !can.batches_registered_memory)) {
     return false;
   }
   if (!unpinned_dst_ && !unpinned_src_) {
@@ -100,9 +101,10 @@ bool DirectCalls::suits_batch_call(std::span<const Copy> pieces) const {
   }
   // From a GPU into unpinned memory, the batch call takes four times as long for a piece as a call of its
   // own.
-  return unpinned_src_ && pieces.size() <= kMostUnpinnedPiecesInCall &&
+  return unpinned_src_ && pieces.size() <= can.most_unpinned_batch_pieces &&
          std::transform_reduce(pieces.begin(), pieces.end(), std::size_t{0}, std::plus(),
-                               [](const Copy& piece) { return piece.bytes; }) <= kMostUnpinnedBytesInCall;
+                               [](const Copy& piece) { return piece.bytes; }) <=
+             can.most_unpinned_batch_bytes;
 }
 
 void DirectCalls::queue_singly(std::span<const Copy> pieces) const {
@@ -116,9 +118,9 @@ void DirectCalls::queue(std::span<const Copy> pieces) const {
     queue_singly(pieces);
     return;
   }
-  for (std::size_t first = 0; first < pieces.size(); first += kMostPiecesInCall) {
-    const std::span<const Copy> some =
-        pieces.subspan(first, std::min(kMostPiecesInCall, pieces.size() - first));
+  const std::size_t most = driver_.capabilities().most_batch_pieces;
+  for (std::size_t first = 0; first < pieces.size(); first += most) {
+    const std::span<const Copy> some = pieces.subspan(first, std::min(most, pieces.size() - first));
     try {
       driver_.queue_batch(some, stream_);
     } catch (const Error& error) {

@@ -21,12 +21,6 @@ class DirectCalls {
   /// None is empty.
   void queue(std::span<const Copy> pieces) const;
 
-  /// Driver 580's batch call has hung on 32,000 pieces and crashed on 60,000.
-  static constexpr std::size_t kMostPiecesInCall = 1024;
-  /// It also faults the GPU, for good, on megabytes of unpinned pieces of mixed sizes.
-  static constexpr std::size_t kMostUnpinnedPiecesInCall = 256;
-  static constexpr std::size_t kMostUnpinnedBytesInCall = 256 * kKiB;
-
  private:
   [[nodiscard]] bool suits_batch_call(std::span<const Copy> pieces) const;
   void queue_singly(std::span<const Copy> pieces) const;

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <xferplan/error.hpp>
 
-#include "engine/host/memory_map.hpp"
-#include "engine/host/row_loops.hpp"
+#include "base/address.hpp"
 #include "base/size_text.hpp"
 #include "base/units.hpp"
+#include "engine/host/memory_map.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -13,7 +13,8 @@ namespace xferplan::detail {
 /// unpinned memory. It remembers answers, so it serves one call only.
 class Locator {
  public:
-  explicit Locator(Driver& driver) : driver_(driver), granule_shift_(driver.device_granule_shift()) {}
+  explicit Locator(Driver& driver)
+      : driver_(driver), granule_shift_(driver.capabilities().device_granule_shift) {}
 
   /// Pinned memory beside unpinned memory may pass for it, unless `exactly`. That costs time, never bytes.
   /// The answer lives as long as the locator, and is the same object for one allocation.

@@ -2,6 +2,7 @@
 
 #include "engine/copies/shaped_sides.hpp"
 #include "engine/host/row_loops.hpp"
+#include "planner/routes/route.hpp"
 #include "planner/shape/boxes.hpp"
 #include "planner/shape/packing.hpp"
 
@@ -104,7 +105,7 @@ void StridedDescriptor::queue_kernel(const AuxBuffers& /*aux*/, StreamHandle str
 }
 
 Sides StridedDescriptor::sides(const Plan& plan, const AuxBuffers& aux) const {
-  const Packing packing = packing_of(shape_, plan.direction, plan.route, plan.scatter);
+  const Packing packing = packing_of(shape_, plan.direction, traits_of(plan).gaps, plan.scatter);
   return {std::make_unique<StridedHost>(plan, packing),
           std::make_unique<StridedDevice>(driver(), plan, aux, packing.device)};
 }

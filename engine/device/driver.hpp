@@ -9,6 +9,7 @@
 
 #include "base/clock.hpp"
 #include "base/immovable.hpp"
+#include "base/units.hpp"
 #include "engine/device/kernels/jobs.hpp"
 
 struct CUstream_st;
@@ -78,6 +79,21 @@ struct Box {
   Dimension layers;
 };
 
+/// What a back end can do, and where its calls stop being safe. The defaults are CUDA's, on a discrete GPU.
+struct Capabilities {
+  /// An aligned block of 2 to this power bytes holds device memory or host memory, never both.
+  unsigned device_granule_shift = 21;
+  /// How many operations a stream holds before queuing blocks. CUDA's holds about 1020.
+  std::size_t stream_operations = 1000;
+  /// Of one batch call. Driver 580's has hung on 32,000 pieces and crashed on 60,000.
+  std::size_t most_batch_pieces = 1024;
+  /// It also faults the GPU, for good, on megabytes of unpinned pieces of mixed sizes.
+  std::size_t most_unpinned_batch_pieces = 256;
+  std::size_t most_unpinned_batch_bytes = 256 * kKiB;
+  /// False where a registered host address in the batch call kills the context, as on WSL2.
+  bool batches_registered_memory = true;
+};
+
 /// A point in a stream. It outlives the stream, and is safe from many threads. Its calls throw Error once the
 /// context has failed or been reset.
 class Event : Immovable {
@@ -100,14 +116,13 @@ class Driver : Immovable {
  public:
   virtual ~Driver() = default;
 
+  [[nodiscard]] virtual const Capabilities& capabilities() const = 0;
   [[nodiscard]] virtual int device_count() = 0;
   [[nodiscard]] virtual int current_device() = 0;
   [[nodiscard]] virtual GpuInfo describe(int device) = 0;
   [[nodiscard]] virtual Allocation locate(const void* address) = 0;
   /// Whether work in its device's primary context can reach the allocation.
   [[nodiscard]] virtual bool in_primary_context(const Allocation& allocation) = 0;
-  /// Aligned blocks of 2 to this power bytes hold device or managed memory, or the host's, never both.
-  [[nodiscard]] virtual unsigned device_granule_shift() = 0;
 
   struct Entered {
     std::uint64_t context_id = 0;  ///< Changes when the device is reset.
@@ -158,8 +173,6 @@ class Driver : Immovable {
   virtual void queue_box(const Box& box, StreamHandle stream) = 0;
   /// cudaMemcpyPeerAsync or cudaMemcpy3DPeerAsync.
   virtual void queue_peer_box(const Box& box, Peers peers, StreamHandle stream) = 0;
-  /// False where a registered host address in CUDA's batch call kills the context, as on WSL2.
-  [[nodiscard]] virtual bool batches_registered_memory() = 0;
   /// cudaMemcpyBatchAsync where there is one, and otherwise a copy for each piece. None is empty.
   /// Call it only through DirectCalls, which keeps to the driver's limits.
   virtual void queue_batch(std::span<const Copy> copies, StreamHandle stream) = 0;

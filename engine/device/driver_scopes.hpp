@@ -2,22 +2,23 @@
 
 #include <cstddef>
 #include <exception>
-#include <utility>
+#include <xferplan/error.hpp>
 
+#include "base/finally.hpp"
 #include "engine/device/driver.hpp"
 
 namespace xferplan::detail {
 
-/// Runs an action that cannot throw when the scope ends.
-template <typename Action>
-class Finally : Immovable {
- public:
-  explicit Finally(Action action) : action_(std::move(action)) {}
-  ~Finally() { action_(); }
-
- private:
-  Action action_;
-};
+/// Waits for the stream's earlier work. `what` cannot be recorded in a graph, so it throws Error under
+/// capture.
+inline void await_uncaptured(Driver& driver, StreamHandle stream, const char* what) {
+  if (driver.is_capturing(stream)) {
+    throw Error(ErrorCode::invalid_argument,
+                std::string("the stream is being captured, and a graph cannot hold ") + what +
+                    "; make it outside the capture");
+  }
+  driver.await_turn(stream);
+}
 
 /// Keeps a device's primary context current, and the calls in it legal beside another thread's capture.
 class DeviceScope : Immovable {
@@ -32,7 +33,20 @@ class DeviceScope : Immovable {
   }
 
   [[nodiscard]] std::uint64_t context_id() const { return entered_.context_id; }
-  [[nodiscard]] bool switched() const { return entered_.switched; }
+
+  /// Whether the handle names another stream inside the scope than outside, as a default stream's does once
+  /// the context has changed.
+  [[nodiscard]] bool renames(StreamHandle stream) const {
+    return entered_.switched && is_default_stream(stream);
+  }
+
+  /// Work inside the scope must follow the earlier work of both streams that such a handle names. This waits
+  /// for the inner one. Throws Error.
+  void await_renamed(StreamHandle stream) const {
+    if (renames(stream)) {
+      await_uncaptured(driver_, stream, "a copy from another GPU's context");
+    }
+  }
 
  private:
   Driver& driver_;

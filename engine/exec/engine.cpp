@@ -5,6 +5,7 @@
 #include <xferplan/error.hpp>
 
 #include "base/log.hpp"
+#include "engine/profiles/profile_choice.hpp"
 
 namespace xferplan::detail {
 namespace {

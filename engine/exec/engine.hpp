@@ -8,15 +8,17 @@
 
 #include "engine/adapt/back_off.hpp"
 #include "engine/adapt/fault_watch.hpp"
+#include "engine/adapt/recent_copies.hpp"
+#include "engine/copies/endpoints.hpp"
 #include "engine/exec/context_resources.hpp"
+#include "engine/host/environment.hpp"
 #include "engine/host/fork_guard.hpp"
 #include "engine/host/topology.hpp"
 #include "planner/select/model.hpp"
 
 namespace xferplan::detail {
 
-/// What a Context is: a planner and a resources for one GPU. An CopyExecutor takes a copy through them.
-/// Safe from many threads.
+/// What a Context is: the planner, the resources and what was learned, for one GPU. Safe from many threads.
 class Engine : Immovable {
  public:
   Engine(Driver& driver, const ContextOptions& options, Environment environment = Environment::read());
@@ -46,36 +48,12 @@ class Engine : Immovable {
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
     return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
            (bytes < kSmallestStagedBytes ||
-            (bytes < examine_after_idle_from_ && !is_in_a_run() && !faults_.suspects(bytes)));
+            (bytes < examine_after_idle_from_ && !RecentCopies::are_a_burst() && !faults_.suspects(bytes)));
   }
   [[nodiscard]] FaultWatch& faults() { return faults_; }
 
-  /// Whether copies that were large enough to stage have just followed each other, and moved enough to make
-  /// waking the workers a small cost.
-  [[nodiscard]] static bool is_in_a_run() {
-    return run_bytes.load(std::memory_order_relaxed) >= kRunBytes && follows_closely(Clock::now());
-  }
-  static void note_busy(std::size_t bytes) {
-    if (bytes >= kSmallestStagedBytes) {
-      const Clock::time_point now = Clock::now();
-      const std::size_t before = follows_closely(now) ? run_bytes.load(std::memory_order_relaxed) : 0;
-      run_bytes.store(std::min(before + bytes, kRunBytes), std::memory_order_relaxed);
-      last_busy.store(now, std::memory_order_relaxed);
-    }
-  }
-
-  static constexpr std::size_t kRunBytes = 256 * kKiB;
-
  private:
   [[nodiscard]] Profile profile_for(const ContextOptions& options) const;
-
-  [[nodiscard]] static bool follows_closely(Clock::time_point now) {
-    return now - last_busy.load(std::memory_order_relaxed) < kSpinBeforeSleep;
-  }
-
-  /// Of any engine, as any may be asked. Racing threads may lose a count, which only delays a run.
-  static inline std::atomic<std::size_t> run_bytes{0};
-  static inline std::atomic<Clock::time_point> last_busy{};
 
   Driver& driver_;
   const Environment environment_;

@@ -1,5 +1,3 @@
-// How an executor settles on a plan. executor_routes.cpp runs it.
-
 #include "engine/exec/executor.hpp"
 
 #include "base/log.hpp"
@@ -10,12 +8,11 @@
 namespace xferplan::detail {
 namespace {
 
-/// Up to this size, CUDA's one thread is the faster if it finds the source in its own cache.
-constexpr std::size_t kLargestHotBytes = 384 * kKiB;
 /// A longer copy does not feel the cost of waking, so the next one needs no workers kept ready.
 constexpr double kLongestKeepAwakeSeconds = 5e-3;
 
-Task task_for(const CopyDescriptor& descriptor, const CallOptions& call) {
+/// The descriptor's task, with the caller's options and with what a look at the host memory shows.
+Task task_for(const CopyDescriptor& descriptor, const CallOptions& call, const Constants& constants) {
   Task task = descriptor.task();
   task.reuse = call.options->reuse;
   task.allow_register = call.options->allow_register;
@@ -27,142 +24,220 @@ Task task_for(const CopyDescriptor& descriptor, const CallOptions& call) {
       task.memory = probe_pages(host.data(), host.size(), task.direction);
     }
   }
-  if (task.bytes >= kSmallestStagedBytes && task.bytes <= kLargestHotBytes && task.form == Form::contiguous &&
-      task.direction == Direction::up && task.memory == Memory::pageable && !task.asynchronous &&
-      task.may_use_ring) {
+  if (task.bytes >= kSmallestStagedBytes && static_cast<double>(task.bytes) <= constants.hot_source_bytes &&
+      task.form == Form::contiguous && task.direction == Direction::up && task.memory == Memory::pageable &&
+      !task.asynchronous && task.may_use_ring) {
     task.may_use_ring = !is_in_own_cache(descriptor.driver(), descriptor.host_range());
   }
   return task;
 }
 
+/// A kernel waits for a free multiprocessor, and unpinning for the whole GPU.
+bool waits_for_gpu(const Plan& plan) { return uses_kernels(plan) || traits_of(plan).pins_callers_memory; }
+
 }  // namespace
 
 CopyExecutor::CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& call)
-    : descriptor_(&descriptor),
-      driver_(&descriptor.driver()),
-      engine_(call.engine != nullptr ? call.engine : &engine_for(descriptor.ends(), *call.options)),
-      call_(call),
-      task_(task_for(descriptor, call)),
-      plan_(call.options->plan ? model().adopt(task_, *call.options->plan) : model().plan(task_)),
-      given_(call.options->plan.has_value()) {}
+    : call_{.descriptor = &descriptor,
+            .engine = call.engine != nullptr ? call.engine : &engine_for(descriptor.ends(), *call.options),
+            .stream = call.stream,
+            .queued = call.state,
+            .plan_is_given = call.options->plan.has_value(),
+            .has_turn = call.waited_seconds.has_value()},
+      options_(call),
+      task_(task_for(descriptor, call, model().costs().constants)),
+      plan_(decide(std::nullopt)) {}
 
 Plan CopyExecutor::run() {
-  const RangeScope range(*driver_, "xferplan copy");
-  const bool timed = call_.options->timed || engine_->logs();
-  Timing timing;
-  Clock::time_point begun;
-  if ((timed || is_queued() || plan_.route != Route::direct) && driver_->is_capturing(call_.stream)) {
-    const bool gave_way = is_queued() || plan_.route != Route::direct;
-    go_direct(gave_way ? Fallback::capture : Fallback::none);
-    is_queued() ? descriptor_->queue_directly(call_.stream) : run_directly(*descriptor_, call_.stream);
-  } else {
-    if (is_queued()) {
-      call_.state->begin(*driver_, engine_->logs());
-    } else if (timed) {
-      const Clock::time_point asked = Clock::now();
-      await_turn();
-      begun = Clock::now();
-      timing.waiting_seconds = std::chrono::duration<double>(begun - asked).count();
-      clock_.emplace();
-    }
-    avoid_obstacles();
-    heed_back_offs();
-    allow_for_sleep();
-    while (!attempt()) {
-    }
-    plan_.may_block = plan_.may_block || (call_.state != nullptr && !is_queued());
-  }
-  if (clock_) {
-    finish(*driver_, call_.stream);
+  Driver& driver = call_.driver();
+  const bool is_file = task_.form == Form::file;
+  const RangeScope range(driver, is_file ? "xferplan file" : "xferplan copy");
+  const bool timed = options_.options->timed || engine().logs();
+  const bool is_plain = call_.queued == nullptr && plan_.route == Route::direct;
+  if ((timed || !is_plain) && driver.is_capturing(call_.stream)) {
+    // Only CUDA's own call can be recorded in a graph, and nothing may wait for it or time it.
+    do_without({Resource::own_routes, is_plain ? Fallback::none : Fallback::capture});
+    plan_ = decide(std::nullopt);
+    call_.queued != nullptr ? call_.descriptor->queue_directly(call_.stream)
+                            : run_directly(*call_.descriptor, call_.stream);
+  } else if (call_.queued != nullptr) {
+    call_.queued->begin(driver, engine().logs());
+    copy();
+    plan_.may_block = call_.may_have_blocked || call_.queued == nullptr;
+  } else if (timed) {
+    const Clock::time_point asked = Clock::now();
+    call_.await_turn();
+    Timing timing{.waiting_seconds = options_.waited_seconds.value_or(seconds_since(asked))};
+    const Clock::time_point begun = Clock::now();
+    const StageClock& clock = call_.clock.emplace();
+    copy();
+    finish(driver, call_.stream);
     timing.copy_seconds = seconds_since(begun);
-    clock_->add_to(timing);
+    clock.add_to(timing);
     plan_.timing = with_stages(timing, plan_);
+  } else {
+    copy();
   }
-  Engine::note_busy(task_.after_idle || plan_.threads > 1 ? Engine::kRunBytes : plan_.bytes);
-  if (engine_->logs()) {
-    write_log(to_string(plan_) + (is_queued() ? "; queued" : ""));
+  RecentCopies::note(task_.after_idle || plan_.threads > 1 ? RecentCopies::kBurstBytes : plan_.bytes);
+  if (engine().logs()) {
+    const char* file = plan_.direction == Direction::up ? "from a file, " : "to a file, ";
+    write_log((is_file ? file : "") + to_string(plan_) + (call_.queued != nullptr ? "; queued" : ""));
   }
   return plan_;
 }
 
-bool CopyExecutor::replan(Fallback reason) {
-  plan_ = model().plan(task_);
-  plan_.fallback = reason;
-  given_ = false;
-  return false;
-}
-
-void CopyExecutor::go_direct(Fallback reason) {
-  plan_ = model().direct(task_);
-  plan_.fallback = reason;
-  given_ = true;
-}
-
-bool CopyExecutor::block_instead(Fallback reason) {
-  task_.asynchronous = false;
-  plan_ = given_ ? model().adopt(task_, plan_) : model().plan(task_);
-  plan_.fallback = reason;
-  avoid_obstacles();
-  return false;
-}
-
-void CopyExecutor::await_turn() {
-  if (!std::exchange(has_turn_, true)) {
-    driver_->await_turn(call_.stream);
+// It ends because each shortage takes away something that the plan needed, and CUDA's own call needs nothing.
+void CopyExecutor::copy() {
+  for (std::optional<Grant> grant(std::in_place);;) {
+    std::optional<Shortage> shortage = acquire(*grant);
+    if (!shortage) {
+      shortage = execute(*grant);
+    }
+    if (!shortage) {
+      return;
+    }
+    if (shortage->resource != Resource::full_share) {
+      do_without(*shortage);
+      grant.emplace();
+    }
+    plan_ = decide(grant->allowance);
   }
 }
 
-void CopyExecutor::avoid_obstacles() {
-  if (uses_kernels(plan_) && !descriptor_->ends().allows_kernels()) {
-    task_.copy_engines_only = true;
-    static_cast<void>(replan(Fallback::kernels));
-  }
-  if (uses_ring(plan_.route) && !descriptor_->ends().allows_cpu()) {
-    static_cast<void>(replan(Fallback::pinned_memory));
-  }
-  const Fallback reason =
-      plan_.route == Route::direct ? Fallback::none : engine_->obstacle(descriptor_->ends());
-  if (reason != Fallback::none) {
-    go_direct(reason);
-  }
+Plan CopyExecutor::decide(const std::optional<Allowance>& allowance) const {
+  const std::optional<Plan>& given = options_.options->plan;
+  const bool adopts = given && call_.plan_is_given;
+  Plan plan = only_direct_ ? model().direct(task_)
+              : adopts     ? model().adopt(task_, *given)
+                           : model().plan(task_);
+  plan.fallback = fallback_;
+  return allowance ? model().fitted(task_, plan, *allowance, adopts) : plan;
 }
 
-void CopyExecutor::heed_back_offs() {
-  BackOffs* const back_offs = engine_->back_offs();
-  if (given_ || plan_.route == Route::direct || back_offs == nullptr) {
-    return;
+void CopyExecutor::do_without(const Shortage& shortage) {
+  const auto lacks = [&](auto... resources) { return ((shortage.resource == resources) || ...); };
+  task_.after_idle = task_.after_idle || lacks(Resource::awake_workers);
+  task_.may_use_ring = task_.may_use_ring && !lacks(Resource::ring);
+  task_.may_use_scratch = task_.may_use_scratch && !lacks(Resource::scratch);
+  task_.copy_engines_only = task_.copy_engines_only || lacks(Resource::kernels, Resource::idle_gpu);
+  task_.allow_register = task_.allow_register && !lacks(Resource::registration, Resource::idle_gpu);
+  only_direct_ = only_direct_ || lacks(Resource::own_routes);
+  if (lacks(Resource::queue)) {
+    task_.asynchronous = false;
+    call_.queued = nullptr;
+  } else {
+    call_.plan_is_given = false;  // It needs what is lacking, so the planner takes over.
   }
-  const Clock::time_point now = driver_->now();
-  if (waits_for_gpu() && back_offs->of_gpu().advise(now) != BackOff::Advice::go) {
-    task_.copy_engines_only = true;
-    task_.allow_register = false;
-    static_cast<void>(replan(Fallback::backed_off));
-  }
-  // CUDA's call is no choice for a queued copy of unpinned memory.
-  if (uses_ring(plan_.route) && !is_queued()) {
-    BackOff& host = back_offs->of_host(plan_);
-    if (const BackOff::Advice advice = host.advise(now); advice != BackOff::Advice::go) {
-      go_direct(Fallback::backed_off);
-      asks_for_direct_time_ = advice == BackOff::Advice::rest_and_time ? &host : nullptr;
+  fallback_ = shortage.reason != Fallback::none ? shortage.reason : fallback_;
+}
+
+std::optional<Shortage> CopyExecutor::acquire(Grant& grant) {
+  if (plan_.route != Route::direct && !grant.allowance) {
+    std::optional<Shortage> shortage = check_memory();
+    // A given plan is not second-guessed, and one without a prediction cannot be.
+    if (!shortage && !call_.plan_is_given && plan_.baseline_seconds > 0) {
+      shortage = check_back_offs();
+      shortage = shortage ? shortage : check_workers();
+    }
+    if (shortage) {
+      return shortage;
     }
   }
+  if (call_.queued != nullptr && !traits_of(plan_).can_be_queued) {
+    return Shortage{Resource::queue};
+  }
+  return kExecutors[index_of(plan_.route)]->acquire(call_, plan_, grant);
 }
 
-void CopyExecutor::allow_for_sleep() {
-  const unsigned helpers = plan_.threads - 1;
-  if (given_ || is_queued() || helpers == 0 || engine_->has_awake(helpers)) {
-    return;
+std::optional<Shortage> CopyExecutor::check_memory() const {
+  const Endpoints& ends = call_.descriptor->ends();
+  if (const Fallback reason = engine().obstacle(ends); reason != Fallback::none) {
+    return Shortage{Resource::own_routes, reason};
   }
-  task_.after_idle = true;
-  static_cast<void>(replan(plan_.fallback));
-  if (plan_.threads == 1 && Engine::is_in_a_run()) {
-    // They wake while this copy runs, and so cost the next one nothing. It may take twice its prediction.
-    const auto copying =
-        std::chrono::duration<double>(std::min(2 * plan_.predicted_seconds, kLongestKeepAwakeSeconds));
-    const DeviceScope scope(*driver_, engine_->device());
-    engine_->resources(scope)->stager().workers().keep_awake(
-        helpers, std::chrono::ceil<Clock::duration>(copying) + kSpinBeforeSleep);
+  if (uses_kernels(plan_) && !ends.allows_kernels()) {
+    return Shortage{Resource::kernels, Fallback::kernels};
   }
+  if (traits_of(plan_).needs_ring && !ends.allows_cpu()) {
+    return Shortage{Resource::ring, Fallback::pinned_memory};
+  }
+  return std::nullopt;
+}
+
+std::optional<Shortage> CopyExecutor::check_back_offs() {
+  BackOffs* const back_offs = engine().back_offs();
+  if (back_offs == nullptr) {
+    return std::nullopt;
+  }
+  const Clock::time_point now = call_.driver().now();
+  if (waits_for_gpu(plan_) && back_offs->of_gpu().advise(now) != BackOff::Advice::go) {
+    return Shortage{Resource::idle_gpu, Fallback::backed_off};
+  }
+  // A queued copy of unpinned memory has no call of CUDA's to turn to.
+  if (traits_of(plan_).needs_ring && call_.queued == nullptr) {
+    BackOff& host = back_offs->of_host(plan_);
+    if (const BackOff::Advice advice = host.advise(now); advice != BackOff::Advice::go) {
+      wants_direct_time_ = advice == BackOff::Advice::rest_and_time ? &host : nullptr;
+      return Shortage{Resource::own_routes, Fallback::backed_off};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Shortage> CopyExecutor::check_workers() {
+  const unsigned workers = plan_.threads - 1;
+  if (task_.after_idle || call_.queued != nullptr || workers == 0 || engine().has_awake(workers)) {
+    return std::nullopt;
+  }
+  sleeping_workers_ = workers;
+  return Shortage{Resource::awake_workers};
+}
+
+void CopyExecutor::wake_workers_for_next_copy() const {
+  // They wake while this copy runs without them, which may take twice its prediction.
+  const std::chrono::duration<double> copying(
+      std::min(2 * plan_.predicted_seconds, kLongestKeepAwakeSeconds));
+  const DeviceScope scope(call_.driver(), engine().device());
+  engine().resources(scope)->stager().workers().keep_awake(
+      sleeping_workers_, std::chrono::ceil<Clock::duration>(copying) + kSpinBeforeSleep);
+}
+
+BackOff* CopyExecutor::back_off_to_tell(const Grant& grant) const {
+  if (plan_.route == Route::direct) {
+    return wants_direct_time_;
+  }
+  BackOffs* const back_offs = engine().back_offs();
+  // No prediction covers a disk.
+  const bool is_predicted =
+      plan_.baseline_seconds > 0 && (grant.sides.host == nullptr || !grant.sides.host->may_block());
+  if (back_offs == nullptr || call_.queued != nullptr || call_.plan_is_given || !is_predicted) {
+    return nullptr;
+  }
+  return waits_for_gpu(plan_) ? &back_offs->of_gpu() : &back_offs->of_host(plan_);
+}
+
+std::optional<Shortage> CopyExecutor::execute(Grant& grant) {
+  if (sleeping_workers_ > 0 && plan_.threads == 1 && RecentCopies::are_a_burst()) {
+    wake_workers_for_next_copy();
+  }
+  const RouteExecutor& route = *kExecutors[index_of(plan_.route)];
+  BackOff* const back_off = back_off_to_tell(grant);
+  if (back_off == nullptr) {
+    return route.execute(call_, plan_, grant);
+  }
+  Driver& driver = call_.driver();
+  call_.await_turn();
+  const Clock::time_point start = driver.now();
+  if (const std::optional<Shortage> shortage = route.execute(call_, plan_, grant)) {
+    return shortage;
+  }
+  if (plan_.route == Route::direct) {
+    finish(driver, call_.stream);  // CUDA's call may return early.
+  }
+  const double ratio = std::chrono::duration<double>(driver.now() - start).count() / plan_.baseline_seconds;
+  plan_.route == Route::direct
+      ? back_off->note_direct(ratio)
+      : back_off->note_plan(ratio, plan_.predicted_seconds / plan_.baseline_seconds, start);
+  return std::nullopt;
 }
 
 }  // namespace xferplan::detail

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "engine/exec/engine.hpp"
-#include "engine/exec/transfer_state.hpp"
+#include "engine/exec/routes/route_executor.hpp"
 
 namespace xferplan::detail {
 
@@ -11,62 +10,51 @@ struct CallOptions {
   const Options* options = nullptr;
   TransferState* state = nullptr;  ///< Null for a blocking copy.
   Engine* engine = nullptr;        ///< By default, that of the options' context or of the descriptor's GPU.
+  /// Set if the caller has already waited for the stream's earlier work, to how long that took.
+  std::optional<double> waited_seconds = std::nullopt;
 };
 
-/// One descriptor's way through an engine: planned, then run, by plainer routes if what a plan needs cannot
-/// be had.
+/// Takes one described copy through its other steps. It decides on a plan, has the plan's route acquire what
+/// it needs, and decides again after each shortage. So the plan that runs is always the planner's own.
 class CopyExecutor {
  public:
-  /// Plans, and writes nothing. Throws Error if a given plan does not suit the descriptor.
+  /// Decides, and writes nothing. Throws Error if a given plan does not suit the copy.
   CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& call);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
-  [[nodiscard]] Engine& engine() const { return *engine_; }
+  [[nodiscard]] Engine& engine() const { return *call_.engine; }
 
-  /// Blocks as plan_and_copy() does, or queues the copy for the order's state. Returns the plan that ran.
+  /// Blocks as plan_and_copy() does, or queues the copy. Returns the plan that ran.
   Plan run();
 
  private:
-  [[nodiscard]] const Model& model() const { return engine_->planner().model(); }
-  [[nodiscard]] bool is_queued() const { return task_.asynchronous; }
-  /// A kernel waits for a free multiprocessor, and unpinning for the whole GPU.
-  [[nodiscard]] bool waits_for_gpu() const { return uses_kernels(plan_) || plan_.route == Route::registered; }
+  [[nodiscard]] const Model& model() const { return engine().planner().model(); }
 
-  /// Each returns false, having moved nothing, once it has made a plainer plan.
-  [[nodiscard]] bool attempt();
-  [[nodiscard]] bool run_direct();
-  [[nodiscard]] bool run_registered();
-  [[nodiscard]] bool run_in_resources(ContextResources& resources);
-  [[nodiscard]] bool run_staged(ContextResources& resources, AuxBuffers aux);
-  [[nodiscard]] bool get_kernels(ContextResources& resources);
-  void run_batch_beside_legacy_stream();
+  [[nodiscard]] Plan decide(const std::optional<Allowance>& allowance) const;
+  void do_without(const Shortage& shortage);
+  void copy();
+  [[nodiscard]] std::optional<Shortage> acquire(Grant& grant);
+  [[nodiscard]] std::optional<Shortage> execute(Grant& grant);
 
-  /// Each makes a plainer plan if the planned one does not suit this moment.
-  void avoid_obstacles();
-  void heed_back_offs();
-  void allow_for_sleep();
-  /// Runs the part of a blocking copy that its prediction covers, and tells a BackOff how long it took.
-  template <typename Action>
-  void watched(Action action);
-  [[nodiscard]] double over_baseline_since(Clock::time_point start) const;
+  // Reasons against a plan that no route's executor knows of.
 
-  /// Plans again, for a task that has just lost something.
-  [[nodiscard]] bool replan(Fallback reason);
-  void go_direct(Fallback reason);
-  [[nodiscard]] bool block_instead(Fallback reason);
-  void await_turn();
+  [[nodiscard]] std::optional<Shortage> check_memory() const;
+  [[nodiscard]] std::optional<Shortage> check_back_offs();
+  [[nodiscard]] std::optional<Shortage> check_workers();
 
-  const CopyDescriptor* descriptor_;
-  Driver* driver_;
-  Engine* engine_;
-  CallOptions call_;
+  void wake_workers_for_next_copy() const;
+  /// Null unless the plan's time should be reported to one.
+  [[nodiscard]] BackOff* back_off_to_tell(const Grant& grant) const;
+
+  CopyCall call_;
+  CallOptions options_;
   Task task_;
+  bool only_direct_ = false;
+  Fallback fallback_ = Fallback::none;
   Plan plan_;
-  bool given_;
 
-  bool has_turn_ = false;
-  BackOff* asks_for_direct_time_ = nullptr;
-  std::optional<StageClock> clock_;  ///< Set if a blocking copy is timed.
+  unsigned sleeping_workers_ = 0;         ///< How many the first plan would have had to wake.
+  BackOff* wants_direct_time_ = nullptr;  ///< One that has sent this copy to CUDA's call, to learn its time.
 };
 
 }  // namespace xferplan::detail

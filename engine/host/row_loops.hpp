@@ -3,18 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/address.hpp"
 #include "engine/host/copy_loops.hpp"
 #include "planner/cost/budget.hpp"
 #include "planner/shape/lines.hpp"
 
 namespace xferplan::detail {
-
-inline std::byte* at_address(std::uintptr_t address) {
-  return reinterpret_cast<std::byte*>(
-      address);  // NOLINT(performance-no-int-to-ptr): shapes count in addresses.
-}
-
-inline std::uintptr_t address_of(const void* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
 
 /// Asks for the start of a run that is to be read soon. No hardware prefetcher can guess where it lies.
 void prefetch_run(std::uintptr_t address, std::size_t bytes);

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <xferplan/error.hpp>
 
+#include "engine/host/cpu_model.hpp"
 #include "engine/host/cpus.hpp"
-#include "engine/profiles/profile_store.hpp"
+#include "engine/host/numa.hpp"
 
 namespace xferplan::detail {
 
@@ -36,24 +37,6 @@ Placement Topology::placement(const Limits& limits) const {
   Budget budget = Budget::from(limits);
   budget.threads = std::min(budget.threads, machine.cpus);
   return {budget, gpu.numa_node, cpus};
-}
-
-ChosenProfile choose_profile(const Machine& machine, const Environment& environment) {
-  if (environment.profile) {
-    try {
-      Profile named = Profile::load(*environment.profile);
-      return {named, *environment.profile, profile_caveats(named.data().machine, machine)};
-    } catch (const Error& error) {
-      throw Error(error.code(), fmt::format("XFERPLAN_PROFILE: {}", error.what()));
-    }
-  }
-  FoundProfile found = find_profile(machine);
-  if (found.profile) {
-    return {*found.profile, found.file, found.notes};
-  }
-  found.notes.emplace_back(
-      "this machine has no profile, so the cautious default is used; run `xferplan calibrate`");
-  return {Profile::embedded(), {}, found.notes};
 }
 
 }  // namespace xferplan::detail

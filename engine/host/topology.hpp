@@ -1,18 +1,21 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
-#include <string>
 #include <vector>
 #include <xferplan/limits.hpp>
-#include <xferplan/profile.hpp>
 
 #include "engine/device/driver.hpp"
-#include "engine/host/environment.hpp"
-#include "engine/staging/stager.hpp"
+#include "planner/cost/budget.hpp"
 #include "planner/profile/profile_data.hpp"
 
 namespace xferplan::detail {
+
+/// What a context may use, and where its ring and its workers go.
+struct Placement {
+  Budget budget;
+  int numa_node = -1;
+  std::vector<int> cpus;
+};
 
 /// One GPU and the part of the machine that this process may use with it.
 struct Topology {
@@ -30,15 +33,5 @@ struct Topology {
 
 /// The device, if it exists, or the current one. Throws Error: no_device.
 [[nodiscard]] int checked_device(Driver& driver, std::optional<int> device);
-
-struct ChosenProfile {
-  Profile profile;
-  std::filesystem::path file;      ///< Empty for the embedded default.
-  std::vector<std::string> notes;  ///< What the user should know about the choice.
-};
-
-/// XFERPLAN_PROFILE, then the installed profile of this machine, then the embedded one.
-/// Throws only if a profile that was named cannot be loaded.
-[[nodiscard]] ChosenProfile choose_profile(const Machine& machine, const Environment& environment);
 
 }  // namespace xferplan::detail

@@ -97,75 +97,66 @@ Ring::Growth Stager::growth(const ChannelLease& lease, unsigned threads, Clock::
           }};
 }
 
-Ring::Lease Stager::take_slots(Plan& plan, const Ring::Growth& growth) {
+Ring::Lease Stager::take_slots(const Allowance& wanted, const Ring::Growth& growth) {
   // Half of what is left, so that there is some for whoever comes next.
   const std::size_t share =
-      std::min(unlent_bytes() / 2, plan.slots * round_up(plan.chunk_bytes, kMinSlotBytes));
-  for (std::size_t chunk_bytes = plan.chunk_bytes;; chunk_bytes = round_up(chunk_bytes / 2, kMinSlotBytes)) {
+      std::min(unlent_bytes() / 2, wanted.slots * round_up(wanted.chunk_bytes, kMinSlotBytes));
+  for (std::size_t chunk_bytes = wanted.chunk_bytes;;
+       chunk_bytes = round_up(chunk_bytes / 2, kMinSlotBytes)) {
     const bool smallest = chunk_bytes <= kMinSlotBytes;
     const std::size_t count =
         std::min<std::size_t>(divide_up(share, round_up(chunk_bytes, kMinSlotBytes)), kMaxSlots);
-    const std::size_t at_least = std::min<std::size_t>(plan.slots, smallest ? 2 : kFewestSlots);
+    const std::size_t at_least = std::min<std::size_t>(wanted.slots, smallest ? 2 : kFewestSlots);
     if (count >= at_least) {
       ring_.grow(count, chunk_bytes, growth);
-      Ring::Lease lease = ring_.take(count, at_least, chunk_bytes);
-      if (!lease.slots().empty()) {
-        if (chunk_bytes != plan.chunk_bytes || lease.slots().size() != plan.slots) {
-          plan.fallback = Fallback::pinned_memory;
-        }
-        plan.chunk_bytes = chunk_bytes;
-        plan.slots = static_cast<unsigned>(lease.slots().size());
-        plan.streams = std::min(plan.streams, plan.slots);
+      if (Ring::Lease lease = ring_.take(count, at_least, chunk_bytes); !lease.slots().empty()) {
         return lease;
       }
     }
     if (smallest) {
-      plan.fallback = Fallback::pinned_memory;
       return {};
     }
   }
 }
 
-std::unique_ptr<Stager::ChannelLease> Stager::take_channel_and_slots(Plan& plan) {
+Stager::Reservation Stager::reserve(const Allowance& wanted) {
   const Clock::time_point deadline = Clock::now() + kSetUpAllowance;
   std::unique_ptr<ChannelLease> lease = take_channel();
   if (lease == nullptr) {
-    plan.fallback = Fallback::pinned_memory;
-    return nullptr;
+    return {nullptr, {.lack = Fallback::pinned_memory}};
   }
-  if (const unsigned threads = 1 + workers_.start(plan.threads - 1); threads < plan.threads) {
-    plan.threads = threads;
-    plan.fallback = Fallback::threads;
+  const unsigned threads = 1 + workers_.start(wanted.threads - 1);
+  lease->slots_ = take_slots(wanted, growth(*lease, threads, deadline));
+  const auto slots = static_cast<unsigned>(lease->slots().size());
+  Allowance got{std::min(wanted.chunk_bytes, lease->slots_.slot_bytes()), slots,
+                std::min(wanted.streams, slots), threads};
+  if (got.chunk_bytes != wanted.chunk_bytes || got.slots != wanted.slots) {
+    got.lack = Fallback::pinned_memory;
+  } else if (got.threads < wanted.threads) {
+    got.lack = Fallback::threads;
   }
-  lease->slots_ = take_slots(plan, growth(*lease, plan.threads, deadline));
-  return lease->slots().empty() ? nullptr : std::move(lease);
+  return {slots > 0 ? std::move(lease) : nullptr, got};
 }
 
-Ring::Lease Stager::reserve_slots(Plan& plan) {
-  const std::unique_ptr<ChannelLease> lease = take_channel_and_slots(plan);
-  return lease != nullptr ? std::move(lease->slots_) : Ring::Lease();
-}
-
-std::unique_ptr<Stager::ChannelLease> Stager::reserve(Plan& plan, StreamHandle callers_stream) {
-  std::unique_ptr<ChannelLease> lease = take_channel_and_slots(plan);
+Stager::Reservation Stager::reserve_with_streams(const Plan& plan, StreamHandle callers_stream) {
+  Reservation reservation = reserve(Allowance::all_of(plan));
+  ChannelLease* const lease = reservation.lease.get();
   if (lease == nullptr) {
-    return nullptr;
+    return reservation;
   }
   lease->callers_stream_ = callers_stream;
-  if (lease->streams_.emplace(streams_, plan.streams).streams().empty() &&
+  if (lease->streams_.emplace(streams_, reservation.allowance.streams).streams().empty() &&
       (callers_stream == nullptr || !driver_.owns(callers_stream))) {
-    plan.fallback = Fallback::foreign_context;
-    return nullptr;
+    return {nullptr, {.lack = Fallback::foreign_context}};
   }
   if (!writes_flags_) {
     if (!can_write_flags(lease->streams().front())) {
-      plan.fallback = Fallback::device_memory;
-      return nullptr;
+      return {nullptr, {.lack = Fallback::device_memory}};
     }
     finish(driver_, lease->streams().front());
   }
-  plan.streams = static_cast<unsigned>(lease->streams().size());
-  return lease;
+  reservation.allowance.streams = static_cast<unsigned>(lease->streams().size());
+  return reservation;
 }
 
 Ring::Lease Stager::take_block(std::size_t bytes) {

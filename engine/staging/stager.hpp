@@ -8,19 +8,14 @@
 #include <vector>
 #include <xferplan/plan.hpp>
 
+#include "engine/host/topology.hpp"
 #include "engine/staging/channel.hpp"
 #include "engine/staging/ring.hpp"
 #include "engine/staging/stream_pool.hpp"
 #include "engine/staging/worker_pool.hpp"
+#include "planner/select/allowance.hpp"
 
 namespace xferplan::detail {
-
-/// What a stager may use, and where.
-struct Placement {
-  Budget budget;
-  int numa_node = -1;
-  std::vector<int> cpus;
-};
 
 /// Owns the ring, the channels, the streams and the workers of one CUDA context, sets them up as copies need
 /// them, and lends them out. Safe from many threads. Its context must be current in every call.
@@ -38,6 +33,8 @@ class Stager : Immovable {
     [[nodiscard]] std::span<const StreamHandle> streams() const {
       return streams_->streams().empty() ? std::span(&callers_stream_, 1) : streams_->streams();
     }
+    /// For a holder that keeps them longer than the channel.
+    [[nodiscard]] Ring::Lease detach_slots() { return std::move(slots_); }
     [[nodiscard]] WorkerPool& workers() const { return stager_.workers_; }
 
    private:
@@ -54,12 +51,17 @@ class Stager : Immovable {
   /// Pins the whole ring, creates the streams and starts every worker.
   void prepare();
 
-  /// Cuts a blocking plan to the slots, threads and streams that can be had now, and notes a lack of the
-  /// first two in its fallback. If no private stream is free, the chunks go in `callers_stream`, which must
-  /// be idle. Null if that leaves too little, and then the fallback says why.
-  [[nodiscard]] std::unique_ptr<ChannelLease> reserve(Plan& plan, StreamHandle callers_stream = nullptr);
-  /// The slots alone, for a copy that has a channel already.
-  [[nodiscard]] Ring::Lease reserve_slots(Plan& plan);
+  struct Reservation {
+    std::unique_ptr<ChannelLease>
+        lease;            ///< Null if too little can be had. The allowance's `lack` then says what.
+    Allowance allowance;  ///< What the lease holds, which may be less than was asked for.
+  };
+
+  /// A channel, workers and slots. It never waits: where the ring is short, it gives smaller or fewer slots.
+  [[nodiscard]] Reservation reserve(const Allowance& wanted);
+  /// The same with streams, for a blocking plan. If no private stream is free, the lease holds
+  /// `callers_stream`, which must be idle.
+  [[nodiscard]] Reservation reserve_with_streams(const Plan& plan, StreamHandle callers_stream = nullptr);
   /// A lease without slots or streams. Null if none can be had.
   [[nodiscard]] std::unique_ptr<ChannelLease> take_channel();
   /// Whether streams can write flags, which some virtual GPUs cannot. The first call queues one in `stream`.
@@ -85,10 +87,9 @@ class Stager : Immovable {
 
   [[nodiscard]] bool attach_flags();
 
-  [[nodiscard]] std::unique_ptr<ChannelLease> take_channel_and_slots(Plan& plan);
   [[nodiscard]] static Ring::Growth growth(const ChannelLease& lease, unsigned threads,
                                            Clock::time_point deadline);
-  [[nodiscard]] Ring::Lease take_slots(Plan& plan, const Ring::Growth& growth);
+  [[nodiscard]] Ring::Lease take_slots(const Allowance& wanted, const Ring::Growth& growth);
 
   Driver& driver_;
   const Budget budget_;

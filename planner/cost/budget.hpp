@@ -23,6 +23,8 @@ inline constexpr unsigned kMaxSlots = 32;
 inline constexpr std::size_t kSmallestStagedBytes = 32 * kKiB;
 /// What a thread takes at a time. Less costs more to hand out than it gains.
 inline constexpr std::size_t kSmallestSliceBytes = 16 * kKiB;
+/// A request that keeps a disk streaming.
+inline constexpr std::size_t kDiskRequestBytes = kMiB;
 /// Shorter runs have too few whole cache lines for a streaming or demoting loop.
 inline constexpr std::size_t kLongRunBytes = 512;
 /// Sleeping workers are bits of one word. Memory bandwidth runs out long before.

@@ -56,6 +56,7 @@ LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned t
 Costs::Costs(const ProfileData& profile, const Budget& limits)
     : budget(limits),
       borrowed(profile.borrowed),
+      constants(profile.constants),
       device(profile.find({.path = Path::cuda, .direction = Direction::device})),
       links{link_costs(profile, Direction::up, limits.threads),
             link_costs(profile, Direction::down, limits.threads)},

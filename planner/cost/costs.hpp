@@ -55,6 +55,7 @@ struct Costs {
 
   Budget budget;
   bool borrowed;
+  Constants constants;
   const Curve* device;
   std::array<LinkCosts, 2> links;
   std::array<ShapeCosts, 3> shape_costs;

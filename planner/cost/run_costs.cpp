@@ -35,23 +35,33 @@ double raggedness_of(std::size_t width, std::size_t alignment, Mover mover) {
              : 1;
 }
 
-/// Timings suggest that the driver writes a row's aligned vectors past the cache, and the rest through it.
-/// Where both meet in a line, a short row takes ten times as long. Returns the mean of such stalls in a row.
-constexpr double stalls_in_row(std::uintptr_t start, std::size_t width, std::size_t pitch) {
-  constexpr double kForPartOfLine = 0.22;
+/// The mean count in a row of two kinds of stall. CUDA's own copy seems to write a row's aligned 16-byte
+/// vectors past the cache, and its other bytes through it.
+struct Stalls {
+  double mixed_lines =
+      0;  ///< Both kinds of write meet in one cache line: a short row takes ten times as long.
+  double partial_lines = 0;  ///< The row only leaves a line incomplete.
+
+  [[nodiscard]] double weighted(const Constants& constants) const {
+    return mixed_lines + constants.partial_line_stall * partial_lines;
+  }
+};
+
+constexpr Stalls stalls_in_row(std::uintptr_t start, std::size_t width, std::size_t pitch) {
   // The curves of narrower rows include what parts of lines cost.
   const bool may_leave_parts = width >= kHostLineBytes && pitch > width;
   const std::size_t step = alignment_of(pitch | kHostLineBytes);
-  double stalls = 0;
+  const double share_of_rows = static_cast<double>(step) / kHostLineBytes;
+  Stalls stalls;
   for (std::size_t end = (start + width) % step; end < kHostLineBytes; end += step) {
     if (const std::size_t rest = end % kVectorBytes;
         rest > 0 && end > kVectorBytes && width >= kVectorBytes + rest) {
-      stalls += 1;
+      stalls.mixed_lines += share_of_rows;
     } else if (may_leave_parts && (end >= kVectorBytes || end != width % kHostLineBytes)) {
-      stalls += kForPartOfLine;
+      stalls.partial_lines += share_of_rows;
     }
   }
-  return stalls * static_cast<double>(step) / kHostLineBytes;
+  return stalls;
 }
 
 std::array<RunCurves, 2> by_pinnedness(const ProfileData& profile, Path path, Direction direction) {
@@ -71,13 +81,16 @@ Runs Runs::of(const Strided& shape, Side side, Mover mover) {
   return {shape.runs(), shape.width, pitch, raggedness_of(shape.width, alignment, mover)};
 }
 
-Runs Runs::staged_by_driver(Direction direction, std::uintptr_t dst) const {
+Runs Runs::staged_by_driver(Direction direction, std::uintptr_t dst, const Constants& constants) const {
+  // The stalls count relative to those of rows like the unaligned curves'.
   constexpr std::size_t kOdd = 2 * kHostLineBytes - 1;
-  constexpr double kOddUploadStalls = stalls_in_row(0, kOdd, kOdd);
-  constexpr double kOddDownloadStalls = stalls_in_row(0, kOdd, 2 * kOdd + 1);
+  constexpr Stalls kOddUpload = stalls_in_row(0, kOdd, kOdd);
+  constexpr Stalls kOddDownload = stalls_in_row(0, kOdd, 2 * kOdd + 1);
   // An upload is written to the driver's own buffer, where the rows lie end to end.
-  const double share = direction == Direction::up ? stalls_in_row(0, width, width) / kOddUploadStalls
-                                                  : stalls_in_row(dst, width, pitch) / kOddDownloadStalls;
+  const double share =
+      direction == Direction::up
+          ? stalls_in_row(0, width, width).weighted(constants) / kOddUpload.weighted(constants)
+          : stalls_in_row(dst, width, pitch).weighted(constants) / kOddDownload.weighted(constants);
   // The unaligned curves show the whole stall only from two vectors on.
   return {count, share > 0 ? std::max(width, 2 * kVectorBytes) : width, pitch, share};
 }

@@ -35,7 +35,8 @@ struct Runs {
 
   [[nodiscard]] static Runs of(const Strided& shape, Side side, Mover mover);
   /// These rows of unpinned memory, as CUDA's own call sees them.
-  [[nodiscard]] Runs staged_by_driver(Direction direction, std::uintptr_t dst) const;
+  [[nodiscard]] Runs staged_by_driver(Direction direction, std::uintptr_t dst,
+                                      const Constants& constants) const;
 };
 
 /// What one way of moving runs costs for each, by width and layout.

@@ -3,62 +3,58 @@
 #include <algorithm>
 
 #include "planner/shape/boxes.hpp"
-#include "planner/shape/packing.hpp"
 
 namespace xferplan::detail {
 namespace {
 
-/// From this width on, streaming stores pack even a small shape faster than cached ones.
-constexpr std::size_t kShortRunBytes = 128;
-
 /// How many calls the copy engine takes for a move, whose order is fixed.
-std::size_t calls_for(const Strided& move) {
-  return fits_rows(move.width, move.axes[0]) ? move.runs() / move.axes[0].count : move.runs();
+std::size_t calls_for(const Strided& shape) {
+  return fits_rows(shape.width, shape.axes[0]) ? shape.runs() / shape.axes[0].count : shape.runs();
 }
 
-/// What the first chunk waits for beyond a block's, in calls of CUDA's: a kernel starts later than a copy,
-/// scratch memory takes both, and a batch's table must be lent, and read over the link.
-double latency_in_calls(const Task& task, Route route, Scatter scatter) {
-  if (route == Route::gaps && task.direction == Direction::up && scatter == Scatter::copy_engine) {
-    return 3;  // What rows with gaps in a slot were measured to add.
+/// How much later the first chunk starts than a contiguous copy's, in CUDA calls.
+double start_calls(const Constants& constants, const Task& task, Gaps gaps, Scatter scatter) {
+  if (gaps == Gaps::carried && task.direction == Direction::up && scatter == Scatter::copy_engine) {
+    return constants.gaps_start_calls;
   }
-  constexpr std::array kByScatter{0.0, 2.0, 4.0};
-  return kByScatter[index_of(scatter)] + (task.form == Form::batch ? 4 : 0);
+  const std::array by_scatter{0.0, constants.in_place_start_calls, constants.scratch_start_calls};
+  return by_scatter[index_of(scatter)] + (task.form == Form::batch ? constants.table_start_calls : 0);
 }
 
 }  // namespace
 
-unsigned StagedLoad::pieces() const {
+unsigned StagedLoad::slices() const {
   return static_cast<unsigned>(
       std::min<std::size_t>(divide_up(packed_.bytes * effort_, kSmallestSliceBytes), kMaxThreads));
 }
 
-ShapeOverhead StagedLoad::overhead(const HostCopyConfig& host_config) const {
+ShapeOverhead StagedLoad::overhead(const HostCopyConfig& config) const {
   ShapeOverhead overhead = overhead_;
   if (packing_) {
     // Packing is measured with streaming stores, and other stores cost it what they cost a block.
-    const Curve& block = *host_config.streaming_host;
-    const unsigned busy = std::min(host_config.threads, pieces());
+    const Curve& block = *config.streaming_host;
+    const unsigned busy = std::min(config.threads, slices());
     overhead.host_seconds =
         std::max(block.seconds(1) + packing_->seconds(busy) - block.seconds(packed_.bytes), 0.0);
   }
   // The copy engine is slow to reach lines that lie in a core's own cache, and a kernel is not. So it gains
   // what demoting them gains, from any store.
   for (const HostCopyConfig& other : host_configs_in_place_) {
-    if (other.threads == host_config.threads && other.store == Store::demoting && other.staging != nullptr &&
-        (packed_.direction == Direction::down || host_config.store == Store::cached)) {
+    if (other.threads == config.threads && other.store == Store::demoting && other.staging != nullptr &&
+        (packed_.direction == Direction::down || config.store == Store::cached)) {
       overhead.disturbed_as = &other;
     }
   }
   return overhead;
 }
 
-std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, Route route, Scatter scatter) {
+std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, Gaps gaps, Scatter scatter) {
   StagedLoad load(task);
-
-  if (task.form == Form::contiguous) {
+  if (!task.is_shaped()) {
     return load;
   }
+  load.packed_.bytes = packed_bytes(task, gaps);
+  const auto short_run_bytes = static_cast<std::size_t>(costs.constants.short_run_bytes);
   const ShapeCosts& shapes = costs.shapes(task.direction);
   const ShapeCosts& on_device = costs.shapes(Direction::device);
 
@@ -68,14 +64,13 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
   load.overhead_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
 
   load.overhead_.preparing_seconds =
-      costs.link(task.direction).call_seconds() * latency_in_calls(task, route, scatter);
+      costs.link(task.direction).call_seconds() * start_calls(costs.constants, task, gaps, scatter);
 
   std::optional<Cost> link_cost;
   if (task.form == Form::batch) {
     load.packing_ = shapes.packing_cost(task.batch, Mover::host);
-    load.short_runs_ = task.bytes < kShortRunBytes * task.batch.pieces();
+    load.short_runs_ = task.bytes < short_run_bytes * task.batch.pieces();
     load.effort_ = packing_effort(task.bytes / task.batch.pieces(), kMaxRequestBytes);
-    load.packed_.bytes += task.batch.padding_bytes;
     // A batch of single bytes within the device costs what its table does.
     load.overhead_.preparing_seconds +=
         on_device.batch_kernel.cost(Runs{task.batch.pieces(), 1, kFarGapBytes + 1}).value_or(Cost{}).seconds;
@@ -85,11 +80,10 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, R
     packed.alignment = kHostLineBytes;
     link_cost = (scatter == Scatter::copy_engine ? shapes.batch[1] : kernel).cost(packed, Mover::kernel);
   } else {
-    const Packing packing = packing_of(task.strided, task.direction, route, scatter);
-    load.packed_.bytes = packing.packed_bytes;
+    const Packing packing = packing_of(task.strided, task.direction, gaps, scatter);
     if (packing.host.shape.rank > 0) {
       const Runs on_host = Runs::of(packing.host.shape, other(packing.host.packed_side), Mover::host);
-      load.short_runs_ = on_host.width < kShortRunBytes;
+      load.short_runs_ = on_host.width < short_run_bytes;
       load.effort_ = packing_effort(std::max(on_host.width, packing.host.packed_pitch), on_host.pitch);
       load.packing_ = shapes.packing_cost(on_host);
     }

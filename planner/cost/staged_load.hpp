@@ -4,11 +4,11 @@
 #include <span>
 
 #include "planner/cost/staging_model.hpp"
-#include "planner/shape/task.hpp"
+#include "planner/shape/packing.hpp"
 
 namespace xferplan::detail {
 
-/// What a task asks of the staging pipeline, with one route and one scatter. It points into the task.
+/// What a task asks of the staging pipeline, with one way to pack it and one scatter.
 class StagedLoad {
  public:
   /// Of a contiguous task. To the host's threads, pinned memory is like any other.
@@ -16,7 +16,7 @@ class StagedLoad {
     packed_.memory = task.memory == Memory::pinned ? Memory::pageable : task.memory;
   }
   /// Empty if the profile does not cover it.
-  [[nodiscard]] static std::optional<StagedLoad> of(const Costs& costs, const Task& task, Route route,
+  [[nodiscard]] static std::optional<StagedLoad> of(const Costs& costs, const Task& task, Gaps gaps,
                                                     Scatter scatter);
 
   /// A contiguous copy of all that crosses the link.
@@ -26,9 +26,9 @@ class StagedLoad {
   [[nodiscard]] bool is_asynchronous() const { return asynchronous_; }
   [[nodiscard]] bool has_short_runs() const { return short_runs_; }
   /// How many threads can take part at most.
-  [[nodiscard]] unsigned pieces() const;
+  [[nodiscard]] unsigned slices() const;
   [[nodiscard]] double error() const { return error_; }
-  [[nodiscard]] ShapeOverhead overhead(const HostCopyConfig& host_config) const;
+  [[nodiscard]] ShapeOverhead overhead(const HostCopyConfig& config) const;
 
  private:
   Request packed_;

@@ -19,14 +19,14 @@ const Curve& chunk_curve(const LinkCosts& link, unsigned streams) {
 
 /// What the stages cost each other depends on how much ring they cycle through, since a small ring stays in
 /// the cores' caches. So a copy through a small ring pays, for each lap, what a copy of that size pays.
-double staging_seconds(const LinkCosts& link, const HostCopyConfig& host_config, std::size_t bytes,
+double staging_seconds(const LinkCosts& link, const HostCopyConfig& config, std::size_t bytes,
                        std::size_t ring_bytes) {
-  if (host_config.staging == nullptr) {
+  if (config.staging == nullptr) {
     return 0;
   }
   const auto extra = [&](std::size_t size) {  // Nothing outruns the link, whatever noise says.
-    return std::max(host_config.staging->seconds(size), link.pinned().seconds(size)) -
-           slower_stage_seconds(link, host_config, size);
+    return std::max(config.staging->seconds(size), link.pinned().seconds(size)) -
+           slower_stage_seconds(link, config, size);
   };
   if (ring_bytes >= bytes || 4 * ring_bytes > 3 * kFullShareBytes) {
     // Nothing smaller is measured, and the host_configs' first segments would part by chance.
@@ -62,18 +62,18 @@ Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t
              1, std::max(share_bytes * 3 / 4, 2 * largest), grain);
 }
 
-StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& host_config, std::size_t bytes,
+StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& config, std::size_t bytes,
                        const Chunking& chunking, const ShapeOverhead& overhead) {
   const std::size_t chunk = chunking.chunk_bytes;
   const double chunks = static_cast<double>(bytes) / static_cast<double>(chunk);
   const double share = static_cast<double>(chunk) / static_cast<double>(bytes);
   const double calls = link.call_seconds() * (static_cast<double>(overhead.calls_in_chunk) +
                                               static_cast<double>(overhead.further_calls) * share);
-  // The caller is one of the host_config, and does not copy while it submits.
-  const double host = (host_config.host->seconds(bytes) + overhead.host_seconds) * share +
-                      (seconds_or_zero(link.submit, chunk) + calls) / host_config.threads;
-  // The chunk that overlaps with none waits for the host_config's whole latency, and not for a share of it.
-  const double lone_host = host + host_config.host->segments.front().latency_seconds * (1 - share);
+  // The caller is one of the config, and does not copy while it submits.
+  const double host = (config.host->seconds(bytes) + overhead.host_seconds) * share +
+                      (seconds_or_zero(link.submit, chunk) + calls) / config.threads;
+  // The chunk that overlaps with none waits for the config's whole latency, and not for a share of it.
+  const double lone_host = host + config.host->segments.front().latency_seconds * (1 - share);
   const double shaped = std::max(overhead.link_seconds * share, calls);
   const double wire = std::max(chunk_curve(link, chunking.streams).seconds(chunk), shaped);
   const double first_wire = std::max(link.pinned().seconds(chunk) + calls, link.pinned().seconds(1) + shaped);
@@ -82,12 +82,12 @@ StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& host_config,
   // arrive together, so that the host starts late on the first and ends late on the last.
   const double late = link.direction == Direction::down ? std::min(host, wire) - link.call_seconds() : 0;
   const double sharing = (chunking.streams - 1) * std::max(late, link.call_seconds());
-  // A host_config's own term may be negative, to cancel an error in its host curve. Another's cancels
+  // A config's own term may be negative, to cancel an error in its host curve. Another's cancels
   // nothing.
   const std::size_t ring_bytes = chunk * chunking.slots;
   const double staging = overhead.disturbed_as != nullptr
                              ? std::max(staging_seconds(link, *overhead.disturbed_as, bytes, ring_bytes), 0.0)
-                             : staging_seconds(link, host_config, bytes, ring_bytes);
+                             : staging_seconds(link, config, bytes, ring_bytes);
   return {.host_seconds = chunks * host,
           .link_seconds = chunks * wire,
           .pipeline_seconds =
@@ -95,8 +95,8 @@ StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& host_config,
           .staging_seconds = staging};
 }
 
-std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const HostCopyConfig& host_config,
-                                       std::size_t bytes, std::size_t share_bytes) {
+std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const HostCopyConfig& config, std::size_t bytes,
+                                       std::size_t share_bytes) {
   if (link.chunk[1] == nullptr || share_bytes < 2 * kMinSlotBytes) {
     return std::nullopt;
   }
@@ -107,7 +107,7 @@ std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const HostCopyConf
   for (std::size_t limit = std::bit_floor(largest); limit >= kMinSlotBytes; limit /= 2) {
     for (unsigned streams = 1; streams <= kMaxStreams; ++streams) {
       const double seconds =
-          staged_cost(link, host_config, bytes, cut(bytes, limit, streams, share_bytes)).pipeline_seconds;
+          staged_cost(link, config, bytes, cut(bytes, limit, streams, share_bytes)).pipeline_seconds;
       if (clearly_faster(seconds, best_seconds)) {
         best = {limit, streams};
         best_seconds = seconds;

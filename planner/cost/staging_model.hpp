@@ -22,7 +22,7 @@ struct ShapeOverhead {
   std::size_t further_calls = 0;
   std::size_t calls_in_chunk = 0;  ///< Beside the one that moves it.
   double preparing_seconds = 0;    ///< Before the first chunk.
-  /// The host_config whose stages disturb each other as this copy's do, if that is not the one which runs it.
+  /// The config whose stages disturb each other as this copy's do, if that is not the one which runs it.
   const HostCopyConfig* disturbed_as = nullptr;
 };
 
@@ -52,31 +52,31 @@ struct StagedCost {
 [[nodiscard]] Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes,
                                        std::size_t grain);
 
-/// The slower of the two stages, each alone. A host_config's `staging` curve is the same when they run
+/// The slower of the two stages, each alone. A config's `staging` curve is the same when they run
 /// together.
-[[nodiscard]] inline double slower_stage_seconds(const LinkCosts& link, const HostCopyConfig& host_config,
+[[nodiscard]] inline double slower_stage_seconds(const LinkCosts& link, const HostCopyConfig& config,
                                                  std::size_t bytes) {
-  return std::max(host_config.host->seconds(bytes), link.pinned().seconds(bytes));
+  return std::max(config.host->seconds(bytes), link.pinned().seconds(bytes));
 }
 
 /// Needs link.chunk[1]. Stream counts that were not measured cost as the next lower one that was.
-[[nodiscard]] StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& host_config,
-                                     std::size_t bytes, const Chunking& chunking,
-                                     const ShapeOverhead& overhead = {});
+[[nodiscard]] StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& config, std::size_t bytes,
+                                     const Chunking& chunking, const ShapeOverhead& overhead = {});
 
 struct ChunkChoice {
   std::size_t chunk_limit = 0;
   unsigned streams = 1;
 };
 
-/// What makes this host_config's pipeline shortest. Empty if `share_bytes` holds no two slots.
-[[nodiscard]] std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const HostCopyConfig& host_config,
+/// What makes this config's pipeline shortest. Empty if `share_bytes` holds no two slots.
+[[nodiscard]] std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const HostCopyConfig& config,
                                                      std::size_t bytes, std::size_t share_bytes);
 
-/// Whether `seconds` is better than `best` by enough to be worth more threads or streams.
-constexpr bool clearly_faster(double seconds, double best) {
-  constexpr double kNearTie = 0.015;  // About the noise of a calibration.
-  return seconds < best * (1 - kNearTie);
+/// A smaller gain is about the noise of a calibration, and not worth more threads or streams.
+inline constexpr double kNearTie = 0.015;
+
+constexpr bool clearly_faster(double seconds, double best, double least_gain = kNearTie) {
+  return seconds < best * (1 - least_gain);
 }
 
 }  // namespace xferplan::detail

@@ -15,40 +15,42 @@ struct Entry {
   float seconds_per_byte = 0;
 };
 
-template <typename Visit>
-void for_each_host_config(const Costs& costs, const Request& request, Visit visit) {
-  for (const HostCopyConfig& host_config : host_configs_for(costs, request)) {
-    const auto choice =
-        best_chunks(costs.link(request.direction), host_config, request.bytes, costs.budget.share_bytes());
-    if (choice && host_config.staging != nullptr) {
-      visit(Settings{&host_config, *choice});
-    }
-  }
-}
-
 /// Of a size that rounded() gives.
 std::size_t smallest_in_class(std::size_t bytes) { return bytes - std::bit_floor(bytes - 1) / 4 + 1; }
 
-Entry search(const Costs& costs, const Request& request) {
+template <typename Visit>
+void for_each_scored(const Costs& costs, const Request& request, Visit visit) {
   const LinkCosts& link = costs.link(request.direction);
-  Entry best;
-  double best_seconds = std::numeric_limits<double>::infinity();
-  for_each_host_config(costs, request, [&](const Settings& settings) {
-    const auto [chunk_limit, streams] = settings.chunks;
+  const std::size_t share_bytes = costs.budget.share_bytes();
+  for (const HostCopyConfig& config : host_configs_for(costs, request)) {
+    const std::optional<ChunkChoice> choice = best_chunks(link, config, request.bytes, share_bytes);
+    if (!choice || config.staging == nullptr) {
+      continue;
+    }
     const auto cost_at = [&](std::size_t bytes) {
-      return staged_cost(link, *settings.host_config, bytes,
-                         cut(bytes, chunk_limit, streams, costs.budget.share_bytes()));
+      return staged_cost(link, config, bytes, cut(bytes, choice->chunk_limit, choice->streams, share_bytes));
     };
-    const double wake = wake_seconds(link, request, *settings.host_config);
+    const double wake = wake_seconds(link, request, config);
     const StagedCost cost = cost_at(request.bytes);
-    // At both ends of the class, since a host_config's curve may have a cliff within it.
-    const double seconds =
-        cost.hedged_seconds() + cost_at(smallest_in_class(request.bytes)).hedged_seconds() + 2 * wake;
-    if (clearly_faster(seconds, best_seconds)) {
+    // At both ends of the class, since a curve may have a cliff within it.
+    const double score =
+        (cost.hedged_seconds() + cost_at(smallest_in_class(request.bytes)).hedged_seconds()) / 2 + wake;
+    visit(ScoredSettings{{&config, *choice, (cost.seconds() + wake) / static_cast<double>(request.bytes)},
+                         score});
+  }
+}
+
+Entry search(const Costs& costs, const Request& request) {
+  Entry best;
+  double best_score = std::numeric_limits<double>::infinity();
+  for_each_scored(costs, request, [&](const ScoredSettings& scored) {
+    const Settings& settings = scored.settings;
+    if (clearly_faster(scored.score, best_score)) {
       best = {static_cast<std::uint16_t>(settings.host_config - host_configs_for(costs, request).data()),
-              static_cast<std::uint8_t>(std::countr_zero(chunk_limit)), static_cast<std::uint8_t>(streams),
-              static_cast<float>((cost.seconds() + wake) / static_cast<double>(request.bytes))};
-      best_seconds = seconds;
+              static_cast<std::uint8_t>(std::countr_zero(settings.chunks.chunk_limit)),
+              static_cast<std::uint8_t>(settings.chunks.streams),
+              static_cast<float>(settings.seconds_per_byte)};
+      best_score = scored.score;
     }
   });
   return best;
@@ -63,9 +65,9 @@ Request rounded(Request request) {
   return request;
 }
 
-std::vector<Settings> settings_by_host_config(const Costs& costs, const Request& request) {
-  std::vector<Settings> all;
-  for_each_host_config(costs, request, [&](const Settings& settings) { all.push_back(settings); });
+std::vector<ScoredSettings> scored_settings(const Costs& costs, const Request& request) {
+  std::vector<ScoredSettings> all;
+  for_each_scored(costs, rounded(request), [&](const ScoredSettings& scored) { all.push_back(scored); });
   return all;
 }
 

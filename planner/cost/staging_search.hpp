@@ -21,8 +21,14 @@ struct Settings {
 /// The request with its size rounded up to its class: three significant bits, and no more than 4 GiB.
 [[nodiscard]] Request rounded(Request request);
 
-/// The best settings of each host_config that has any.
-[[nodiscard]] std::vector<Settings> settings_by_host_config(const Costs& costs, const Request& request);
+struct ScoredSettings {
+  Settings settings;
+  double score = 0;  ///< The mean of hedged_seconds() at both ends of the size class, with the wake-up.
+};
+
+/// What SettingsMemo compares for the request's class, in order: the best settings of each host
+/// configuration.
+[[nodiscard]] std::vector<ScoredSettings> scored_settings(const Costs& costs, const Request& request);
 
 /// The best settings by class of request, filled as classes are met. A search takes microseconds; racing
 /// threads store the same answer.
@@ -42,8 +48,8 @@ inline const std::vector<HostCopyConfig>& host_configs_for(const Costs& costs, c
   return costs.link(request.direction).of(request.memory).host_configs;
 }
 
-inline double wake_seconds(const LinkCosts& link, const Request& request, const HostCopyConfig& host_config) {
-  return request.after_idle && host_config.threads > 1 ? seconds_or_zero(link.wake, request.bytes) : 0;
+inline double wake_seconds(const LinkCosts& link, const Request& request, const HostCopyConfig& config) {
+  return request.after_idle && config.threads > 1 ? seconds_or_zero(link.wake, request.bytes) : 0;
 }
 
 }  // namespace xferplan::detail

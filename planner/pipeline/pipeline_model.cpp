@@ -14,10 +14,6 @@ namespace {
 
 /// Data of unknown length is planned as this much: enough that filling and draining hardly count.
 constexpr std::size_t kSteadyRunBytes = 16 * kGiB;
-/// Two copies, a launch, an event and waking the consumer cost the caller about this many submissions.
-constexpr double kSubmissionsInChunk = 9;
-/// A slot's way back to the producer wakes two sleeping threads.
-constexpr double kHandOverSeconds = 100e-6;
 /// One each for the producer, the link, the kernels and the consumer. Spare slots slow the link down.
 constexpr unsigned kUsualDepth = 4;
 
@@ -65,6 +61,7 @@ PipelineModel::PipelineModel(const Model& model, const PipelineRequest& request)
     : up_(&model.costs().link(Direction::up)),
       down_(&model.costs().link(Direction::down)),
       both_ways_(model.profile().data().find({.path = Path::both_ways})),
+      constants_(&model.costs().constants),
       request_(request) {
   check(request);
   request_.compute_bytes_per_second =
@@ -114,8 +111,9 @@ PipelinePlan PipelineModel::predict(const PipelineSettings& settings) const {
   const double stream = settings.streams == 1 ? latency : (latency + contention) / settings.streams;
   // A kernel's start hides behind the one before, unless it must wait for that one's end.
   const double kernels = plan.compute_seconds - (request_.in_order ? 0 : start_seconds());
-  plan.period_seconds = std::max({link, kernels, stream, (latency + kHandOverSeconds) / settings.depth,
-                                  kSubmissionsInChunk * seconds_or_zero(up_->submit, chunk)});
+  plan.period_seconds =
+      std::max({link, kernels, stream, (latency + hand_over_seconds()) / settings.depth,
+                constants_->pipeline_chunk_submissions * seconds_or_zero(up_->submit, chunk)});
   if (plan.bytes > 0) {
     plan.predicted_seconds = seconds_for(plan, plan.bytes);
     plan.serial_seconds = serial_seconds(chunk, plan.bytes);
@@ -133,7 +131,8 @@ std::size_t PipelineModel::most_records(std::size_t slot_limit) const {
 
 unsigned PipelineModel::depth_for(std::size_t chunk_bytes, unsigned streams) const {
   const PipelinePlan deepest = predict({chunk_bytes, kMaxSlots, streams});
-  const double under_way = std::ceil((latency_seconds(deepest) + kHandOverSeconds) / deepest.period_seconds);
+  const double under_way =
+      std::ceil((latency_seconds(deepest) + hand_over_seconds()) / deepest.period_seconds);
   const std::size_t least = std::max<std::size_t>(kUsualDepth, streams + 1);
   const std::size_t wanted = std::max(least, static_cast<std::size_t>(under_way));
   // The producer needs a slot to say that the data has ended.

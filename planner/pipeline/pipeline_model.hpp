@@ -38,12 +38,14 @@ class PipelineModel {
   [[nodiscard]] double contention_seconds(std::size_t bytes) const;
   /// Starting a kernel after a copy takes about as long as the smallest copy.
   [[nodiscard]] double start_seconds() const { return up_->pinned().seconds(1); }
+  [[nodiscard]] double hand_over_seconds() const { return constants_->pipeline_hand_over_us / 1e6; }
   [[nodiscard]] double serial_seconds(std::size_t chunk_bytes, std::size_t total_bytes) const;
   [[nodiscard]] double seconds_for(const PipelinePlan& plan, std::size_t bytes) const;
 
   const LinkCosts* up_;
   const LinkCosts* down_;
   const Curve* both_ways_;
+  const Constants* constants_;
   PipelineRequest request_;
 };
 

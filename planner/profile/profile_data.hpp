@@ -6,12 +6,14 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <xferplan/plan.hpp>
 #include <xferplan/request.hpp>
 
-#include "planner/profile/curve.hpp"
 #include "base/names.hpp"
+#include "planner/profile/constants.hpp"
+#include "planner/profile/curve.hpp"
 
 namespace xferplan::detail {
 
@@ -106,7 +108,13 @@ struct ProfileData {
   bool quick = false;
   /// Set for the embedded default, which plans for a machine that it did not measure. Never stored.
   bool borrowed = false;
+  Constants constants;
   std::map<CurveKey, Curve> curves;
+  /// How many curves of the file this release does not know. Never stored.
+  std::size_t skipped_curves = 0;
+
+  /// The names of the paths that have no curve. Routes that need them are left out, or estimated.
+  [[nodiscard]] std::vector<std::string_view> missing_paths() const;
 
   [[nodiscard]] const Curve* find(const CurveKey& key) const {
     const auto found = curves.find(key);

@@ -36,6 +36,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kMaxMicroseconds = 1e9;
 constexpr double kMinGBPerSecond = 1e-6;
 constexpr double kMaxError = 100;
+constexpr double kMaxConstant = 1e9;
 constexpr unsigned kMaxCpus = 1U << 20;
 
 // The most that a plan can use.
@@ -85,6 +86,11 @@ class Field {
     return {*child, key};
   }
 
+  [[nodiscard]] bool has(std::string_view key) const {
+    if (!node_->is_table()) refuse("must be a table");
+    return node_->as_table()->contains(key);
+  }
+
   [[nodiscard]] bool is_array() const { return node_->is_array(); }
 
   [[nodiscard]] std::size_t size() const {
@@ -132,10 +138,16 @@ class Field {
   [[nodiscard]] std::size_t bytes() const { return whole_number<std::size_t>(0, kMaxRequestBytes); }
   [[nodiscard]] double seconds() const { return number(0, kMaxMicroseconds) / kMicrosecondsPerSecond; }
 
+  /// Empty for a name that a later release may have added. One that no release would write is refused, so
+  /// that a stray capital or space does not silently drop a curve.
   template <std::size_t kCount>
-  [[nodiscard]] std::size_t index_in(const std::array<std::string_view, kCount>& names) const {
+  [[nodiscard]] std::optional<std::size_t> index_in(const std::array<std::string_view, kCount>& names) const {
     const auto found = std::find(names.begin(), names.end(), text());
     if (found == names.end()) {
+      if (!text().empty() &&
+          text().find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos) {
+        return std::nullopt;
+      }
       std::string choices;
       for (const std::string_view name : names) {
         choices.append(choices.empty() ? "" : ", ").append(name);
@@ -158,20 +170,27 @@ constexpr auto kPathNames = [] {
 
 struct KeyFieldReader {
   Field table;
+  bool* is_known;
 
   template <typename Enum>
   void operator()(std::string_view name, Enum& value) const {
-    value = static_cast<Enum>(table[name].index_in(kNames<Enum>));
+    const std::optional<std::size_t> index = table[name].index_in(kNames<Enum>);
+    *is_known = *is_known && index;
+    value = static_cast<Enum>(index.value_or(0));
   }
   void operator()(std::string_view name, unsigned& count, unsigned largest) const {
     count = table[name].whole_number(1U, largest);
   }
 };
 
-CurveKey read_key(const Field& table) {
-  CurveKey key{.path = static_cast<Path>(table["path"].index_in(kPathNames))};
-  for_each_key_field(key, KeyFieldReader{table});
-  return key;
+/// Empty for a curve that this release does not know.
+std::optional<CurveKey> read_key(const Field& table) {
+  const std::optional<std::size_t> path = table["path"].index_in(kPathNames);
+  if (!path) return std::nullopt;
+  CurveKey key{.path = static_cast<Path>(*path)};
+  bool is_known = true;
+  for_each_key_field(key, KeyFieldReader{table, &is_known});
+  return is_known ? std::optional(key) : std::nullopt;
 }
 
 std::vector<Segment> read_segments(const Field& list) {
@@ -251,13 +270,23 @@ std::map<CurveKey, Curve> read_curves(const Field& root) {
   std::map<CurveKey, Curve> curves;
   for (std::size_t index = 0; index < tables.size(); ++index) {
     const Field table = tables.element(index, "curve");
-    const auto [entry, is_new] = curves.try_emplace(read_key(table));
+    const std::optional<CurveKey> key = read_key(table);
+    if (!key) continue;
+    const auto [entry, is_new] = curves.try_emplace(*key);
     if (!is_new) table.refuse("repeats an earlier one with the same path and settings");
     entry->second.error = table["error"].number(0, kMaxError);
     entry->second.segments = read_segments(table["pieces"]);
     entry->second.measured = read_points(table["measured_us"]);
   }
   return curves;
+}
+
+Constants read_constants(const Field& table) {
+  Constants constants;
+  for (const auto& [name, value] : kConstantKeys) {
+    if (table.has(name)) constants.*value = table[name].number(0, kMaxConstant);
+  }
+  return constants;
 }
 
 /// Every plan is judged against CUDA's own call.
@@ -286,7 +315,9 @@ ProfileData read_profile(const toml::table& document) {
   profile.machine.pci_bus_id = machine["pci_bus_id"].text();
   profile.machine.driver = machine["driver"].text();
   profile.machine.cpus = machine["cpus"].whole_number(1U, kMaxCpus);
+  if (root.has("constants")) profile.constants = read_constants(root["constants"]);
   profile.curves = read_curves(root);
+  profile.skipped_curves = root["curve"].size() - profile.curves.size();
   require_baselines(profile);
   return profile;
 }
@@ -446,6 +477,10 @@ std::string format_profile(const ProfileData& profile) {
       kProfileFormat, toml_string(profile.calibrated), profile.quick, profile.curves.size(),
       toml_string(machine.gpu), toml_string(machine.cpu), toml_string(machine.pci_bus_id),
       toml_string(machine.driver), machine.cpus);
+  text += "\n[constants]\n";
+  for (const auto& [name, value] : kConstantKeys) {
+    text += fmt::format("{} = {}\n", name, profile.constants.*value);
+  }
   for (const auto& [key, curve] : profile.curves) {
     write_curve(text, key, curve);
   }

@@ -7,12 +7,12 @@
 namespace xferplan::detail {
 namespace {
 
-const Curve* curve_for(const Costs& costs, const Request& request) {
-  if (request.memory == Memory::managed || request.direction == Direction::host) {
+const Curve* curve_for(const Costs& costs, const Task& task) {
+  if (task.memory == Memory::managed || task.direction == Direction::host ||
+      (task.form == Form::file && !task.file.cached)) {
     return nullptr;
   }
-  return crosses_link(request.direction) ? costs.link(request.direction).of(request.memory).cuda
-                                         : costs.device;
+  return crosses_link(task.direction) ? costs.link(task.direction).of(task.memory).cuda : costs.device;
 }
 
 /// What a shape's rows and calls take, beyond the latency of one.
@@ -27,7 +27,7 @@ std::optional<Cost> shape_cost(const Costs& costs, const Task& task, const Curve
   Runs runs = Runs::of(task.strided, host, Mover::host);
   runs.pitch = magnitude(stride_of(boxes.rows, host));
   if (pinned == 0 && crosses_link(task.direction)) {
-    runs = runs.staged_by_driver(task.direction, task.strided.dst);
+    runs = runs.staged_by_driver(task.direction, task.strided.dst, costs.constants);
   }
   std::optional<Cost> cost = shapes.rows[pinned].cost(runs);
   if (cost) {
@@ -45,17 +45,16 @@ Cost cost_of(const Costs& costs, const Task& task) {
     return {};
   }
   const Cost whole{curve->seconds(task.bytes), curve->error};
-  const std::optional<Cost> parts =
-      task.form == Form::contiguous ? std::nullopt : shape_cost(costs, task, *curve);
+  const std::optional<Cost> parts = task.is_shaped() ? shape_cost(costs, task, *curve) : std::nullopt;
   if (!parts) {
     return whole;
   }
-  // A tiny block goes up within the call's own commands, which no shape does.
+  // CUDA sends a tiny contiguous upload inside the command itself. A shape has a download's latency at least.
   const double latency = std::max(curve->seconds(1), costs.link(Direction::down).pinned().seconds(1));
-  // Measured: the driver starts on rows of unpinned memory about two calls later than on a block.
   const bool starts_late =
       task.form == Form::strided && crosses_link(task.direction) && is_unpinned(task.memory);
-  const double delay = starts_late ? 2 * costs.link(task.direction).call_seconds() : 0;
+  const double delay =
+      starts_late ? costs.constants.unpinned_rows_start_calls * costs.link(task.direction).call_seconds() : 0;
   return {std::max(whole.seconds, latency + delay + parts->seconds), parts->error};
 }
 
@@ -65,12 +64,9 @@ double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
   return cost_of(costs, task).seconds;
 }
 
-std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task, Losers /*losers*/) {
   const Cost cost = cost_of(planning.costs, task);
-  Estimate estimate{plan_for(task, Route::direct), cost.error};
-  estimate.plan.chunk_bytes = task.bytes;
-  estimate.plan.predicted_seconds = cost.seconds;
-  return estimate;
+  return Estimate{plan_for(task, Route::direct, cost.seconds), cost.error};
 }
 
 std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
@@ -92,6 +88,7 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
 
 }  // namespace
 
-const RouteInfo kDirectRoute{Route::direct, refuses, propose, predict, bottleneck};
+const RouteInfo kDirectRoute{
+    .traits = {}, .refuses = refuses, .propose = propose, .predict = predict, .bottleneck = bottleneck};
 
 }  // namespace xferplan::detail

@@ -1,5 +1,6 @@
-#include "planner/routes/route.hpp"
-#include "planner/shape/packing.hpp"
+// Stages a rectangle with the gaps between the source's rows, so that the source's side is one plain copy.
+
+#include "planner/routes/staged.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -13,20 +14,23 @@ const char* refuses(const Task& task) {
              : "it needs a rectangle with gaps of less than 4 KiB between the source's rows";
 }
 
-std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
-  return propose_through_ring(planning, task, Route::gaps);
+const char* declines(const Costs& costs, const Task& task) {
+  return direct_competes(task) && packed_bytes(task, Gaps::carried) < smallest_staged_bytes(costs)
+             ? "packing so few bytes is as fast"
+             : why_not_staged(costs, task, Gaps::carried);
 }
 
-double predict(const Costs& costs, const Task& task, const Plan& plan) {
-  return kStagedRoute.predict(costs, task, plan);
-}
-
-std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
-  return kStagedRoute.bottleneck(costs, task, plan);
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task, Losers losers) {
+  return propose_staged(planning, task, Route::gaps, losers);
 }
 
 }  // namespace
 
-const RouteInfo kGapsRoute{Route::gaps, refuses, propose, predict, bottleneck};
+const RouteInfo kGapsRoute{.traits = {.needs_ring = true, .only_for_shapes = true, .gaps = Gaps::carried},
+                           .refuses = refuses,
+                           .declines = declines,
+                           .propose = propose,
+                           .predict = predict_staged,
+                           .bottleneck = staged_bottleneck};
 
 }  // namespace xferplan::detail

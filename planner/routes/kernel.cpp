@@ -30,29 +30,22 @@ std::optional<Cost> cost_of(const Costs& costs, const Task& task) {
   if (!cost || shapes.mapped == nullptr) {
     return std::nullopt;
   }
-  // Each thread of a batch's upload waits for the link in turn for its table, its cells and their ragged
-  // ends.
-  constexpr double kBatchUploadCalls = 4;
   const bool reads_in_turn = task.form == Form::batch && task.direction == Direction::up;
-  const double waits = reads_in_turn ? kBatchUploadCalls * costs.link(Direction::up).call_seconds() : 0;
+  const double waits =
+      reads_in_turn ? costs.constants.batch_upload_calls * costs.link(Direction::up).call_seconds() : 0;
   return Cost{waits + std::max(shapes.mapped->seconds(task.bytes), shapes.mapped->seconds(1) + cost->seconds),
               std::max(cost->error, shapes.mapped->error)};
 }
 
-std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
-  // On one block the copy engine is as fast, and waits for no multiprocessor. A batch's table lies in the
-  // ring.
-  const bool allowed = !task.copy_engines_only && task.form != Form::contiguous &&
-                       (task.form != Form::batch ||
-                        (task.may_use_ring && planning.costs.budget.share_bytes() > kMinSlotBytes));
-  const std::optional<Cost> cost = allowed ? cost_of(planning.costs, task) : std::nullopt;
-  if (!cost) {
-    return std::nullopt;
-  }
-  Estimate estimate{plan_for(task, Route::kernel), cost->error};
-  estimate.plan.chunk_bytes = task.bytes;
-  estimate.plan.predicted_seconds = cost->seconds;
-  return estimate;
+const char* declines(const Costs& costs, const Task& task) {
+  const bool has_ring = task.may_use_ring && costs.budget.share_bytes() > kMinSlotBytes;
+  return task.form == Form::batch && !has_ring ? "a batch's table needs the pinned ring" : nullptr;
+}
+
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task, Losers /*losers*/) {
+  const std::optional<Cost> cost = cost_of(planning.costs, task);
+  return cost ? std::optional(Estimate{plan_for(task, Route::kernel, cost->seconds), cost->error})
+              : std::nullopt;
 }
 
 double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
@@ -72,6 +65,12 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
 
 }  // namespace
 
-const RouteInfo kKernelRoute{Route::kernel, refuses, propose, predict, bottleneck};
+// On one run of bytes the copy engine is as fast, and waits for no multiprocessor.
+const RouteInfo kKernelRoute{.traits = {.needs_kernel = true, .only_for_shapes = true},
+                             .refuses = refuses,
+                             .declines = declines,
+                             .propose = propose,
+                             .predict = predict,
+                             .bottleneck = bottleneck};
 
 }  // namespace xferplan::detail

@@ -15,15 +15,12 @@ double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
   return pin != nullptr ? pin->seconds(task.bytes) + link.pinned().seconds(task.bytes) : 0;
 }
 
-std::optional<Estimate> propose(const PlanningData& planning, const Task& task) {
+std::optional<Estimate> propose(const PlanningData& planning, const Task& task, Losers /*losers*/) {
   const Curve* pin = planning.costs.link(task.direction).of(task.memory).pin;
-  if (!task.allow_register || pin == nullptr || planning.costs.borrowed) {
+  if (pin == nullptr || planning.costs.borrowed) {
     return std::nullopt;
   }
-  Estimate estimate{plan_for(task, Route::registered), pin->error};
-  estimate.plan.chunk_bytes = task.bytes;
-  estimate.plan.predicted_seconds = predict(planning.costs, task, estimate.plan);
-  return estimate;
+  return Estimate{plan_for(task, Route::registered, predict(planning.costs, task, {})), pin->error};
 }
 
 std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
@@ -33,6 +30,10 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
 
 }  // namespace
 
-const RouteInfo kRegisteredRoute{Route::registered, refuses, propose, predict, bottleneck};
+const RouteInfo kRegisteredRoute{.traits = {.pins_callers_memory = true, .can_be_queued = false},
+                                 .refuses = refuses,
+                                 .propose = propose,
+                                 .predict = predict,
+                                 .bottleneck = bottleneck};
 
 }  // namespace xferplan::detail

@@ -3,21 +3,14 @@
 #include <array>
 #include <optional>
 #include <string>
-#include <vector>
-
 #include <xferplan/plan.hpp>
 
 #include "planner/cost/costs.hpp"
 #include "planner/cost/staging_search.hpp"
-#include "planner/shape/task.hpp"
+#include "planner/routes/comparison.hpp"
+#include "planner/shape/packing.hpp"
 
 namespace xferplan::detail {
-
-/// A plan, and how wrong its prediction may be, as a fraction.
-struct Estimate {
-  Plan plan;
-  double error = 0;
-};
 
 /// What routes plan from.
 struct PlanningData {
@@ -25,13 +18,25 @@ struct PlanningData {
   SettingsMemo memo{};
 };
 
-/// One way to move bytes. It describes and costs; the engine executes.
+struct RouteTraits {
+  bool needs_ring = false;    ///< Its chunks pass through slots.
+  bool needs_kernel = false;  ///< Whatever the plan's scatter.
+  bool pins_callers_memory = false;
+  /// It can keep a stream's order without blocking its caller.
+  bool can_be_queued = true;
+  bool only_for_shapes = false;  ///< The planner does not consider it for one run of bytes.
+  Gaps gaps = Gaps::skipped;
+};
+
+/// One way to move bytes. It describes and costs; engine/exec/routes/ has its executor.
 struct RouteInfo {
-  Route route;
+  RouteTraits traits;
   /// Why it cannot move such a task's bytes at all, or null if it can.
   const char* (*refuses)(const Task&);
-  /// Its best settings. Empty if the budget, the task or the profile rules it out.
-  std::optional<Estimate> (*propose)(const PlanningData&, const Task&);
+  /// Why the planner leaves it out, beyond what its traits say, or null. It may still be given as a plan.
+  const char* (*declines)(const Costs&, const Task&) = nullptr;
+  /// Its best settings. Empty if the profile or the budget does not cover the task.
+  std::optional<Estimate> (*propose)(const PlanningData&, const Task&, Losers);
   /// The time of the given settings, or 0 if the profile does not cover them.
   double (*predict)(const Costs&, const Task&, const Plan&);
   std::string (*bottleneck)(const Costs&, const Task&, const Plan&);
@@ -43,16 +48,16 @@ extern const RouteInfo kRegisteredRoute;
 extern const RouteInfo kKernelRoute;
 extern const RouteInfo kGapsRoute;
 
-/// In the order of Route.
+/// In the order of Route. A near-tie goes to the earlier.
 inline constexpr std::array kRoutes{&kDirectRoute, &kStagedRoute, &kRegisteredRoute, &kKernelRoute,
                                     &kGapsRoute};
+static_assert(kRoutes.size() == kNames<Route>.size());
 
-inline constexpr const char* kNotCovered = "unknown: the profile does not cover this kind of copy";
+inline const RouteInfo& info_of(Route route) { return *kRoutes[index_of(route)]; }
+inline const RouteTraits& traits_of(const Plan& plan) { return info_of(plan.route).traits; }
 
-constexpr bool uses_ring(Route route) { return route == Route::staged || route == Route::gaps; }
-
-constexpr bool uses_kernels(const Plan& plan) {
-  return plan.route == Route::kernel || (uses_ring(plan.route) && plan.scatter != Scatter::copy_engine);
+inline bool uses_kernels(const Plan& plan) {
+  return traits_of(plan).needs_kernel || (traits_of(plan).needs_ring && plan.scatter != Scatter::copy_engine);
 }
 
 /// For Scatter::scratch: a chunk for each stream.
@@ -60,23 +65,24 @@ constexpr std::size_t scratch_bytes(const Plan& plan) {
   return plan.streams * round_up(plan.chunk_bytes, kMinSlotBytes);
 }
 
-constexpr bool must_stage(const Task& task) {
-  return task.asynchronous && crosses_link(task.direction) && is_unpinned(task.memory);
+/// False where CUDA has no call that does the job, so that the direct route is only the last resort: for a
+/// file, and for a queued copy of unpinned memory, which CUDA's call would block on or read out of order.
+constexpr bool direct_competes(const Task& task) {
+  return task.form != Form::file &&
+         !(task.asynchronous && crosses_link(task.direction) && is_unpinned(task.memory));
 }
 
-// For the routes that use the ring.
+inline constexpr const char* kNotCovered = "unknown: the profile does not cover this kind of copy";
+inline constexpr const char* kNotAllowed = "used only when the caller allows it";
 
-[[nodiscard]] std::optional<Estimate> propose_through_ring(const PlanningData& planning, const Task& task,
-                                                           Route route);
-/// The plans that the search compares: every host_config's for a contiguous copy, every scatter's for a
-/// shape.
-[[nodiscard]] std::vector<Estimate> ring_candidates(const PlanningData& planning, const Task& task,
-                                                    Route route);
-/// The plan with the threads and stores that best suit its chunks and slots, and no more threads than it has.
-[[nodiscard]] Plan with_best_host_config(const Costs& costs, const Task& task, Plan plan);
-
-inline Plan plan_for(const Request& request, Route route) {
-  return {.bytes = request.bytes, .direction = request.direction, .memory = request.memory, .route = route};
+/// A plan that moves all bytes in one transfer.
+inline Plan plan_for(const Request& request, Route route, double predicted_seconds = 0) {
+  return {.bytes = request.bytes,
+          .direction = request.direction,
+          .memory = request.memory,
+          .route = route,
+          .chunk_bytes = request.bytes,
+          .predicted_seconds = predicted_seconds};
 }
 
 }  // namespace xferplan::detail

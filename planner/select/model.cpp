@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
 #include <xferplan/error.hpp>
 
 #include "base/size_text.hpp"
+#include "planner/routes/staged.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -19,33 +19,44 @@ constexpr double kBorrowedDrift = 0.5;
 constexpr double kShapeDrift = 0.05;
 /// Past this many copies, "never" is the better advice.
 constexpr double kMostReuse = 1e9;
-/// After a pause the caches are cold, and classifying and planning take this long instead of 0.7 us.
-constexpr double kColdExamineSeconds = 30e-6;
 
-const RouteInfo& info_of(Route route) { return *kRoutes[index_of(route)]; }
-
-/// The routes that may propose something. Asking the others would be a fifth of the time that planning takes.
-std::span<const RouteInfo* const> rivals_for(const Task& task) {
-  const std::size_t for_one_block = task.allow_register ? 2 : 1;
-  return std::span(kRoutes).subspan(1, task.form == Form::contiguous ? for_one_block : kRoutes.size() - 1);
+/// Why the planner may not choose a route that could make the copy, or null if it may.
+const char* why_left_out(const RouteInfo& route, const Costs& costs, const Task& task) {
+  const RouteTraits& traits = route.traits;
+  if ((traits.needs_kernel && task.copy_engines_only) ||
+      (traits.pins_callers_memory && !task.allow_register)) {
+    return kNotAllowed;
+  }
+  if (traits.needs_ring && !task.may_use_ring) {
+    return "the ring cannot serve it";
+  }
+  if (task.asynchronous && !traits.can_be_queued) {
+    return "it cannot be queued";
+  }
+  return route.declines != nullptr ? route.declines(costs, task) : nullptr;
 }
 
-std::string why_it_lost(const Plan& loser, const Plan& chosen) {
-  const double ratio = loser.predicted_seconds / chosen.predicted_seconds;
-  if (ratio >= 1.02) {
-    return fmt::format("takes {:.2f} times as long", ratio);
+[[gnu::cold, gnu::noinline]] void record_left_out(const RouteInfo& route, const PlanningData& planning,
+                                                  const Task& task, const char* reason, Losers losers) {
+  if (const std::optional<Estimate> best = route.propose(planning, task, nullptr)) {
+    losers->push_back({best->plan, reason});
   }
-  return chosen.route == Route::direct ? "its gain over CUDA's call is within the model's error"
-                                       : "a near-tie among sizes like this one";
+}
+
+[[gnu::cold, gnu::noinline]] void record_within_error(const Estimate& rival, const Estimate& direct,
+                                                      double margin, Losers losers) {
+  losers->push_back(
+      {rival.plan, rival.score >= direct.score
+                       ? describe_loss(rival, direct, 0)
+                       : fmt::format("its gain over CUDA's {} is within the model's error of {:.0f}%",
+                                     format_seconds(direct.score), 100 * margin)});
 }
 
 }  // namespace
 
-bool Model::surely_beats(const Task& task, const Estimate& rival, const Estimate& direct) const {
-  const bool shaped = task.form != Form::contiguous;
-  const double margin =
-      rival.error + direct.error + (costs().borrowed ? kBorrowedDrift : kDrift) + (shaped ? kShapeDrift : 0);
-  return rival.plan.predicted_seconds * (1 + margin) < direct.plan.predicted_seconds;
+double Model::margin(const Task& task, const Estimate& rival, const Estimate& direct) const {
+  return rival.error + direct.error + (costs().borrowed ? kBorrowedDrift : kDrift) +
+         (task.is_shaped() ? kShapeDrift : 0);
 }
 
 double Model::pageable_seconds(Request request) const {
@@ -80,78 +91,69 @@ Plan Model::completed(const Task& task, Plan plan, double baseline_seconds) cons
 }
 
 Plan Model::direct(const Task& task) const {
-  const Plan plan = kDirectRoute.propose(planning_, task).value_or(Estimate{}).plan;
-  return completed(task, plan, plan.predicted_seconds);
+  const double seconds = kDirectRoute.predict(costs(), task, {});
+  return completed(task, plan_for(task, Route::direct, seconds), seconds);
 }
 
-Plan Model::plan(const Task& task) const {
-  return task.form == Form::contiguous ? choose(task) : recall(task);
-}
+Plan Model::plan(const Task& task) const { return task.is_shaped() ? recall(task) : choose(task, nullptr); }
 
 Plan Model::recall(const Task& task) const {
   const ShapeKey key(task);
   if (const std::optional<Plan> known = shapes_.find(key)) {
     return *known;
   }
-  const Plan chosen = choose(task);
+  const Plan chosen = choose(task, nullptr);
   shapes_.keep(key, chosen);
   return chosen;
 }
 
-[[gnu::flatten]] Plan Model::choose(const Task& task) const {
-  const Estimate direct = kDirectRoute.propose(planning_, task).value_or(Estimate{});
-  std::optional<Plan> best;
-  for (const RouteInfo* route : rivals_for(task)) {
-    if (route->refuses(task) != nullptr) {
+[[gnu::flatten]] Plan Model::choose(const Task& task, Losers losers) const {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the direct route always proposes.
+  const Estimate direct = *kDirectRoute.propose(planning_, task, nullptr);
+  Comparison rivals(losers);
+#pragma GCC unroll 8  // Each route's calls then have a branch prediction of their own.
+  for (const RouteInfo* route : kRoutes) {
+    if (route == &kDirectRoute || (route->traits.only_for_shapes && !task.is_shaped()) || task.bytes == 0 ||
+        route->refuses(task) != nullptr) {
       continue;
     }
-    const std::optional<Estimate> rival = route->propose(planning_, task);
-    const bool admissible =
-        rival && (must_stage(task) ? uses_ring(route->route) : surely_beats(task, *rival, direct));
-    if (admissible && (!best || clearly_faster(rival->plan.predicted_seconds, best->predicted_seconds))) {
-      best = rival->plan;
+    if (const char* reason = why_left_out(*route, costs(), task)) {
+      if (losers != nullptr) {
+        record_left_out(*route, planning_, task, reason, losers);
+      }
+    } else if (const std::optional<Estimate> rival = route->propose(planning_, task, losers)) {
+      const double least_gain = margin(task, *rival, direct);
+      if (!direct_competes(task) || rival->score * (1 + least_gain) < direct.score) {
+        rivals.offer(*rival);
+      } else if (losers != nullptr) {
+        record_within_error(*rival, direct, least_gain, losers);
+      }
     }
   }
-  return completed(task, best.value_or(direct.plan), direct.plan.predicted_seconds);
+  const std::optional<Estimate>& best = rivals.best();
+  if (best && losers != nullptr) {
+    losers->push_back({direct.plan, describe_loss(direct, *best, 0)});
+  }
+  return completed(task, best ? best->plan : direct.plan, direct.plan.predicted_seconds);
 }
 
 Explanation Model::explain(const Task& task) const {
-  const Plan chosen = plan(task);
-  Explanation explanation{chosen, info_of(chosen.route).bottleneck(costs(), task, chosen), {}};
-  const auto add = [&](const Plan& loser, std::string reason) {
-    if (loser.route != chosen.route || loser.threads != chosen.threads || loser.store != chosen.store ||
-        loser.scatter != chosen.scatter) {
-      explanation.losers.push_back({completed(task, loser, chosen.baseline_seconds), std::move(reason)});
-    }
-  };
-
-  Task permissive = task;
-  permissive.allow_register = true;
-  permissive.copy_engines_only = false;
-  for (const RouteInfo* route : kRoutes) {
-    if (task.bytes == 0 || route->refuses(task) != nullptr) {
-      continue;
-    }
-    const std::optional<Estimate> rival = route->propose(planning_, permissive);
-    const bool allowed = route->propose(planning_, task).has_value();
-    if (uses_ring(route->route)) {
-      for (const Estimate& staged : ring_candidates(planning_, task, route->route)) {
-        add(staged.plan, allowed ? why_it_lost(staged.plan, chosen) : "too small a copy to stage");
-      }
-    } else if (rival) {
-      add(rival->plan, allowed ? why_it_lost(rival->plan, chosen) : "used only when the caller allows it");
-    }
+  Explanation explanation;
+  explanation.plan = choose(task, &explanation.losers);
+  explanation.bottleneck = info_of(explanation.plan.route).bottleneck(costs(), task, explanation.plan);
+  for (Candidate& loser : explanation.losers) {
+    loser.plan = completed(task, loser.plan, explanation.plan.baseline_seconds);
   }
-  std::stable_sort(explanation.losers.begin(), explanation.losers.end(), [](const auto& a, const auto& b) {
-    return a.plan.predicted_seconds < b.plan.predicted_seconds;
-  });
+  std::ranges::stable_sort(explanation.losers, {},
+                           [](const Candidate& it) { return it.plan.predicted_seconds; });
   return explanation;
 }
 
 std::size_t Model::examine_after_idle_from() const {
   const auto repays = [&](std::size_t bytes, Direction direction) {
     const Plan chosen = plan(Request{.bytes = bytes, .direction = direction, .after_idle = true});
-    return chosen.route != Route::direct || chosen.baseline_seconds * kDrift > kColdExamineSeconds;
+    return chosen.route != Route::direct ||
+           chosen.baseline_seconds * kDrift > costs().constants.cold_examine_us / 1e6;
   };
   std::size_t bytes = kSmallestStagedBytes;
   while (bytes < kGiB && !(repays(bytes, Direction::up) && repays(bytes, Direction::down))) {
@@ -160,7 +162,16 @@ std::size_t Model::examine_after_idle_from() const {
   return bytes;
 }
 
-Plan Model::repredicted(const Task& task, Plan plan) const {
+Plan Model::fitted(const Task& task, Plan plan, const Allowance& allowance, bool given) const {
+  plan.chunk_bytes = allowance.chunk_bytes;
+  plan.slots = allowance.slots;
+  plan.streams = allowance.streams;
+  plan.threads = allowance.threads;
+  if (allowance.lack != Fallback::none) {
+    plan.fallback = allowance.lack;
+    // A queued copy keeps its threads, which make up for its few slots.
+    plan = given || task.asynchronous ? plan : with_best_host_config(costs(), task, plan);
+  }
   plan.predicted_seconds = info_of(plan.route).predict(costs(), task, plan);
   return plan;
 }
@@ -183,26 +194,26 @@ Plan Model::adopt(const Task& task, const Plan& given) const {
                             name_of(given.route), reason));
   }
   Plan plan = plan_for(task, given.route);
-  plan.chunk_bytes = task.bytes;
-  if (uses_ring(given.route)) {
+  if (traits_of(plan).needs_ring) {
     if (given.chunk_bytes == 0 || given.slots == 0 || given.streams == 0 || given.threads == 0) {
       throw Error(ErrorCode::invalid_argument,
                   "the given plan is staged, but its chunk_bytes, slots, streams or threads is 0; set each");
     }
-    const std::size_t packed_bytes = given.route == Route::gaps ? task.strided.extent(Side::src).bytes
-                                                                : task.bytes + task.batch.padding_bytes;
-    plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, packed_bytes});
+    const std::size_t link_bytes = packed_bytes(task, traits_of(plan).gaps);
+    plan.chunk_bytes = std::min({given.chunk_bytes, kMaxChunkBytes, link_bytes});
     const std::size_t most_slots = std::min(given.slots, kMaxSlots);
-    plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(packed_bytes, plan.chunk_bytes)));
+    plan.slots = static_cast<unsigned>(std::min(most_slots, divide_up(link_bytes, plan.chunk_bytes)));
     plan.streams = std::min({given.streams, task.asynchronous ? 1 : kMaxStreams, plan.slots});
     plan.threads = std::min(given.threads, costs().budget.threads);
     plan.store = given.store;
-    plan.scatter = task.form == Form::contiguous ? Scatter::copy_engine : given.scatter;
+    plan.scatter = task.is_shaped() ? given.scatter : Scatter::copy_engine;
     if (task.asynchronous && plan.scatter == Scatter::scratch) {
       plan.scatter = Scatter::in_place;
     }
+    plan = fitted_to_file(task, plan);
   }
-  return completed(task, repredicted(task, plan), kDirectRoute.predict(costs(), task, plan));
+  plan.predicted_seconds = info_of(plan.route).predict(costs(), task, plan);
+  return completed(task, plan, kDirectRoute.predict(costs(), task, plan));
 }
 
 }  // namespace xferplan::detail

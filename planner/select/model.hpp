@@ -3,6 +3,7 @@
 #include <xferplan/planner.hpp>
 
 #include "planner/routes/route.hpp"
+#include "planner/select/allowance.hpp"
 #include "planner/select/shape_memo.hpp"
 
 namespace xferplan::detail {
@@ -22,8 +23,9 @@ class Model {
   /// The route and settings of `given` for this request, cut to the budget. Throws Error: invalid_argument.
   [[nodiscard]] Plan adopt(const Task& task, const Plan& given) const;
 
-  /// The plan with its prediction brought in line with its settings.
-  [[nodiscard]] Plan repredicted(const Task& task, Plan plan) const;
+  /// The plan cut to the allowance, and predicted anew. Unless it was `given`, fewer threads or other stores
+  /// may then suit it better.
+  [[nodiscard]] Plan fitted(const Task& task, Plan plan, const Allowance& allowance, bool given) const;
 
   /// The size from which a copy that follows a pause repays a look at its pointers.
   [[nodiscard]] std::size_t examine_after_idle_from() const;
@@ -32,11 +34,11 @@ class Model {
   [[nodiscard]] const Costs& costs() const { return planning_.costs; }
 
  private:
-  [[nodiscard]] Plan choose(const Task& task) const;
+  [[nodiscard]] Plan choose(const Task& task, Losers losers) const;
   /// As choose(), unless the shape was met lately.
   [[nodiscard]] Plan recall(const Task& task) const;
-  /// Whether the gain over CUDA's call is larger than the model's error.
-  [[nodiscard]] bool surely_beats(const Task& task, const Estimate& rival, const Estimate& direct) const;
+  /// What a route must gain over CUDA's call, as a fraction: the model's error.
+  [[nodiscard]] double margin(const Task& task, const Estimate& rival, const Estimate& direct) const;
   /// Roughly what the best plan would take if the memory were pageable.
   [[nodiscard]] double pageable_seconds(Request request) const;
   /// Adds the baseline and the advice on pinning.

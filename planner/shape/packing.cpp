@@ -32,9 +32,9 @@ bool has_readable_gaps(const Strided& shape) {
   return shape.rank == 1 && pitch > shape.width && pitch - shape.width < kSmallestPageBytes;
 }
 
-Packing packing_of(const Strided& shape, Direction direction, Route route, Scatter scatter) {
+Packing packing_of(const Strided& shape, Direction direction, Gaps gaps, Scatter scatter) {
   const Side host = host_side_of(direction);
-  if (route == Route::gaps) {
+  if (gaps == Gaps::carried) {
     PackedMove unpack{ordered_by(shape, Side::src), Side::src, shape.pitch(Side::src)};
     const Extent source = unpack.shape.extent(Side::src);
     unpack.shape.src = 0;

@@ -10,7 +10,7 @@
 
 namespace xferplan::detail {
 
-enum class Form : std::uint8_t { contiguous, strided, batch };
+enum class Form : std::uint8_t { contiguous, strided, batch, file };
 
 inline constexpr std::size_t kHostLineBytes = 64;
 
@@ -36,18 +36,29 @@ struct BatchSizes {
   std::size_t padding_bytes = 0;
 };
 
-/// A request as the routes see it: with its shape in full, and without what has turned out not to be had.
-/// A new field of either must join ShapeKey.
+/// How a file's bytes can be reached.
+struct FileAccess {
+  bool cached = false;          ///< They are read from the page cache, so the profile can predict the copy.
+  bool from_disk = false;       ///< Many requests at once will speed it up.
+  bool sequential = false;      ///< One thread must move them, first to last.
+  std::size_t block_bytes = 1;  ///< Chunks must be a multiple of this.
+};
+
+/// A request as the routes see it: with its shape in full, and without the resources that could not be
+/// acquired. A new field of either that affects a shape's plan must join ShapeKey.
 struct Task : Request {
   /// Throws Error: invalid_argument or out_of_range.
   Task(const Request& request);  // NOLINT(google-explicit-constructor): every request is a task.
   Task(const Strided& canonical, Direction towards, Memory kind);
 
+  /// Whether it is made of rows or pieces, and not of one run of bytes.
+  [[nodiscard]] bool is_shaped() const { return form == Form::strided || form == Form::batch; }
+
   Form form = Form::contiguous;
   Strided strided;   ///< Unless it is a batch.
   BatchSizes batch;  ///< If it is.
-  /// Queued in the caller's one stream. Unpinned memory must then be staged, to keep that stream's order.
-  bool asynchronous = false;
+  FileAccess file;
+  bool asynchronous = false;  ///< To be queued in the caller's stream.
   bool may_use_ring = true;
   bool may_use_scratch = true;
 };

@@ -45,6 +45,18 @@ void relay_at_random(Backend& backend, Context& context, Stream stream, std::min
   EXPECT_TRUE(relay.has_arrived());
 }
 
+TEST_F(AsyncEngine, APlanThatGotFewerSlotsHasItsOwnPrediction) {
+  FakeBackend fake;
+  Context context({.profile = known_profile(), .limits = {.max_threads = 1, .max_pinned_bytes = kMiB}});
+  const Trial trial(fake, Direction::up, 4 * kMiB);
+  const Plan ran = queue(trial, {.context = &context, .plan = staged(kMiB, 4, 1, 1)}).wait();
+  ASSERT_EQ(ran.fallback, Fallback::pinned_memory);
+  ASSERT_LT(ran.chunk_bytes, kMiB);
+  const Plan given_as_it_ran = queue(trial, {.context = &context, .plan = ran}).wait();
+  EXPECT_EQ(given_as_it_ran.fallback, Fallback::none);
+  EXPECT_EQ(ran.predicted_seconds, given_as_it_ran.predicted_seconds);
+}
+
 TEST_F(AsyncEngine, RandomInterleavingsMoveTheRightBytes) {
   // With --gtest_shuffle, each run gets others.
   const auto first =

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/contract/shape_trial.hpp"
+#include "tests/contract/test_file.hpp"
 #include "tests/support/fake_backend.hpp"
 
 namespace xferplan::test {
@@ -115,6 +116,18 @@ TEST_F(BackingOff, SlowStagingGivesWayToCudasCallAndComesBack) {
   }
   EXPECT_EQ(plan->route, Route::staged);
   EXPECT_EQ(plan->fallback, Fallback::none);
+}
+
+TEST_F(BackingOff, SoDoesTheReadingOfACachedFile) {
+  const TestFile file(8 * kMiB);
+  const Buffer device(fake_, Kind::device, file.initial().size());
+  fake_->slow_down(Call::queue_flags, 50ms);
+  const auto read = [&] {
+    return copy_from_file(device.data(), file.path(), 0, device.size(), {}, options_);
+  };
+  EXPECT_EQ(read().route, Route::staged);
+  EXPECT_EQ(read().fallback, Fallback::backed_off);
+  EXPECT_TRUE(device.holds(file.initial()));
 }
 
 // On a clock that stands still, every source seems to be in the core's own cache.

@@ -39,7 +39,7 @@ TEST_F(EngineShapes, UnpinnedPiecesAreClassifiedOnceForEachGranule) {
   }
   plan_and_copy_batch(pieces, {}, options);
   EXPECT_TRUE(trial.dst().holds(trial.src().initial()));
-  EXPECT_LE(fake->calls(Call::locate), (trial.src().size() >> fake->device_granule_shift()) + 2);
+  EXPECT_LE(fake->calls(Call::locate), (trial.src().size() >> fake->capabilities().device_granule_shift) + 2);
 }
 
 TEST_F(EngineShapes, AdjacentPiecesAndRowsBecomeOneCopy) {

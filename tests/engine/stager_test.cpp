@@ -6,6 +6,7 @@
 
 #include <stdexcept>
 
+#include "engine/copies/contiguous.hpp"
 #include "engine/exec/executor.hpp"
 #include "engine/host/cpus.hpp"
 #include "engine/staging/blocking_run.hpp"
@@ -40,8 +41,10 @@ class Staging : public testing::TestWithParam<Mode> {
         *fake_,
         detail::Endpoints::between(fake_->locate(trial.dst().data()), fake_->locate(trial.src().data())),
         trial.dst().data(), trial.src().data(), plan.bytes);
-    const auto lease = stager_.reserve(plan);
+    const auto [lease, allowance] = stager_.reserve_with_streams(plan);
     ASSERT_NE(lease, nullptr);
+    plan.chunk_bytes = allowance.chunk_bytes;
+    plan.streams = allowance.streams;
     const detail::Sides sides = descriptor.sides(plan, {});
     stage(*fake_, *lease, plan, *sides.host, sides.device.get(), pages_to_populate(descriptor, plan));
     EXPECT_TRUE(trial.dst().holds(trial.src().initial())) << to_string(plan);
@@ -145,9 +148,9 @@ TEST_P(Staging, WorkersThatFallAsleepAsAChunkOpensAreWokenAgain) {
     }
   } link;
   const Watchdog watchdog(std::chrono::seconds(60));
-  Plan plan = sized(staged(kKiB, 1, 1, 2), Direction::down, 30 * kKiB);
+  const Plan plan = sized(staged(kKiB, 1, 1, 2), Direction::down, 30 * kKiB);
   fail_on_host(HostFault::descheduling, 0, false);
-  run_blocking(*fake_, *stager_.reserve(plan), plan, disk, &link);
+  run_blocking(*fake_, *stager_.reserve_with_streams(plan).lease, plan, disk, &link);
   EXPECT_GT(heal_host(), 0U);
   EXPECT_EQ(disk.moved, plan.bytes);
 }
@@ -167,11 +170,12 @@ TEST_P(Staging, AFailingHostSideStopsTheCopyAndSparesTheNext) {
           throw std::range_error("unreadable");
         }
       });
-      Plan plan = sized(staged(), direction, kSomeBytes);
+      const Plan plan = sized(staged(), direction, kSomeBytes);
       detail::ContiguousDevice device_side(*fake_, direction, device.data());
       fake_->streams().synchronize_device(0);
       const std::size_t copies_before = fake_->calls(Call::queue_copy);
-      EXPECT_THROW(run_blocking(*fake_, *stager_.reserve(plan), plan, side, &device_side), std::range_error);
+      EXPECT_THROW(run_blocking(*fake_, *stager_.reserve_with_streams(plan).lease, plan, side, &device_side),
+                   std::range_error);
       EXPECT_EQ(fake_->streams().queued_operations(), 0U);
       if (direction == Direction::up) {
         EXPECT_LE(fake_->calls(Call::queue_copy) - copies_before, bad_byte / plan.chunk_bytes)
@@ -187,16 +191,16 @@ TEST_P(Staging, TheHostStageCanRunAlone) {
     std::atomic<std::size_t> moved = 0;
     const ProbeSide side(
         [&](std::size_t /*offset*/, std::size_t bytes, std::byte* /*packed*/) { moved += bytes; });
-    Plan plan = sized(staged(), direction, kSomeBytes);
-    run_blocking(*fake_, *stager_.reserve(plan), plan, side, nullptr);
+    const Plan plan = sized(staged(), direction, kSomeBytes);
+    run_blocking(*fake_, *stager_.reserve_with_streams(plan).lease, plan, side, nullptr);
     EXPECT_EQ(moved, kSomeBytes);
   }
   EXPECT_EQ(fake_->calls(Call::queue_copy), 0U);
 }
 
 TEST_P(Staging, WhatANewStreamWasGivenNeverTurnsAFlagBack) {
-  Plan plan = sized(staged(), Direction::up, kSomeBytes);
-  const auto lease = stager_.reserve(plan);
+  const Plan plan = sized(staged(), Direction::up, kSomeBytes);
+  const auto lease = stager_.reserve_with_streams(plan).lease;
   const detail::Ticket ticket = lease->channel().draw_tickets(1);
   lease->channel().moved().front().set(ticket);
   fake_->streams().synchronize_device(0);
@@ -207,22 +211,23 @@ TEST_P(Staging, EachSeatLeavesRoomForTheNext) {
   std::vector<std::unique_ptr<Stager::ChannelLease>> leases;
   std::size_t lent = 0;
   for (int copy = 0; copy < 5; ++copy) {
-    Plan plan = sized(staged(kMiB, 32), Direction::up, 100 * kMiB);
-    ASSERT_NE(leases.emplace_back(stager_.reserve(plan)), nullptr) << copy;
-    EXPECT_EQ(plan.fallback, Fallback::pinned_memory);
-    EXPECT_EQ(plan.slots, leases.back()->slots().size());
-    lent += plan.slots * plan.chunk_bytes;
+    const Plan plan = sized(staged(kMiB, 32), Direction::up, 100 * kMiB);
+    auto [lease, allowance] = stager_.reserve_with_streams(plan);
+    ASSERT_NE(leases.emplace_back(std::move(lease)), nullptr) << copy;
+    EXPECT_EQ(allowance.lack, Fallback::pinned_memory);
+    EXPECT_EQ(allowance.slots, leases.back()->slots().size());
+    lent += allowance.slots * allowance.chunk_bytes;
   }
   EXPECT_LT(lent, kRingBytes);
 }
 
 TEST_P(Staging, WithEveryLaneTakenThereIsNoSeatUntilOneIsFreed) {
-  Plan plan = sized(staged(kKiB, 1, 1), Direction::up, kKiB);
+  const Plan plan = sized(staged(kKiB, 1, 1), Direction::up, kKiB);
   std::vector<std::unique_ptr<Stager::ChannelLease>> leases(detail::kChannels);
   for (auto& lease : leases) {
-    ASSERT_NE(lease = stager_.reserve(plan, Stream().handle()), nullptr);
+    ASSERT_NE(lease = stager_.reserve_with_streams(plan, Stream().handle()).lease, nullptr);
   }
-  EXPECT_EQ(stager_.reserve(plan, Stream().handle()), nullptr);
+  EXPECT_EQ(stager_.reserve_with_streams(plan, Stream().handle()).lease, nullptr);
   leases.front().reset();
   expect_right_bytes(plan);
 }

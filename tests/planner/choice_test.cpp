@@ -50,7 +50,7 @@ TEST(Choice, StagesALargeCopyAtNearlyTheSpeedOfTheLink) {
     EXPECT_DOUBLE_EQ(explained.plan.baseline_seconds, 10e-6 + 0.1);
     EXPECT_THAT(explained.plan.predicted_seconds, AllOf(Ge(0.020), Le(0.022)));
     EXPECT_THAT(explained.bottleneck, testing::StartsWith("the link"));
-    EXPECT_THAT(explained.losers, lost(Route::direct, "times as long"));
+    EXPECT_THAT(explained.losers, lost(Route::direct, "scores 100 ms against 2"));
   }
 }
 

@@ -8,6 +8,7 @@
 #include <gmock/gmock.h>
 #include <xferplan/planner.hpp>
 
+#include "planner/routes/staged.hpp"
 #include "planner/select/model.hpp"
 #include "tests/planner/round_profile.hpp"
 

@@ -145,7 +145,7 @@ TEST(ProfileToml, NamesTheDamagedValueAndItsLine) {
            {"\"13.0\"", "\"\"\"\\\n é\"\"\"", "line 10: it starts with"},
            {"cpus = 16", "cpus = 0", "line 10: 'cpus'"},
            {"\"host\"", R"("ho\nst")", "line 12: 'path' is \"ho?st\", but must be one of cuda,"},
-           {"\"streaming\"", "\"fast\"", "line 15: 'store'"},
+           {"\"streaming\"", "\"Streaming\"", "line 15: 'store'"},
            {"threads = 4", "threads = 2.5", "line 16: 'threads' must be a whole number"},
            {"threads = 4", "", "'threads' is missing"},
            {"error = 0.25", "error = nan", "line 17: 'error'"},
@@ -179,6 +179,32 @@ TEST(ProfileToml, NamesTheDamagedValueAndItsLine) {
   }
 }
 
+TEST(ProfileToml, SkipsWhatALaterReleaseMayAdd) {
+  const std::string later_curves =
+      "[[curve]]\npath = 'teleport'\nwarp = 9\n" + replaced(kHostCurve, "streaming", "quantum");
+  const std::string text = "mood = 'good'\n" + replaced(kHead, "curves = 5", "curves = 7") + kMachine +
+                           "sockets = 2\n[constants]\nnew_cost_us = 3\n[later]\nkey = 1\n" + later_curves +
+                           kHostCurve + "note = 'new'\n" + baselines();
+  EXPECT_EQ(canonical(text), canonical(sample()));
+  EXPECT_EQ(parse_profile(text, "p.toml").skipped_curves, 2);
+}
+
+TEST(ProfileToml, ConstantsHaveDefaultsAndSurviveSaving) {
+  EXPECT_EQ(parse_profile(sample(), "p.toml").constants, Constants{});
+  const auto with = [](const std::string& line) {
+    return kHead + kMachine + "[constants]\n" + line + kHostCurve + baselines();
+  };
+  EXPECT_EQ(parse_profile(canonical(with("cold_examine_us = 12.5\n")), "p.toml").constants,
+            Constants{.cold_examine_us = 12.5});
+  EXPECT_THAT(parsing(with("cold_examine_us = -1\n")),
+              fails_with(ErrorCode::bad_profile, "'cold_examine_us'"));
+}
+
+TEST(ProfileToml, NamesThePathsThatItLacks) {
+  EXPECT_THAT(parse_profile(sample(), "p.toml").missing_paths(),
+              testing::AllOf(testing::Contains("kernel"), testing::Not(testing::Contains("host"))));
+}
+
 TEST(ProfileToml, TellsANewerFormatFromDamage) {
   for (const std::string& text :
        {replaced(sample(), "format = 1", "format = 2"), std::string("\xEF\xBB\xBF\"format\" = 2\r\n"),
@@ -203,7 +229,8 @@ TEST(ProfileToml, AnyChangedByteIsRefusedOrGivesAWholeProfile) {
     std::string text = whole;
     text[random() % text.size()] = static_cast<char>(random());
     try {
-      EXPECT_EQ(parse_profile(canonical(text), "p.toml").curves.size(), 5);
+      const std::size_t skipped = parse_profile(text, "p.toml").skipped_curves;
+      EXPECT_EQ(parse_profile(canonical(text), "p.toml").curves.size() + skipped, 5);
     } catch (const Error& error) {
       EXPECT_THAT(error.code(), testing::AnyOf(ErrorCode::bad_profile, ErrorCode::newer_profile));
       EXPECT_THAT(error.what(), testing::Not(testing::HasSubstr("\n")));

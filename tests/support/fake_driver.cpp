@@ -227,7 +227,7 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   memory_.forget_peak();
   missing_.reset();
   write_combined_ = false;
-  is_wsl2_ = false;
+  capabilities_ = {.device_granule_shift = 12};
   visible_devices_ = kDevices;
   this_thread() = {};
   heal();

@@ -76,7 +76,7 @@ class FakeDriver final : public detail::Driver {
   void queue_copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle stream) override;
   void queue_flags(std::optional<detail::FlagValue> signal, std::optional<detail::FlagValue> gate,
                    detail::StreamHandle stream) override;
-  unsigned device_granule_shift() override;
+  [[nodiscard]] const detail::Capabilities& capabilities() const override { return capabilities_; }
   detail::DeviceAddress map(const void* pinned) override;
   bool is_write_combined(const void* pinned) override;
   bool owns(detail::StreamHandle stream) override;
@@ -87,7 +87,6 @@ class FakeDriver final : public detail::Driver {
   void copy_box(const detail::Box& box) override;
   void queue_box(const detail::Box& box, detail::StreamHandle stream) override;
   void queue_peer_box(const detail::Box& box, detail::Peers peers, detail::StreamHandle stream) override;
-  bool batches_registered_memory() override { return !is_wsl2_; }
   void queue_batch(std::span<const Copy> copies, detail::StreamHandle stream) override;
   void load_kernels() override;
   void queue_kernel(const detail::StridedJob& job, detail::StreamHandle stream) override;
@@ -120,7 +119,7 @@ class FakeDriver final : public detail::Driver {
   /// Makes all pinned memory count as write-combined.
   void combine_writes() { write_combined_ = true; }
   /// Makes a pinned address in the batch call fail the test.
-  void act_as_wsl2() { is_wsl2_ = true; }
+  void act_as_wsl2() { capabilities_.batches_registered_memory = false; }
   /// Leaves one GPU. Context::shared() counts them once, so it is called first.
   void hide_other_gpus();
   /// Has now() advance by this much in each such call. Otherwise it stands still.
@@ -162,7 +161,7 @@ class FakeDriver final : public detail::Driver {
   std::array<std::atomic<std::uint64_t>, kDevices> idle_stream_made_in_{};
   int visible_devices_ = kDevices;
   bool write_combined_ = false;
-  bool is_wsl2_ = false;
+  detail::Capabilities capabilities_;
   std::optional<ErrorCode> missing_;
 
   std::mutex mutex_;

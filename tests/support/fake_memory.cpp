@@ -8,20 +8,20 @@
 #include <fstream>
 #include <string>
 
+#include "base/address.hpp"
 #include "engine/host/pages.hpp"
 #include "tests/support/no_faults.hpp"
 
 namespace xferplan::test {
 namespace {
 
+using detail::address_of;
 using detail::Allocation;
 using detail::Neighbours;
 using detail::Space;
 
 /// No host address has this bit, so the host crashes if it takes an alias for a pointer.
 constexpr detail::DeviceAddress kAliasBit = detail::DeviceAddress{1} << 62;
-
-std::uintptr_t address_of(const void* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
 
 bool is_mapped(std::uintptr_t address, std::size_t bytes, bool for_writing) {
   const std::uintptr_t end = address + bytes;

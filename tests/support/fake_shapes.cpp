@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engine/host/row_loops.hpp"
 #include "engine/device/kernels/items.hpp"
+#include "engine/host/row_loops.hpp"
 #include "planner/shape/boxes.hpp"
 #include "tests/support/fake_driver.hpp"
 
@@ -133,8 +133,8 @@ void FakeDriver::queue_batch(std::span<const Copy> copies, StreamHandle stream) 
   EXPECT_LE(copies.size(), 8192U) << "a batch call of tens of thousands of pieces hangs or crashes";
   for (const Copy& piece : copies) {
     refuse_without_peer_call(piece.dst, piece.src);
-    if (is_wsl2_ && (memory_.locate(piece.dst).space == Space::pinned ||
-                     memory_.locate(piece.src).space == Space::pinned)) {
+    if (!capabilities_.batches_registered_memory && (memory_.locate(piece.dst).space == Space::pinned ||
+                                                     memory_.locate(piece.src).space == Space::pinned)) {
       ADD_FAILURE() << "on WSL2, registered memory in the batch call kills the context";
       break;
     }
@@ -186,8 +186,6 @@ void FakeDriver::launch(const Job& job, StreamHandle stream) {
 void FakeDriver::queue_kernel(const detail::StridedJob& job, StreamHandle stream) { launch(job, stream); }
 
 void FakeDriver::queue_kernel(const detail::BatchJob& job, StreamHandle stream) { launch(job, stream); }
-
-unsigned FakeDriver::device_granule_shift() { return 12; }
 
 detail::DeviceAddress FakeDriver::map(const void* pinned) {
   admit(Call::map);

@@ -6,14 +6,24 @@
 
 #include <memory>
 #include <xferplan/error.hpp>
+#include <xferplan/examine.hpp>
 
-#include "engine/device/cuda/relaxed_capture.hpp"
-#include "engine/device/cuda/status.hpp"
+#include "base/finally.hpp"
 
 namespace xferplan::python::gpu {
 namespace {
 
-using detail::check;
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) {
+    return;
+  }
+  // If the driver is missing or too old, or there is no GPU, this throws the library's diagnosis.
+  static_cast<void>(examine(&status, &status, 1));
+  throw Error(status == cudaErrorMemoryAllocation ? ErrorCode::out_of_memory : ErrorCode::cuda,
+              fmt::format("cannot {}: {}; if earlier GPU work caused this, fix that and restart the process",
+                          action, cudaGetErrorString(status)),
+              status);
+}
 
 template <typename Function>
 Function from_driver(const char* name) {
@@ -46,13 +56,18 @@ void use(int device, const std::function<void()>& work) {
   if (before != nullptr) {
     check(cudaGetDevice(&current), "find the current GPU");
   }
-  const auto go_back = [](const CUcontext* previous) { set_context(*previous); };
-  const std::unique_ptr<CUcontext, decltype(go_back)> way_back(current != device ? &before : nullptr,
-                                                               go_back);
-  if (way_back) {
+  const detail::Finally go_back([&] {
+    if (current != device) {
+      set_context(before);
+    }
+  });
+  if (current != device) {
     check(cudaSetDevice(device), "switch to the array's GPU");
   }
-  const detail::RelaxedCapture relaxed;
+  // In CUDA's default mode, waiting or allocating would spoil a graph that another thread is capturing.
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  const detail::Finally restore_mode([&] { cudaThreadExchangeStreamCaptureMode(&mode); });
   work();
 }
 

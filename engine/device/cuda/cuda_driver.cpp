@@ -87,7 +87,7 @@ class CudaDriver final : public Driver {
     return active != 0 && allocation.context == retain_primary(allocation.device);
   }
 
-  unsigned device_granule_shift() override { return granule_shift_; }
+  [[nodiscard]] const Capabilities& capabilities() const override { return capabilities_; }
 
   Entered enter(int device) override {
     CUcontext primary = known_primary(device);
@@ -263,8 +263,6 @@ class CudaDriver final : public Driver {
     cuda_queue_peer_box(box, peers, stream);
   }
 
-  bool batches_registered_memory() override { return batches_registered_memory_; }
-
   void queue_batch(std::span<const Copy> copies, StreamHandle stream) override {
     if (copies.size() < 2 || stream == cudaStreamLegacy || is_capturing(stream) ||
         !cuda_queue_batch(copies, stream)) {
@@ -338,11 +336,12 @@ class CudaDriver final : public Driver {
 
   std::vector<std::atomic<CUcontext>> primaries_{static_cast<std::size_t>(count_devices())};
   const EntryPoints api_ = EntryPoints::fetch();
-  const bool batches_registered_memory_ =
-      holds_for_every_gpu(cudaDevAttrCanUseHostPointerForRegisteredMem, device_count());
   IdleStreams idle_streams_;
-  /// A discrete GPU's addresses are reserved 2 MiB at a time. Of an integrated one's, only pages are known.
-  const unsigned granule_shift_ = attribute(cudaDevAttrIntegrated, 0) != 0 ? 12 : 21;
+  // A discrete GPU's addresses are reserved 2 MiB at a time. Of an integrated one's, only pages are known.
+  const Capabilities capabilities_{
+      .device_granule_shift = attribute(cudaDevAttrIntegrated, 0) != 0 ? 12U : 21U,
+      .batches_registered_memory =
+          holds_for_every_gpu(cudaDevAttrCanUseHostPointerForRegisteredMem, device_count())};
 };
 
 }  // namespace

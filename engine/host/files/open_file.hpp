@@ -10,7 +10,7 @@
 #include <variant>
 #include <xferplan/files.hpp>
 
-#include "engine/device/driver_scopes.hpp"
+#include "base/immovable.hpp"
 #include "engine/host/files/cancellable_io.hpp"
 #include "engine/host/files/progress_reporter.hpp"
 

@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "base/clock.hpp"
+#include "base/finally.hpp"
 #include "engine/host/page_probe.hpp"
 #include "engine/host/pages.hpp"
 
@@ -93,12 +94,11 @@ void read_ahead(int descriptor, std::uint64_t start, std::size_t total, std::siz
   });
 }
 
-void UncachedMapping::move(std::size_t offset, std::size_t bytes, std::byte* packed) const {
-  advise_ahead(mapping_.size(), offset, bytes, [&](std::size_t from, std::size_t count) {
-    const std::size_t lead = reinterpret_cast<std::uintptr_t>(&mapping_[from]) % page_bytes();
-    madvise(&mapping_[from] - lead, lead + count, MADV_WILLNEED);
+void read_ahead(std::span<std::byte> mapping, std::size_t offset, std::size_t bytes) {
+  advise_ahead(mapping.size(), offset, bytes, [&](std::size_t from, std::size_t count) {
+    const std::size_t lead = reinterpret_cast<std::uintptr_t>(&mapping[from]) % page_bytes();
+    madvise(&mapping[from] - lead, lead + count, MADV_WILLNEED);
   });
-  copier_.move(offset, bytes, packed);
 }
 
 }  // namespace xferplan::detail

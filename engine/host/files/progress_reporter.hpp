@@ -7,7 +7,7 @@
 #include <xferplan/files.hpp>
 
 #include "base/clock.hpp"
-#include "engine/device/driver_scopes.hpp"
+#include "base/immovable.hpp"
 
 namespace xferplan::detail {
 

@@ -11,62 +11,85 @@ namespace {
 /// and blocking copies the rest.
 constexpr std::size_t kShareInFifths = 2;
 
+/// How much of a lease a plan can use.
+std::size_t usable_bytes(const Ring::Lease& lease, const Plan& plan) {
+  return std::min(lease.slot_bytes(), round_up(plan.chunk_bytes, kMinSlotBytes)) *
+         std::min<std::size_t>(lease.slots().size(), plan.slots);
+}
+
 }  // namespace
 
-std::size_t Dispatcher::operations_in(std::uint64_t stream_id) {
-  std::size_t operations = 0;
-  for (StreamQueue& queue : queues_) {
-    operations += queue.operations_in(stream_id);
-  }
-  return operations;
-}
-
-StreamQueue* Dispatcher::claim(std::uint64_t stream_id, Fallback& lack) {
-  for (StreamQueue& queue : queues_) {
-    if (queue.claim(stream_id)) {
-      return &queue;
+std::unique_ptr<Dispatcher::Claim> Dispatcher::claim(StreamHandle stream) {
+  const std::uint64_t stream_id = driver_.stream_id(stream);
+  auto found = std::ranges::find_if(queues_, [&](StreamQueue& queue) { return queue.claim(stream_id); });
+  if (found == queues_.end()) {
+    // Two threads that share a stream may get a queue each. Neither's gates then depend on the other's.
+    std::unique_ptr<Stager::ChannelLease> lease = stager_.take_channel();
+    if (lease == nullptr) {
+      return nullptr;
     }
+    found = &queues_[lease->channel_index()];
+    found->open(stream_id, std::move(lease));
   }
-  // Two threads that share a stream may get a queue each. Neither's gates then depend on the other's.
-  std::unique_ptr<Stager::ChannelLease> lease = stager_.take_channel();
-  if (lease == nullptr) {
-    lack = Fallback::pinned_memory;
-    return nullptr;
+  try {
+    return std::make_unique<Claim>(*found, stream, stream_id);
+  } catch (...) {
+    found->release_claim();
+    throw;
   }
-  StreamQueue& queue = queues_[lease->channel_index()];
-  queue.open(stream_id, std::move(lease));
-  return &queue;
 }
 
-std::shared_ptr<const Ring::Lease> Dispatcher::slots_for(Plan& plan, StreamQueue& queue) {
-  std::shared_ptr<const Ring::Lease>& held = queue.slots();
-  const std::size_t slot_bytes = round_up(plan.chunk_bytes, kMinSlotBytes);
+void Dispatcher::renew_slots(const Plan& plan, StreamQueue& queue) {
   const std::size_t offered = stager_.unlent_bytes() * kShareInFifths / 5;
-  Plan wanted = plan;
-  wanted.chunk_bytes =
-      2 * slot_bytes > offered ? std::min(plan.chunk_bytes, kMaxChunkBytes) : plan.chunk_bytes;
-  const std::size_t wanted_bytes = round_up(wanted.chunk_bytes, kMinSlotBytes);
-  wanted.slots = std::min(
-      plan.slots, static_cast<unsigned>(std::clamp<std::size_t>(offered / wanted_bytes, 2, kMaxSlots)));
-  const auto capacity = [&](const Ring::Lease& lease) {
-    return std::min(lease.slot_bytes(), slot_bytes) * std::min<std::size_t>(lease.slots().size(), plan.slots);
-  };
-  // More slots are worth holding beside the old ones, until those are done with, only if they are many more.
-  if (held == nullptr || held->slot_bytes() < wanted_bytes || 2 * held->slots().size() <= wanted.slots) {
-    if (Ring::Lease fresh = stager_.reserve_slots(wanted); !fresh.slots().empty()) {
-      if (held == nullptr || capacity(fresh) > capacity(*held)) {
-        held = std::make_shared<const Ring::Lease>(std::move(fresh));
-      }
+  Allowance wanted = Allowance::all_of(plan);
+  if (2 * round_up(plan.chunk_bytes, kMinSlotBytes) > offered) {
+    wanted.chunk_bytes = std::min(plan.chunk_bytes, kMaxChunkBytes);
+  }
+  const std::size_t slot_bytes = round_up(wanted.chunk_bytes, kMinSlotBytes);
+  wanted.slots = std::min(plan.slots,
+                          static_cast<unsigned>(std::clamp<std::size_t>(offered / slot_bytes, 2, kMaxSlots)));
+  // Earlier jobs keep the old slots until they end, so new ones are taken only if they are larger or many
+  // more.
+  std::shared_ptr<const Ring::Lease>& held = queue.slots();
+  if (held != nullptr && held->slot_bytes() >= slot_bytes && 2 * held->slots().size() > wanted.slots) {
+    return;
+  }
+  if (const std::unique_ptr<Stager::ChannelLease> lease = stager_.reserve(wanted).lease) {
+    Ring::Lease fresh = lease->detach_slots();
+    if (held == nullptr || usable_bytes(fresh, plan) > usable_bytes(*held, plan)) {
+      held = std::make_shared<const Ring::Lease>(std::move(fresh));
     }
   }
-  if (held == nullptr) {
-    plan.fallback = wanted.fallback;
-  } else if (capacity(*held) < slot_bytes * plan.slots) {
-    plan.chunk_bytes = std::min(plan.chunk_bytes, held->slot_bytes());
-    plan.slots = std::min(plan.slots, static_cast<unsigned>(held->slots().size()));
-    plan.fallback = Fallback::pinned_memory;
+}
+
+Dispatcher::Reservation Dispatcher::reserve(const Plan& plan, StreamHandle stream) {
+  const auto lacking = [](Fallback lack) { return Reservation{nullptr, {.lack = lack}}; };
+  Allowance got = Allowance::all_of(plan);
+  // The caller does not copy, but may be spinning in CUDA, so it keeps a CPU unless there is only one.
+  const unsigned wanted_workers = std::min(plan.threads, std::max(stager_.budget().threads - 1, 1U));
+  got.threads = health_->has_stopped() ? 0 : stager_.workers().start(wanted_workers);
+  if (got.threads == 0) {
+    return lacking(Fallback::threads);
   }
-  return held;
+  std::unique_ptr<Claim> claimed = claim(stream);
+  if (claimed == nullptr) {
+    return lacking(Fallback::pinned_memory);
+  }
+  if (plan.slots > 0) {
+    Plan with_workers = plan;
+    with_workers.threads = got.threads;
+    renew_slots(with_workers, claimed->queue_);
+    const Ring::Lease* held = claimed->queue_.slots().get();
+    if (held == nullptr) {
+      return lacking(Fallback::pinned_memory);
+    }
+    got.chunk_bytes = std::min(plan.chunk_bytes, held->slot_bytes());
+    got.slots = std::min(plan.slots, static_cast<unsigned>(held->slots().size()));
+    got.lack = got.chunk_bytes < plan.chunk_bytes || got.slots < plan.slots ? Fallback::pinned_memory
+                                                                            : Fallback::none;
+  }
+  return stager_.can_write_flags(stream) ? Reservation{std::move(claimed), got}
+                                         : lacking(Fallback::device_memory);
 }
 
 void Dispatcher::queue_gated(const Job& job, DeviceSide& device, const Channel& channel,
@@ -89,73 +112,54 @@ void Dispatcher::queue_gated(const Job& job, DeviceSide& device, const Channel& 
   }
 }
 
-void Dispatcher::cancel(Job& job, StreamHandle stream) noexcept {
-  job.cancelled = true;
-  drain(driver_, stream);
-  job.await_end();
-}
-
-std::shared_ptr<Job> Dispatcher::queue(const CopyDescriptor& descriptor, Plan& plan, Ring::Lease table,
-                                       StreamHandle stream, bool timed) {
-  // The caller does not copy, but may be spinning in CUDA, so it keeps a CPU unless there is only one.
-  const unsigned wanted = std::min(plan.threads, std::max(stager_.budget().threads - 1, 1U));
-  const unsigned helpers = health_->has_stopped() ? 0 : stager_.workers().start(wanted);
-  if (helpers == 0) {
-    plan.fallback = Fallback::threads;
-    return nullptr;
-  }
-  const std::uint64_t stream_id = driver_.stream_id(stream);
-  StreamQueue* const queue = claim(stream_id, plan.fallback);
-  if (queue == nullptr) {
-    return nullptr;
-  }
-  const Finally release_claim([&] { queue->release_claim(); });
-  plan.threads = helpers;
-
-  const AuxBuffers aux{.table = table.first()};
-  const bool staged = plan.route != Route::kernel;
-  // Held here too, for a job that is called off while the stream still has its operations.
-  const auto buffers = std::make_shared<const JobBuffers>(
-      JobBuffers{staged ? slots_for(plan, *queue) : nullptr, std::move(table)});
-  if (staged && buffers->slots == nullptr) {
-    return nullptr;
-  }
-  if (!stager_.can_write_flags(stream)) {
-    plan.fallback = Fallback::device_memory;
-    return nullptr;
-  }
-
-  auto job = std::make_shared<Job>();
-  job->buffers = buffers;
+Dispatcher::Queued Dispatcher::submit(const Claim& claim, std::shared_ptr<Job> job, std::size_t steps,
+                                      const std::function<void()>& queue_work) {
+  // A cancelled job drops its buffers at once, while the stream may still hold operations that use them.
+  const std::shared_ptr<const JobBuffers> buffers = job->buffers;
+  Channel& channel = claim.queue_.channel();
   job->health = health_;
-  Sides sides;
-  if (staged) {
-    sides = descriptor.sides(plan, aux);
-    job->host = std::move(sides.host);
-    job->work = host_work(plan, *job->host, buffers->slots->slots().first(plan.slots));
-    job->direction = plan.direction;
-    job->helpers = helpers;
-    job->to_populate = pages_to_populate(descriptor, plan);
-    job->clock = timed ? std::optional(StageClock{}) : std::nullopt;
-  }
-  const std::size_t chunks = staged ? job->work.chunks() : 0;
-  const std::size_t last_step = chunks + (staged && plan.direction == Direction::down ? 1 : 0);
-  Channel& channel = queue->channel();
-  job->first = channel.draw_tickets(last_step + 1);
-  job->last = job->first + static_cast<Ticket>(last_step);
-  job->operations = 2 * chunks + 3;
+  job->first = channel.draw_tickets(steps + 1);
+  job->last = job->first + static_cast<Ticket>(steps);
 
-  // The workers have the job first, since queuing may block until they have opened earlier gates.
-  queue->add(job);
-  plan.may_block = plan.may_block || operations_in(stream_id) > kQueueOperations;
+  // The workers get the job first, since queuing may block until they have opened earlier gates.
+  claim.queue_.add(job);
+  std::size_t operations = 0;
+  for (StreamQueue& queue : queues_) {
+    operations += queue.operations_in(claim.stream_id_);
+  }
   try {
-    staged ? queue_gated(*job, *sides.device, channel, stream) : descriptor.queue_kernel(aux, stream);
-    driver_.queue_flags(channel.moved().front().at(job->last), std::nullopt, stream);
+    queue_work();
+    driver_.queue_flags(channel.moved().front().at(job->last), std::nullopt, claim.stream_);
   } catch (...) {
-    cancel(*job, stream);
+    job->cancelled = true;
+    drain(driver_, claim.stream_);
+    job->await_end();
     throw;
   }
-  return job;
+  return {std::move(job), operations > driver_.capabilities().stream_operations};
+}
+
+Dispatcher::Queued Dispatcher::queue_chunks(const Claim& claim, const Plan& plan, Sides sides,
+                                            Ring::Lease table, std::span<std::byte> to_populate, bool timed) {
+  auto job = std::make_shared<Job>();
+  job->buffers = std::make_shared<const JobBuffers>(JobBuffers{claim.queue_.slots(), std::move(table)});
+  job->host = std::move(sides.host);
+  job->work = host_work(plan, *job->host, job->buffers->slots->slots().first(plan.slots));
+  job->direction = plan.direction;
+  job->helpers = plan.threads;
+  job->to_populate = to_populate;
+  job->clock = timed ? std::optional(StageClock{}) : std::nullopt;
+  const std::size_t chunks = job->work.chunks();
+  job->operations += 2 * chunks;
+  return submit(claim, job, chunks + (plan.direction == Direction::down ? 1 : 0),
+                [&] { queue_gated(*job, *sides.device, claim.queue_.channel(), claim.stream_); });
+}
+
+Dispatcher::Queued Dispatcher::queue_with_table(const Claim& claim, Ring::Lease table,
+                                                const std::function<void()>& queue_work) {
+  auto job = std::make_shared<Job>();
+  job->buffers = std::make_shared<const JobBuffers>(JobBuffers{nullptr, std::move(table)});
+  return submit(claim, std::move(job), 0, queue_work);
 }
 
 void Dispatcher::finish() noexcept {

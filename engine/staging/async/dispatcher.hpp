@@ -1,37 +1,67 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
-#include "engine/copies/descriptor.hpp"
 #include "engine/staging/async/stream_queue.hpp"
 
 namespace xferplan::detail {
-
-/// A stream takes about 1020 operations before queuing blocks.
-inline constexpr std::size_t kQueueOperations = 1000;
 
 /// Queues copies in the application's own streams, behind gates that workers open. Safe from many threads.
 /// The stager's CUDA context must be current in every call.
 class Dispatcher : Immovable {
  public:
+  /// The right to add a job to one stream's queue, and to use the slots that the queue holds.
+  class Claim : Immovable {
+   public:
+    Claim(StreamQueue& queue, StreamHandle stream, std::uint64_t stream_id)
+        : queue_(queue), stream_(stream), stream_id_(stream_id) {}
+    ~Claim() { queue_.release_claim(); }
+
+   private:
+    friend class Dispatcher;
+    StreamQueue& queue_;
+    StreamHandle stream_;
+    std::uint64_t stream_id_;
+  };
+
+  struct Reservation {
+    std::unique_ptr<Claim> claim;  ///< Null if too little can be had. The allowance's `lack` then says what.
+    Allowance allowance;
+  };
+
+  struct Queued {
+    std::shared_ptr<Job> job;
+    bool overfilled_stream = false;  ///< Queuing may then have blocked.
+  };
+
   Dispatcher(Driver& driver, Stager& stager, std::uint64_t context_id)
       : driver_(driver), stager_(stager), health_(std::make_shared<ContextHealth>(driver, context_id)) {}
   ~Dispatcher() { stager_.workers().stop(); }
 
-  /// Queues a plan that uses the ring or a table, cut to what can be had now. Null if that is too little.
-  /// If it throws, the stream and the workers have finished with the caller's memory.
-  [[nodiscard]] std::shared_ptr<Job> queue(const CopyDescriptor& descriptor, Plan& plan, Ring::Lease table,
-                                           StreamHandle stream, bool timed);
+  /// The stream's queue, workers, and slots if the plan has any. It never waits, and may give less.
+  [[nodiscard]] Reservation reserve(const Plan& plan, StreamHandle stream);
+
+  // If one of these throws, the stream and the workers have finished with the caller's memory.
+
+  /// Queues every chunk of a plan that fits the claim's allowance. The table lives until the copy has ended.
+  [[nodiscard]] Queued queue_chunks(const Claim& claim, const Plan& plan, Sides sides, Ring::Lease table,
+                                    std::span<std::byte> to_populate, bool timed);
+  /// Keeps the table until the stream has passed what `queue_work` queues.
+  [[nodiscard]] Queued queue_with_table(const Claim& claim, Ring::Lease table,
+                                        const std::function<void()>& queue_work);
 
   /// Waits until every job has ended.
   void finish() noexcept;
 
  private:
-  [[nodiscard]] std::size_t operations_in(std::uint64_t stream_id);
-  [[nodiscard]] StreamQueue* claim(std::uint64_t stream_id, Fallback& lack);
-  [[nodiscard]] std::shared_ptr<const Ring::Lease> slots_for(Plan& plan, StreamQueue& queue);
+  [[nodiscard]] std::unique_ptr<Claim> claim(StreamHandle stream);
+  /// Makes the queue hold as much of what the plan asks for as the ring can spare.
+  void renew_slots(const Plan& plan, StreamQueue& queue);
+  /// `steps` is how many tickets the job's stream signals after its first.
+  [[nodiscard]] Queued submit(const Claim& claim, std::shared_ptr<Job> job, std::size_t steps,
+                              const std::function<void()>& queue_work);
   void queue_gated(const Job& job, DeviceSide& device, const Channel& channel, StreamHandle stream);
-  void cancel(Job& job, StreamHandle stream) noexcept;
 
   Driver& driver_;
   Stager& stager_;

@@ -31,7 +31,8 @@ struct Job : Immovable {
   /// The stream signals the one when it reaches the copy, and the other when it has passed it.
   Ticket first = 0;
   Ticket last = 0;
-  std::size_t operations = 0;  ///< How much of the stream's queue it takes.
+  std::size_t operations =
+      3;  ///< How many of the stream's operations it takes: these, and two for each chunk.
 
   /// Read it once the job has ended.
   std::optional<StageClock> clock;

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/copies/descriptor.hpp"
+#include "engine/exec/engine.hpp"
+#include "engine/exec/transfer_state.hpp"
+
+namespace xferplan::detail {
+
+/// What a plan may need and not get.
+enum class Resource : std::uint8_t {
+  full_share,  ///< All the slots, streams and threads that it asks for. Grant::allowance says how many it
+               ///< got.
+  awake_workers,
+  ring,
+  kernels,
+  scratch,
+  registration,
+  idle_gpu,    ///< Which kernels and unpinning would wait for.
+  queue,       ///< A way to queue the copy. Without one, the call blocks.
+  own_routes,  ///< Any route but CUDA's own call.
+};
+
+struct Shortage {
+  Resource resource;
+  Fallback reason = Fallback::none;  ///< What the returned plan says of it, if anything.
+};
+
+/// One call's copy, as a route's executor sees it.
+struct CopyCall {
+  /// Waits for the stream's earlier work, once.
+  void await_turn() {
+    if (!std::exchange(has_turn, true)) {
+      driver().await_turn(stream);
+    }
+  }
+  [[nodiscard]] Driver& driver() const { return engine->driver(); }
+
+  const CopyDescriptor* descriptor = nullptr;
+  Engine* engine = nullptr;
+  StreamHandle stream = nullptr;
+  TransferState* queued = nullptr;  ///< Null if the copy blocks.
+  bool plan_is_given = false;
+  bool has_turn = false;
+  bool may_have_blocked = false;                   ///< Becomes an asynchronous copy's Plan::may_block.
+  std::optional<StageClock> clock = std::nullopt;  ///< Set if a blocking copy is timed.
+};
+
+/// What has been acquired for a plan. Its members are released from the last to the first.
+struct Grant {
+  [[nodiscard]] AuxBuffers aux() const { return {table.first(), scratch.get()}; }
+
+  std::optional<DeviceScope> scope;
+  std::shared_ptr<ContextResources> resources;
+  std::optional<StreamPool::Lease> stream;
+  std::shared_ptr<const void> registration;
+  Ring::Lease table;
+  std::shared_ptr<std::byte> scratch;
+  std::unique_ptr<Stager::ChannelLease> channel;
+  std::unique_ptr<Dispatcher::Claim> claim;
+  std::optional<Allowance> allowance;  ///< Set if the channel or the claim holds less than was planned.
+  Sides sides;
+};
+
+/// How one route runs. Neither function edits the plan. After Resource::full_share, acquire() is called again
+/// with the same grant and a plan that fits it.
+struct RouteExecutor {
+  std::optional<Shortage> (*acquire)(CopyCall&, const Plan&, Grant&);
+  /// Blocks until the copy is complete, or queues it. It reports a shortage only if it has moved nothing.
+  std::optional<Shortage> (*execute)(CopyCall&, const Plan&, Grant&);
+};
+
+extern const RouteExecutor kDirectExecutor;
+extern const RouteExecutor kStagedExecutor;
+extern const RouteExecutor kRegisteredExecutor;
+extern const RouteExecutor kKernelExecutor;
+
+/// In the order of Route. Descriptors pack a shape with or without its gaps, so both share an executor.
+inline constexpr std::array kExecutors{&kDirectExecutor, &kStagedExecutor, &kRegisteredExecutor,
+                                       &kKernelExecutor, &kStagedExecutor};
+static_assert(kExecutors.size() == kRoutes.size());
+
+// Steps that executors share. Each does nothing if the grant already holds its result.
+
+/// Makes the GPU's context current. A blocking copy first waits for its turn, so that it holds nothing
+/// meanwhile.
+[[nodiscard]] std::optional<Shortage> enter_context(CopyCall& call, Grant& grant);
+/// The kernels if the plan launches one, and the descriptor's table.
+[[nodiscard]] std::optional<Shortage> acquire_kernels_and_table(CopyCall& call, const Plan& plan,
+                                                                Grant& grant);
+/// The stream's queue, with slots if the plan has any.
+[[nodiscard]] std::optional<Shortage> claim_queue(CopyCall& call, const Plan& plan, Grant& grant);
+/// Resource::full_share, unless the allowance is all that the plan asks for.
+[[nodiscard]] std::optional<Shortage> accept(const Allowance& allowance, const Plan& plan, Grant& grant);
+void add_to_transfer(CopyCall& call, Dispatcher::Queued queued);
+
+}  // namespace xferplan::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+// What the routes that need the ring share.
+
+#include "planner/routes/route.hpp"
+
+namespace xferplan::detail {
+
+/// On an unmeasured machine, only what outlasts any likely cost of waking threads is staged.
+inline std::size_t smallest_staged_bytes(const Costs& costs) {
+  return costs.borrowed ? 4 * kMiB : kSmallestStagedBytes;
+}
+
+[[nodiscard]] const char* why_not_staged(const Costs& costs, const Task& task, Gaps gaps);
+[[nodiscard]] std::optional<Estimate> propose_staged(const PlanningData& planning, const Task& task,
+                                                     Route route, Losers losers);
+[[nodiscard]] double predict_staged(const Costs& costs, const Task& task, const Plan& plan);
+[[nodiscard]] std::string staged_bottleneck(const Costs& costs, const Task& task, const Plan& plan);
+
+/// The plan with the threads and stores that best suit its chunks and slots, and no more threads than it has.
+[[nodiscard]] Plan with_best_host_config(const Costs& costs, const Task& task, Plan plan);
+
+/// The plan within what a file allows, if the task is a file's.
+[[nodiscard]] Plan fitted_to_file(const Task& task, Plan plan);
+/// For a file whose costs the profile does not know.
+[[nodiscard]] Plan plan_for_unmeasured_file(const Budget& budget, const Task& task);
+
+}  // namespace xferplan::detail
