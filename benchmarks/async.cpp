@@ -29,11 +29,11 @@ Copy cold_copy(Direction direction, std::size_t bytes) {
 void add_rate(Direction direction, std::size_t bytes) {
   add_case(name_of("async", direction, bytes), [=](benchmark::State& state) {
     Transfer transfer;
-    race(state, {copier("xferplan", direction, Memory::pageable, bytes,
-                        [&](std::byte* dst, const std::byte* src) {
-                          transfer = plan_and_copy_async(dst, src, bytes);
-                        }),
-                 cuda_copier("pinned", direction, Memory::pinned, bytes)});
+    compare(state, {copier("xferplan", direction, Memory::pageable, bytes,
+                           [&](std::byte* dst, const std::byte* src) {
+                             transfer = plan_and_copy_async(dst, src, bytes);
+                           }),
+                    cuda_copier("pinned", direction, Memory::pinned, bytes)});
     state.SetLabel(to_string(transfer.plan()));
   });
 }
@@ -54,7 +54,7 @@ void add_call(Direction direction, std::size_t bytes) {
       state.SetLabel(to_string(transfer.wait()));
       return seconds;
     };
-    race(state, {{"xferplan", call}});
+    compare(state, {{"xferplan", call}});
   });
 }
 
@@ -76,7 +76,7 @@ void add_timing(Direction direction, std::size_t bytes, bool queued) {
       const Copy copy = cold_copy(direction, bytes);
       return time_through_sync([&] { run(copy, {}); });
     };
-    race(state, {{"xferplan", reported}, {"alone", alone}}, {.fewest_rounds = 3});
+    compare(state, {{"xferplan", reported}, {"alone", alone}}, {.min_rounds = 3});
   });
 }
 
@@ -90,11 +90,12 @@ void add_bystander(Direction direction, bool beside_cuda, bool by_kernel) {
     std::byte* const large = cold_host(beside_cuda ? Memory::pinned : Memory::pageable, kGiB);
     std::vector<std::byte> small(kBytes, std::byte{1});
     const Pin pinned = by_kernel ? pin(small.data(), kBytes) : Pin();
-    const auto copy = [&](std::byte* far, std::byte* near, std::size_t bytes, const Options& options) {
+    const auto copy = [&](std::byte* on_device, std::byte* on_host, std::size_t bytes,
+                          const Options& options) {
       const bool up = direction == Direction::up;
-      plan_and_copy(up ? far : near, up ? near : far, bytes, cudaStreamPerThread, options);
+      plan_and_copy(up ? on_device : on_host, up ? on_host : on_device, bytes, cudaStreamPerThread, options);
     };
-    const std::jthread mover([&](const std::stop_token& stop) {
+    const std::jthread background([&](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
         copy(device, large, kGiB, {});
       }
@@ -112,7 +113,7 @@ void add_bystander(Direction direction, bool beside_cuda, bool by_kernel) {
       state.counters["copies"] = static_cast<double>(seconds.size());
       return seconds[seconds.size() * 99 / 100];
     };
-    race(state, {{"xferplan", percentile}}, {.fewest_rounds = 1});
+    compare(state, {{"xferplan", percentile}}, {.min_rounds = 1});
   });
 }
 

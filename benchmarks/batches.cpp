@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "benchmarks/batch_race.hpp"
 #include "benchmarks/buffers.hpp"
+#include "benchmarks/scattered_batch.hpp"
 
 namespace xferplan::bench {
 namespace {
@@ -14,11 +14,12 @@ void add_batch(Direction direction, Memory memory, std::size_t count, std::size_
                                        size_name(piece_bytes));
   add_case(name, [=](benchmark::State& state) {
     std::mt19937 random(1);  // The same layout on every run.
-    const Scattered batch(direction, memory, std::vector(count, piece_bytes), 256, random);
+    const ScatteredBatch batch(direction, memory, std::vector(count, piece_bytes), 256, random);
     Plan plan;
-    race(state,
-         {batch.ours(plan), batch.cudas(), cuda_copier("pinned", direction, Memory::pinned, batch.bytes())},
-         {.fewest_rounds = 3, .seconds = 0.1});
+    compare(state,
+            {batch.by_xferplan(plan), batch.by_cuda(),
+             cuda_copier("pinned", direction, Memory::pinned, batch.bytes())},
+            {.min_rounds = 3, .seconds = 0.1});
     state.SetLabel(to_string(plan));
   });
 }

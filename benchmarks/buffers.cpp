@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "calibrate/cold_pool.hpp"
 #include "base/size_text.hpp"
+#include "calibrate/cold_pool.hpp"
 
 namespace xferplan::bench {
 
@@ -33,7 +33,7 @@ std::byte* device_memory(std::size_t bytes) {
   return static_cast<std::byte*>(memory);
 }
 
-Contender copier(std::string name, Direction direction, Memory memory, std::size_t extent, CopyCall copy) {
+Method copier(std::string name, Direction direction, Memory memory, std::size_t extent, CopyCall copy) {
   return {std::move(name), [=, copy = std::move(copy)] {
             std::byte* const device = device_memory(direction == Direction::device ? 2 * extent : extent);
             std::byte* const other =
@@ -43,7 +43,7 @@ Contender copier(std::string name, Direction direction, Memory memory, std::size
           }};
 }
 
-Contender cuda_copier(std::string name, Direction direction, Memory memory, std::size_t bytes) {
+Method cuda_copier(std::string name, Direction direction, Memory memory, std::size_t bytes) {
   return copier(std::move(name), direction, memory, bytes, [bytes](std::byte* dst, const std::byte* src) {
     check(cudaMemcpy(dst, src, bytes, cudaMemcpyDefault));
   });

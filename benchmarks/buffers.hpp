@@ -6,16 +6,16 @@
 #include <string>
 #include <xferplan/request.hpp>
 
-#include "benchmarks/race.hpp"
+#include "base/units.hpp"
+#include "benchmarks/comparison.hpp"
 #include "calibrate/sampler.hpp"
 #include "engine/device/cuda/status.hpp"
-#include "base/units.hpp"
 
 namespace xferplan::bench {
 
 inline void check(cudaError_t status) { detail::check(status, "run the benchmark"); }
 
-/// Host memory that is not in cache. It lasts until the next call for the same kind.
+/// Host memory that is not in cache. It is valid until the next call for the same kind of memory.
 [[nodiscard]] std::byte* cold_host(Memory memory, std::size_t bytes);
 /// The same device memory every time, of at least this size.
 [[nodiscard]] std::byte* device_memory(std::size_t bytes);
@@ -32,10 +32,10 @@ template <typename Action>
 using CopyCall = std::function<void(std::byte* dst, const std::byte* src)>;
 
 /// Times `copy` between cold host memory and the device, each of `extent` bytes.
-[[nodiscard]] Contender copier(std::string name, Direction direction, Memory memory, std::size_t extent,
-                               CopyCall copy);
+[[nodiscard]] Method copier(std::string name, Direction direction, Memory memory, std::size_t extent,
+                            CopyCall copy);
 /// cudaMemcpy.
-[[nodiscard]] Contender cuda_copier(std::string name, Direction direction, Memory memory, std::size_t bytes);
+[[nodiscard]] Method cuda_copier(std::string name, Direction direction, Memory memory, std::size_t bytes);
 
 /// Such as "16MiB", for the name of a case.
 [[nodiscard]] std::string size_name(std::size_t bytes);

@@ -1,4 +1,4 @@
-// xferplan against CUDA's call on a machine that is not the idle one which was calibrated.
+// xferplan against CUDA's call under loads that the calibration, made on an idle machine, did not see.
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 #include <thread>
 #include <xferplan/xferplan.hpp>
 
+#include "benchmarks/background_load.hpp"
 #include "benchmarks/buffers.hpp"
-#include "benchmarks/disturbances.hpp"
 #include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::bench {
@@ -58,9 +58,9 @@ std::vector<Job> all_jobs() {
 }
 
 /// Copies the other way without pause, by whichever call is being timed.
-class Oncoming {
+class OppositeCopies {
  public:
-  Oncoming(Direction timed, Context& context)
+  OppositeCopies(Direction timed, Context& context)
       : thread_([this, timed, &context](const std::stop_token& stop) { run(timed, context, stop); }) {}
 
   void use_xferplan(bool ours) { ours_ = ours; }
@@ -93,18 +93,19 @@ struct Condition {
   const char* name;
   std::shared_ptr<void> (*start)() = nullptr;
   bool hot = false;  ///< The same host buffer is written just before each copy.
-  bool oncoming = false;
+  bool opposite = false;
 };
 
 double mean(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
-/// With a new context, so that what it takes to notice the condition is counted.
-void race_job(benchmark::State& state, const Condition& condition, const Job& job) {
+/// Uses a new context, so that the slow copies before the library backs off are counted.
+void compare_job(benchmark::State& state, const Condition& condition, const Job& job) {
   Context context;
   context.prepare();
-  const auto oncoming = condition.oncoming ? std::make_unique<Oncoming>(job.direction, context) : nullptr;
+  const auto opposite =
+      condition.opposite ? std::make_unique<OppositeCopies>(job.direction, context) : nullptr;
   std::byte* const hot = cold_host(job.memory, job.extent());
   std::vector<double> backed_off;
   const auto run = [&](bool ours) {
@@ -114,8 +115,8 @@ void race_job(benchmark::State& state, const Condition& condition, const Job& jo
     if (condition.hot) {
       std::memset(host, ours ? 1 : 2, job.extent());
     }
-    if (oncoming != nullptr) {
-      oncoming->use_xferplan(ours);
+    if (opposite != nullptr) {
+      opposite->use_xferplan(ours);
     }
     return time_through_sync([&] {
       if (ours) {
@@ -127,7 +128,7 @@ void race_job(benchmark::State& state, const Condition& condition, const Job& jo
   };
   const auto timings =
       run_rounds({{"xferplan", [&] { return run(true); }}, {"cuda", [&] { return run(false); }}},
-                 {.fewest_rounds = 7, .seconds = 0.25});
+                 {.min_rounds = 7, .seconds = 0.25});
   state.counters[job.name() + ":us"] = 1e6 * detail::median(timings[0]);
   state.counters[job.name() + ":vs_cuda"] = detail::median(timings[1]) / detail::median(timings[0]);
   state.counters[job.name() + ":mean_vs_cuda"] = mean(timings[1]) / mean(timings[0]);
@@ -135,22 +136,22 @@ void race_job(benchmark::State& state, const Condition& condition, const Job& jo
 }
 
 const bool kRegistered = [] {
-  // For a quota, run the quiet one in a cgroup.
+  // To measure under a CPU quota, run "quiet" in a cgroup.
   for (const Condition& condition : {Condition{"quiet"},
                                      {"full_gpu", fill_the_gpu},
-                                     {"busy_cpus", busy_every_cpu},
-                                     {"four_processes", start_neighbours},
+                                     {"busy_cpus", load_every_cpu},
+                                     {"four_processes", start_other_processes},
                                      {.name = "hot", .hot = true},
-                                     {.name = "both_ways", .oncoming = true}}) {
+                                     {.name = "both_ways", .opposite = true}}) {
     add_case(fmt::format("conditions/{}", condition.name), [condition](benchmark::State& state) {
-      // Allocating waits for a full GPU.
+      // Allocate first: once the load fills the GPU, an allocation would wait for its kernels.
       static_cast<void>(device_memory(1));
       static_cast<void>(cold_host(Memory::pinned, 1));
-      const std::shared_ptr<void> disturbance = condition.start != nullptr ? condition.start() : nullptr;
+      const std::shared_ptr<void> load = condition.start != nullptr ? condition.start() : nullptr;
       while (state.KeepRunning()) {
         state.SetIterationTime(detail::time_of([&] {
           for (const Job& job : all_jobs()) {
-            race_job(state, condition, job);
+            compare_job(state, condition, job);
           }
         }));
       }

@@ -23,10 +23,10 @@ namespace {
 using detail::kMiB;
 
 constexpr std::size_t kBytes = detail::kGiB;
-constexpr RaceRules kRules{.fewest_rounds = 3};
+constexpr Sampling kSampling{.min_rounds = 3};
 
 template <typename Result>
-Result must(Result result) {
+Result check_syscall(Result result) {
   if (result < 0) {
     throw std::system_error(errno, std::generic_category(), "the benchmark's file");
   }
@@ -36,7 +36,7 @@ Result must(Result result) {
 class Descriptor : detail::Immovable {
  public:
   Descriptor(const std::string& path, int flags)
-      : value_(must(open(path.c_str(), flags | O_CLOEXEC, 0600))) {}
+      : value_(check_syscall(open(path.c_str(), flags | O_CLOEXEC, 0600))) {}
   ~Descriptor() { close(value_); }
   [[nodiscard]] int get() const { return value_; }
 
@@ -44,8 +44,8 @@ class Descriptor : detail::Immovable {
   int value_;
 };
 
-/// A file without a name, which goes with the process.
-class Scratch {
+/// An unnamed file, which the kernel deletes when it is closed.
+class TemporaryFile {
  public:
   [[nodiscard]] int get() const { return descriptor_.get(); }
   [[nodiscard]] std::string path() const { return fmt::format("/proc/self/fd/{}", get()); }
@@ -55,7 +55,8 @@ class Scratch {
   Descriptor descriptor_{std::filesystem::temp_directory_path(), O_TMPFILE | O_RDWR};
 };
 
-/// Touched, aligned for O_DIRECT, and on huge pages if there are any, which is the rivals' best case.
+/// Touched, aligned for O_DIRECT, and on huge pages if there are any, which is the best case for the
+/// baselines.
 std::byte* host_buffer() {
   static const detail::Mapping buffer = [] {
     detail::Mapping memory = detail::Mapping::for_pinning(kBytes, -1);
@@ -65,24 +66,24 @@ std::byte* host_buffer() {
   return buffer.data();
 }
 
-void must_be_whole(ssize_t count) {
-  if (std::cmp_not_equal(must(count), kBytes)) {
-    throw std::runtime_error("the benchmark's file came short; free some space");
+void check_full_length(ssize_t count) {
+  if (std::cmp_not_equal(check_syscall(count), kBytes)) {
+    throw std::runtime_error("the benchmark's file was read or written only in part; free some space");
   }
 }
 
-const Scratch& source() {
-  static const Scratch file;
+const TemporaryFile& source() {
+  static const TemporaryFile file;
   static std::once_flag written;
   std::call_once(written, [] {
-    must_be_whole(pwrite(file.get(), host_buffer(), kBytes, 0));
-    must(fsync(file.get()));
+    check_full_length(pwrite(file.get(), host_buffer(), kBytes, 0));
+    check_syscall(fsync(file.get()));
   });
   return file;
 }
 
 /// Reads the file and keeps none of it.
-void merely_read(int flags, unsigned threads, std::size_t piece_bytes) {
+void read_and_discard(int flags, unsigned threads, std::size_t piece_bytes) {
   const Descriptor file(source().path(), O_RDONLY | flags);
   std::atomic<std::size_t> next{0};
   std::atomic<ssize_t> total{0};
@@ -96,15 +97,15 @@ void merely_read(int flags, unsigned threads, std::size_t piece_bytes) {
     });
   }
   readers.clear();
-  must_be_whole(total);
+  check_full_length(total);
 }
 
 void read_then_copy() {
-  must_be_whole(pread(source().get(), host_buffer(), kBytes, 0));
+  check_full_length(pread(source().get(), host_buffer(), kBytes, 0));
   check(cudaMemcpy(device_memory(kBytes), host_buffer(), kBytes, cudaMemcpyDefault));
 }
 
-Contender timed(std::string name, std::function<void()> prepare, std::function<void()> action) {
+Method timed(std::string name, std::function<void()> prepare, std::function<void()> action) {
   return {std::move(name), [prepare = std::move(prepare), action = std::move(action)] {
             static_cast<void>(device_memory(kBytes));
             prepare();
@@ -112,11 +113,11 @@ Contender timed(std::string name, std::function<void()> prepare, std::function<v
           }};
 }
 
-Contender uncached(std::string name, std::function<void()> action) {
+Method uncached(std::string name, std::function<void()> action) {
   return timed(std::move(name), [] { source().evict(); }, std::move(action));
 }
 
-Contender uncached_mapping() {
+Method uncached_mapping() {
   return {"mapping", [] {
             source().evict();
             const detail::Mapping mapping = detail::Mapping::of_file(source().get(), kBytes);
@@ -134,33 +135,33 @@ void from_cached(benchmark::State& state) {
   read_then_copy();
   const auto ours = [&] { plan = copy_from_file(device_memory(kBytes), source().path(), 0, kBytes); };
   const double seconds =
-      race(state, {timed("xferplan", [] {}, ours), timed("read_and_cuda", [] {}, read_then_copy)}).front();
+      compare(state, {timed("xferplan", [] {}, ours), timed("read_and_cuda", [] {}, read_then_copy)}).front();
   report(state, seconds, plan);
 }
 
-/// Each "share" is one of the library's ways against the fastest way to merely read.
+/// The counter "share_<name>" is that method's speed as a fraction of the fastest read that skips the GPU.
 void from_uncached(benchmark::State& state) {
   Plan plan;
-  std::vector<Contender> contenders{
+  std::vector<Method> methods{
       uncached("path", [&] { plan = copy_from_file(device_memory(kBytes), source().path(), 0, kBytes); }),
       uncached("descriptor", [] { copy_from_file(device_memory(kBytes), source().get(), 0, kBytes); }),
       uncached_mapping()};
-  const auto ours = std::ssize(contenders);
-  contenders.insert(contenders.end(), {uncached("read", [] { merely_read(0, 1, kMiB); }),
-                                       uncached("read_16", [] { merely_read(0, 16, 4 * kMiB); }),
-                                       uncached("direct_4", [] { merely_read(O_DIRECT, 4, 16 * kMiB); }),
-                                       uncached("direct_32", [] { merely_read(O_DIRECT, 32, kMiB); })});
-  const std::vector<double> seconds = race(state, contenders, kRules);
+  const auto ours = std::ssize(methods);
+  methods.insert(methods.end(), {uncached("read", [] { read_and_discard(0, 1, kMiB); }),
+                                 uncached("read_16", [] { read_and_discard(0, 16, 4 * kMiB); }),
+                                 uncached("direct_4", [] { read_and_discard(O_DIRECT, 4, 16 * kMiB); }),
+                                 uncached("direct_32", [] { read_and_discard(O_DIRECT, 32, kMiB); })});
+  const std::vector<double> seconds = compare(state, methods, kSampling);
   const double fastest = *std::min_element(seconds.begin() + ours, seconds.end());
   for (std::size_t way = 0; std::cmp_less(way, ours); ++way) {
-    state.counters["share_" + contenders[way].name] = fastest / seconds[way];
+    state.counters["share_" + methods[way].name] = fastest / seconds[way];
   }
   report(state, seconds.front(), plan);
 }
 
-/// Into the page cache, and into an empty file each time.
+/// Each run writes a new, empty file, and ends when the bytes are in the page cache.
 void to_file(benchmark::State& state) {
-  std::optional<Scratch> file;
+  std::optional<TemporaryFile> file;
   const auto renew = [&] { file.emplace(); };
   const auto write_with = [&](const Options& options) {
     return copy_to_file(file->get(), 0, device_memory(kBytes), kBytes, {}, options);
@@ -169,13 +170,13 @@ void to_file(benchmark::State& state) {
   const Plan parallel{.route = Route::staged, .chunk_bytes = 4 * kMiB, .slots = 8, .threads = 4};
   const auto copy_then_write = [&] {
     check(cudaMemcpy(host_buffer(), device_memory(kBytes), kBytes, cudaMemcpyDefault));
-    must_be_whole(pwrite(file->get(), host_buffer(), kBytes, 0));
+    check_full_length(pwrite(file->get(), host_buffer(), kBytes, 0));
   };
-  const double seconds = race(state,
-                              {timed("xferplan", renew, [&] { plan = write_with({}); }),
-                               timed("4_threads", renew, [&] { write_with({.plan = parallel}); }),
-                               timed("cuda_and_write", renew, copy_then_write)},
-                              kRules)
+  const double seconds = compare(state,
+                                 {timed("xferplan", renew, [&] { plan = write_with({}); }),
+                                  timed("4_threads", renew, [&] { write_with({.plan = parallel}); }),
+                                  timed("cuda_and_write", renew, copy_then_write)},
+                                 kSampling)
                              .front();
   report(state, seconds, plan);
 }

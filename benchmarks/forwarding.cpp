@@ -19,7 +19,7 @@ Memcpy memcpy_in(void* scope) {
   return reinterpret_cast<Memcpy>(dlvsym(scope, "cudaMemcpyAsync", runtime_name().c_str()));
 }
 
-/// Only the calls are timed: the wait after them would drown the difference.
+/// Only the calls are timed: the noise of a following synchronize would hide the difference.
 void add_forwarded(Memory memory, std::size_t bytes) {
   add_case(
       "forwarded/" + std::string(to_string(memory)) + '/' + size_name(bytes), [=](benchmark::State& state) {
@@ -41,7 +41,7 @@ void add_forwarded(Memory memory, std::size_t bytes) {
                    kCalls;
           };
         };
-        const std::vector<double> seconds = race(
+        const std::vector<double> seconds = compare(
             state, {{"xferplan", calling(memcpy_in(RTLD_DEFAULT))}, {"cuda", calling(memcpy_in(runtime))}});
         state.counters["added_ns"] = 1e9 * (seconds[0] - seconds[1]);
       });
@@ -52,7 +52,7 @@ const bool kRegistered = [] {
     add_forwarded(Memory::pageable, 8);
     add_forwarded(Memory::pageable, 4 * detail::kKiB);
     add_forwarded(Memory::pinned, 4 * detail::kKiB);
-    // Large enough that its pointers are looked at.
+    // Large enough that the preloaded library queries the pointers' attributes.
     add_forwarded(Memory::pinned, 256 * detail::kKiB);
   }
   return true;

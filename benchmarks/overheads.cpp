@@ -21,7 +21,8 @@ void choosing_a_plan(benchmark::State& state) {
 }
 BENCHMARK(choosing_a_plan)->ArgsProduct({{64, 1 << 20, 1 << 30}, {0, 1, 2}})->MinTime(0.02);
 
-/// Pageable rows, in as many shapes as the argument says, in turn. Few are remembered and many are not.
+/// Cycles through as many pageable rectangles as the argument says. 4 fit in the planner's cache, and 1000 do
+/// not.
 void choosing_a_shapes_plan(benchmark::State& state) {
   const Planner planner(Profile::load("profiles/h100.toml"));
   const auto shapes = static_cast<std::size_t>(state.range(0));
@@ -38,7 +39,7 @@ void add_set_up(std::size_t bytes) {
   add_case("set_up/" + size_name(bytes), [bytes](benchmark::State& state) {
     constexpr int kCalls = 12;
     std::optional<Context> context;
-    const Contender call =
+    const Method call =
         copier("", Direction::up, Memory::pageable, bytes, [&](std::byte* dst, const std::byte* src) {
           plan_and_copy(dst, src, bytes, {}, {.context = context ? &*context : &context.emplace()});
         });
@@ -48,11 +49,11 @@ void add_set_up(std::size_t bytes) {
       std::vector<double> seconds(kCalls);
       std::generate(seconds.begin(), seconds.end(), call.run);
       state.counters["pinned_MiB"] = static_cast<double>(context->pinned_bytes()) / detail::kMiB;
-      // The ring is whole long before the second half.
+      // The ring is fully allocated long before the second half of the calls, so those are the baseline.
       const auto half = seconds.begin() + kCalls / 2;
       return *std::max_element(seconds.begin(), half) - detail::median({half, seconds.end()});
     };
-    race(state, {{"xferplan", worst_addition}});
+    compare(state, {{"xferplan", worst_addition}});
   });
 }
 

@@ -1,6 +1,7 @@
 // Every byte goes up, through a kernel, and down. The producer only writes one word at the start of a chunk,
 // and the consumer only checks that word's result: a thread that touched every byte would be several times
-// slower than the link, and would be all that these cases measured. Their rivals produce and consume nothing.
+// slower than the link, and would be all that these cases measured. The baselines produce and consume
+// nothing.
 
 #include <fmt/format.h>
 
@@ -20,19 +21,19 @@ namespace {
 using detail::kKiB;
 using detail::kMiB;
 
-constexpr std::uint32_t kStamp = 0x5eed;
+constexpr std::uint32_t kFirstWord = 0x5eed;
 constexpr std::size_t kRoundBytes = 4 * kMiB;
 
-/// The rounds with which the kernel takes `weight` times as long as a pinned upload.
+/// The number of hash rounds at which the kernel takes `weight` times as long as a pinned upload.
 unsigned rounds_for(double weight) {
   constexpr std::size_t kBytes = 64 * kMiB;
   std::byte* device = device_memory(2 * kBytes);
-  const Contender upload = cuda_copier("upload", Direction::up, Memory::pinned, kBytes);
+  const Method upload = cuda_copier("upload", Direction::up, Memory::pinned, kBytes);
   const double wanted = weight * detail::median({upload.run(), upload.run(), upload.run()});
   unsigned rounds = 100;
   for (int step = 0; step < 6; ++step) {
     const double seconds =
-        time_through_sync([&] { check(queue_stirring(device + kBytes, device, kBytes, rounds, nullptr)); });
+        time_through_sync([&] { check(queue_hashing(device + kBytes, device, kBytes, rounds, nullptr)); });
     rounds = static_cast<unsigned>(std::ceil(rounds * wanted / seconds));
   }
   return rounds;
@@ -42,28 +43,28 @@ unsigned rounds_for(double weight) {
 struct Job {
   Job(std::size_t total, double weight) : bytes(total), rounds(rounds_for(weight)) {
     for (unsigned round = 0; round < rounds; ++round) {
-      stirred = stir(stirred);
+      expected = hash_round(expected);
     }
   }
 
-  /// Without a hint, so the kernel is timed within the run.
-  [[nodiscard]] Contender pipelined(std::string name, PipelineSettings settings,
-                                    PipelinePlan* plan = nullptr) const {
+  /// Gives no estimate of the kernel's time, so the pipeline measures it during the run.
+  [[nodiscard]] Method pipelined(std::string name, PipelineSettings settings,
+                                 PipelinePlan* plan = nullptr) const {
     return {std::move(name), [=, this] {
               std::size_t left = bytes;
               const PipelineStages stages{
-                  [&](std::span<std::byte> room) {
-                    const std::size_t taken = std::min(left, room.size());
-                    std::memcpy(room.data(), &kStamp, std::min(taken, sizeof kStamp));
+                  [&](std::span<std::byte> buffer) {
+                    const std::size_t taken = std::min(left, buffer.size());
+                    std::memcpy(buffer.data(), &kFirstWord, std::min(taken, sizeof kFirstWord));
                     left -= taken;
                     return taken;
                   },
                   [&](const DeviceChunk& chunk) {
-                    check(queue_stirring(chunk.results, chunk.input, chunk.bytes, rounds, chunk.stream));
+                    check(queue_hashing(chunk.results, chunk.input, chunk.bytes, rounds, chunk.stream));
                     return chunk.bytes;
                   },
                   [&](const Chunk& /*chunk*/, std::span<const std::byte> results) {
-                    if (std::memcmp(results.data(), &stirred, sizeof stirred) != 0) {
+                    if (std::memcmp(results.data(), &expected, sizeof expected) != 0) {
                       throw std::runtime_error("the pipeline delivered a wrong result");
                     }
                   }};
@@ -80,14 +81,14 @@ struct Job {
   }
 
   /// Upload, kernel and download in one stream, from pinned memory, in steps of that size.
-  [[nodiscard]] Contender serial(std::string name, std::size_t step) const {
+  [[nodiscard]] Method serial(std::string name, std::size_t step) const {
     return {std::move(name), [=, this] {
               std::byte* host = cold_host(Memory::pinned, step);
               std::byte* device = device_memory(2 * step);
               return detail::time_of([&] {
                 for (std::size_t done = 0; done < bytes; done += step) {
                   check(cudaMemcpyAsync(device, host, step, cudaMemcpyDefault));
-                  check(queue_stirring(device + step, device, step, rounds, nullptr));
+                  check(queue_hashing(device + step, device, step, rounds, nullptr));
                   check(cudaMemcpy(host, device + step, step, cudaMemcpyDefault));
                 }
               });
@@ -95,7 +96,7 @@ struct Job {
   }
 
   /// One pinned copy each way at once, and no kernel: what the link allows.
-  [[nodiscard]] Contender both_ways() const {
+  [[nodiscard]] Method both_ways() const {
     return {"both_ways", [this] {
               std::byte* host = cold_host(Memory::pinned, 2 * bytes);
               std::byte* device = device_memory(2 * bytes);
@@ -110,16 +111,16 @@ struct Job {
 
   std::size_t bytes;
   unsigned rounds;
-  std::uint32_t stirred = kStamp;
+  std::uint32_t expected = kFirstWord;
 };
 
-void race_serial(benchmark::State& state) {
+void compare_with_serial(benchmark::State& state) {
   const Job job(512 * kMiB, 1);
   PipelinePlan plan;
-  const double seconds = race(state,
-                              {job.pipelined("xferplan", {}, &plan), job.serial("serial", job.bytes),
-                               job.serial("serial_chunks", kRoundBytes), job.both_ways()},
-                              {.fewest_rounds = 9})
+  const double seconds = compare(state,
+                                 {job.pipelined("xferplan", {}, &plan), job.serial("serial", job.bytes),
+                                  job.serial("serial_chunks", kRoundBytes), job.both_ways()},
+                                 {.min_rounds = 9})
                              .front();
   state.counters["GB/s"] = static_cast<double>(job.bytes) / seconds / 1e9;
   state.SetLabel(to_string(plan));
@@ -132,8 +133,8 @@ PipelineSettings sweep(const Job& job) {
     for (const unsigned streams : {2U, 3U, 4U}) {
       for (const unsigned depth : {4U, 8U, 16U}) {
         const PipelineSettings settings{chunk_bytes, depth, streams};
-        const Contender contender = job.pipelined("", settings);
-        if (const double seconds = std::min(contender.run(), contender.run()); seconds < best_seconds) {
+        const Method method = job.pipelined("", settings);
+        if (const double seconds = std::min(method.run(), method.run()); seconds < best_seconds) {
           best = settings;
           best_seconds = seconds;
         }
@@ -148,9 +149,9 @@ void add_sweep(std::string_view kernel, double weight, std::size_t bytes) {
     const Job job(bytes, weight);
     PipelinePlan chosen;
     PipelinePlan best;
-    // The winner is timed again, since winning took luck.
-    race(state, {job.pipelined("xferplan", {}, &chosen), job.pipelined("best", sweep(job), &best)},
-         {.fewest_rounds = 9, .seconds = 0.3});
+    // The sweep's best settings are timed again, since the minimum of many noisy timings is biased low.
+    compare(state, {job.pipelined("xferplan", {}, &chosen), job.pipelined("best", sweep(job), &best)},
+            {.min_rounds = 9, .seconds = 0.3});
     state.SetLabel(fmt::format("{}; best: chunk {}, depth {}, streams {}", to_string(chosen),
                                size_name(best.settings.chunk_bytes), best.settings.depth,
                                best.settings.streams));
@@ -158,7 +159,7 @@ void add_sweep(std::string_view kernel, double weight, std::size_t bytes) {
 }
 
 const bool kRegistered = [] {
-  add_case("pipeline/balanced/512MiB", race_serial);
+  add_case("pipeline/balanced/512MiB", compare_with_serial);
   for (const std::size_t bytes : {32 * kMiB, 256 * kMiB}) {
     add_sweep("light", 0.1, bytes);
     add_sweep("balanced", 1, bytes);

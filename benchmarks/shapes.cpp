@@ -27,19 +27,19 @@ void add_rectangle(std::string_view group, Direction direction, Memory memory, c
     const std::size_t dst_pitch = direction == Direction::up ? shape.device_pitch : shape.host_pitch;
     const std::size_t src_pitch = direction == Direction::up ? shape.host_pitch : shape.device_pitch;
     Plan plan;
-    race(state,
-         {copier("xferplan", direction, memory, extent,
-                 [&](std::byte* dst, const std::byte* src) {
-                   plan = plan_and_copy_2d(dst, dst_pitch, src, src_pitch, shape.width, shape.rows);
-                 }),
-          copier("cuda", direction, memory, extent,
-                 [&](std::byte* dst, const std::byte* src) {
-                   check(cudaMemcpy2D(dst, dst_pitch, src, src_pitch, shape.width, shape.rows,
-                                      cudaMemcpyDefault));
-                 }),
-          copier("contiguous", direction, memory, bytes,
-                 [&](std::byte* dst, const std::byte* src) { plan_and_copy(dst, src, bytes); })},
-         {.seconds = 0.05});
+    compare(state,
+            {copier("xferplan", direction, memory, extent,
+                    [&](std::byte* dst, const std::byte* src) {
+                      plan = plan_and_copy_2d(dst, dst_pitch, src, src_pitch, shape.width, shape.rows);
+                    }),
+             copier("cuda", direction, memory, extent,
+                    [&](std::byte* dst, const std::byte* src) {
+                      check(cudaMemcpy2D(dst, dst_pitch, src, src_pitch, shape.width, shape.rows,
+                                         cudaMemcpyDefault));
+                    }),
+             copier("contiguous", direction, memory, bytes,
+                    [&](std::byte* dst, const std::byte* src) { plan_and_copy(dst, src, bytes); })},
+            {.seconds = 0.05});
     state.SetLabel(to_string(plan));
   });
 }

@@ -1,6 +1,6 @@
 """Loads weights from a safetensors file onto the GPU and saves them back, with and without xferplan.
 
-It needs PyTorch and safetensors. Without a file, it makes up the weights of a transformer.
+It needs PyTorch and safetensors. Without a file, it generates random weights of a transformer.
 """
 
 import argparse
@@ -66,13 +66,13 @@ def save(weights: Weights, path: Path) -> None:
             xferplan.copy_to_file(file.fileno(), tensor, offset=None)
 
 
-def load_plainly(path: Path) -> Weights:
+def load_with_safetensors(path: Path) -> Weights:
     weights: Weights = safetensors.torch.load_file(path, device="cuda")
     torch.cuda.synchronize()
     return weights
 
 
-def made_up_weights(layers: int, width: int = 2048) -> Weights:
+def random_weights(layers: int, width: int = 2048) -> Weights:
     parts = {"norm": [width], "qkv": [3 * width, width], "out": [width, width]}
     parts |= {"up": [4 * width, width], "down": [width, 4 * width]}
     shapes = {f"layers.{layer}.{part}": shape for layer in range(layers) for part, shape in parts.items()}
@@ -102,22 +102,22 @@ def time_round_trip(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, nargs="?", help="a safetensors file, which is only read")
-    parser.add_argument("--layers", type=int, default=28, help="of the made-up weights, at 0.1 GB each")
+    parser.add_argument("--layers", type=int, default=28, help="of the random weights, at 0.1 GB each")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    ways = {"safetensors": (load_plainly, safetensors.torch.save_file), "xferplan": (load, save)}
+    ways = {"safetensors": (load_with_safetensors, safetensors.torch.save_file), "xferplan": (load, save)}
 
     with tempfile.TemporaryDirectory() as folder:
-        source, result = arguments.file or Path(folder, "made_up"), Path(folder, "saved")
+        source, result = arguments.file or Path(folder, "random"), Path(folder, "saved")
         if not arguments.file:
-            save(made_up_weights(arguments.layers), source)
-        expected = load_plainly(source)
+            save(random_weights(arguments.layers), source)
+        expected = load_with_safetensors(source)
         print(f"{len(expected)} tensors, {source.stat().st_size / 1e9:.1f} GB, through the page cache")
         rounds = [
             {name: time_round_trip(source, result, *way) for name, way in ways.items()}
             for _ in range(arguments.rounds)
         ]
-        if not are_same(load_plainly(result), expected):
+        if not are_same(load_with_safetensors(result), expected):
             raise SystemExit("the weights that xferplan loaded and saved differ from the file's")
 
     medians = {name: [statistics.median(it[name][step] for it in rounds) for step in (0, 1)] for name in ways}

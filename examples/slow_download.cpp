@@ -38,7 +38,7 @@ void time_naively(const std::uint32_t* input, std::uint32_t* device, std::uint32
       up, down, down / up);
 }
 
-void time_truly(const std::uint32_t* input, std::uint32_t* device, std::uint32_t* output) {
+void time_with_xferplan(const std::uint32_t* input, std::uint32_t* device, std::uint32_t* output) {
   const xferplan::Plan up = xferplan::plan_and_copy(device, input, kBytes, {}, {.timed = true});
   queue_steps(device, kCount, kSteps);
   const xferplan::Plan down = xferplan::plan_and_copy(output, device, kBytes, {}, {.timed = true});
@@ -60,7 +60,7 @@ void run() {
   xferplan::Context::shared().prepare();
 
   time_naively(input.data(), device, naive_output.data());
-  time_truly(input.data(), device, output.data());
+  time_with_xferplan(input.data(), device, output.data());
   check(cudaGetLastError());
   check(cudaFree(memory));
   if (output != naive_output || output.back() != stepped(input.back(), kSteps)) {

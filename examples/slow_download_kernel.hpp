@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-/// A xorshift generator's state, so many steps on.
+/// A xorshift generator's state after that many steps.
 __host__ __device__ inline std::uint32_t stepped(std::uint32_t state, unsigned steps) {
   for (unsigned step = 0; step < steps; ++step) {
     state ^= state << 13U;

@@ -1,6 +1,6 @@
 """Times xferplan beside the copies of PyTorch, CuPy and JAX. It needs all three, and a GPU.
 
-Every time runs to the copy's completion, and is a median of rounds in which the contenders take turns.
+Every time runs to the copy's completion, and is a median of rounds in which the methods take turns.
 """
 
 import argparse
@@ -20,17 +20,17 @@ import cupy
 import jax
 import torch
 
-Contenders = dict[str, Callable[[], object]]
+Methods = dict[str, Callable[[], object]]
 
 
-def race(contenders: Contenders, rounds: int, calls: int = 1) -> dict[str, float]:
+def compare(methods: Methods, rounds: int, calls: int = 1) -> dict[str, float]:
     """The seconds of one call. Freeing its result is not counted, nor is the first round."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    times: dict[str, list[float]] = {name: [] for name in methods}
     for _ in range(rounds + 1):
-        for name, contender in contenders.items():
+        for name, method in methods.items():
             start = time.perf_counter()
             for _ in range(calls):
-                result = contender()
+                result = method()
             times[name].append((time.perf_counter() - start) / calls)
             del result
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
@@ -43,7 +43,7 @@ def finished(result: object) -> object:
 
 
 def print_rates(title: str, nbytes: int, seconds: dict[str, float]) -> None:
-    """Compares each with the first."""
+    """Prints each method's rate, and its speed relative to the first method."""
     print(f"\n{title}, {nbytes >> 20} MiB")
     baseline = next(iter(seconds.values()))
     for name, taken in seconds.items():
@@ -54,7 +54,7 @@ def large_copies(nbytes: int, rounds: int) -> None:
     host = np.random.default_rng(0).random(nbytes // 4, np.float32)
     tensor = torch.from_numpy(host)
     on_gpu = torch.empty_like(tensor, device="cuda")
-    up: Contenders = {
+    up: Methods = {
         "PyTorch .cuda()": tensor.cuda,
         "PyTorch .pin_memory().cuda()": lambda: tensor.pin_memory().cuda(),
         "CuPy asarray()": lambda: finished(cupy.asarray(host)),
@@ -62,10 +62,10 @@ def large_copies(nbytes: int, rounds: int) -> None:
         "xferplan.copy() into a tensor": lambda: xferplan.copy(on_gpu, host),
         "xferplan.to_device()": lambda: xferplan.to_device(host),
     }
-    print_rates("Up", nbytes, race(up, rounds))
+    print_rates("Up", nbytes, compare(up, rounds))
 
     in_cupy = cupy.from_dlpack(on_gpu)
-    down: Contenders = {
+    down: Methods = {
         "PyTorch .cpu()": on_gpu.cpu,
         "PyTorch .copy_() into a pin_memory tensor": lambda: torch.empty_like(tensor, pin_memory=True).copy_(
             on_gpu
@@ -75,7 +75,7 @@ def large_copies(nbytes: int, rounds: int) -> None:
         "JAX device_get()": lambda: jax.device_get(jax.dlpack.from_dlpack(on_gpu)),
         "xferplan.to_host()": lambda: xferplan.to_host(on_gpu),
     }
-    print_rates("Down into a new array", nbytes, race(down, rounds))
+    print_rates("Down into a new array", nbytes, compare(down, rounds))
     if not np.array_equal(xferplan.to_host(on_gpu), host):
         raise SystemExit("the bytes that came back are wrong")
 
@@ -97,7 +97,7 @@ def small_copies(nbytes: int) -> None:
     }
     print(f"\n{f'{nbytes} bytes, microseconds':<46}{'own':>7}{'copy()':>9}{'more':>7}")
     for name, (own, ours) in cases.items():
-        seconds = race({"own": own, "ours": ours}, rounds=9, calls=200)
+        seconds = compare({"own": own, "ours": ours}, rounds=9, calls=200)
         theirs, mine = seconds["own"] * 1e6, seconds["ours"] * 1e6
         print(f"  {name:<44}{theirs:7.1f}{mine:9.1f}{mine - theirs:+7.1f}")
 

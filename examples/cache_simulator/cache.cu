@@ -9,10 +9,10 @@ constexpr std::size_t kLoadsAtOnce = 16;
 /// The lanes for which the condition holds, as bits.
 __device__ unsigned lanes_where(bool condition) { return __ballot_sync(kAllLanes, condition ? 1 : 0); }
 
-/// Makes the line the set's newest. True if it was there.
+/// Makes the line the set's most recently used. Returns true on a hit. `held` is the line in this lane's way.
 __device__ bool touch(Address line, Address& held, unsigned lane) {
   const unsigned found = lanes_where(held == line);
-  // The ways up to the line's own, or all of them, move back by one.
+  // On a hit, the lines newer than this one move back by one way. On a miss, all do.
   const Address newer = __shfl_up_sync(kAllLanes, held, 1);
   if (lane < kWays && (found == 0 || found >> lane != 0)) {
     held = lane == 0 ? line : newer;
@@ -20,7 +20,8 @@ __device__ bool touch(Address line, Address& held, unsigned lane) {
   return found != 0;
 }
 
-/// One warp for each set, with a way in each of its first lanes. It picks its own accesses out of all.
+/// One warp simulates one set, with one way in each of its first kWays lanes. Every warp scans all the
+/// addresses.
 __global__ void simulate(Address* lines, const Address* addresses, std::size_t count, std::uint32_t* hits) {
   const unsigned set = blockIdx.x;
   const unsigned lane = threadIdx.x;

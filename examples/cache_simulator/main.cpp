@@ -1,5 +1,5 @@
 // Streams a trace of 64-bit addresses from a file through a cache that the GPU simulates.
-// Usage: xferplan_cache_simulator [TRACE]. Without a file, it makes a trace up.
+// Usage: xferplan_cache_simulator [TRACE]. Without a file, it generates a random trace.
 
 #include <algorithm>
 #include <array>
@@ -29,12 +29,12 @@ void check(cudaError_t status) {
   if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
 }
 
-void check_file(bool is_fine, const std::string& failure) {
-  if (!is_fine) throw std::system_error(errno, std::generic_category(), failure);
+void check_file(bool succeeded, const std::string& failure) {
+  if (!succeeded) throw std::system_error(errno, std::generic_category(), failure);
 }
 
-std::size_t read(std::FILE* trace, void* into, std::size_t room) {
-  const std::size_t bytes = std::feof(trace) == 0 ? std::fread(into, 1, room, trace) : 0;
+std::size_t read(std::FILE* trace, void* into, std::size_t capacity) {
+  const std::size_t bytes = std::feof(trace) == 0 ? std::fread(into, 1, capacity, trace) : 0;
   check_file(std::ferror(trace) == 0, "cannot read the trace");
   return bytes;
 }
@@ -55,7 +55,7 @@ void add(Hits& hits, const void* results) {
 Hits pipelined(std::FILE* trace, Address* lines, xferplan::PipelinePlan& plan) {
   Hits hits{};
   plan = xferplan::run_pipeline(
-      {.produce = [&](std::span<std::byte> room) { return read(trace, room.data(), room.size()); },
+      {.produce = [&](std::span<std::byte> buffer) { return read(trace, buffer.data(), buffer.size()); },
        .launch =
            [&](const xferplan::DeviceChunk& chunk) {
              check(queue_accesses(lines, chunk.input, chunk.bytes / sizeof(Address), chunk.results,
@@ -98,8 +98,8 @@ Hits on_cpu(std::FILE* trace) {
   return hits;
 }
 
-/// A program that works in 768 KiB, and strays over 1 GiB once in eight times.
-void make_up(std::FILE* trace) {
+/// Seven of eight accesses fall in a working set of 768 KiB, and the rest anywhere in 1 GiB.
+void write_random_trace(std::FILE* trace) {
   std::mt19937_64 random;
   std::vector<Address> step(kStepBytes / sizeof(Address));
   for (int steps = 0; steps < 32; ++steps) {
@@ -153,7 +153,7 @@ int main(int argc, char** argv) try {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> trace(
       argc > 1 ? std::fopen(argv[1], "rb") : std::tmpfile(), std::fclose);
   check_file(trace != nullptr, "cannot open the trace");
-  if (argc <= 1) make_up(trace.get());
+  if (argc <= 1) write_random_trace(trace.get());
   if (!compare(trace.get())) throw std::runtime_error("the GPU's hits differ from the CPU's");
   std::puts("Every set has the same hits in all three.");
   return 0;

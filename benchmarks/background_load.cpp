@@ -1,4 +1,4 @@
-#include "benchmarks/disturbances.hpp"
+#include "benchmarks/background_load.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -17,10 +17,11 @@
 namespace xferplan::bench {
 namespace {
 
-constexpr const char* kNeighbourVariable = "XFERPLAN_BENCHMARK_NEIGHBOUR";
+constexpr const char* kChildVariable = "XFERPLAN_BENCHMARK_NEIGHBOUR";
 
-/// Copies both ways, and says so on standard output after each round. It ends when nobody listens any more.
-[[noreturn]] void be_a_neighbour() {
+/// Copies both ways, and writes a dot to standard output after each round. Exits when the parent closes that
+/// pipe.
+[[noreturn]] void copy_until_parent_exits() {
   constexpr std::size_t kBytes = 16 * detail::kMiB;
   do {
     plan_and_copy(device_memory(kBytes), cold_host(Memory::pageable, kBytes), kBytes);
@@ -30,8 +31,8 @@ constexpr const char* kNeighbourVariable = "XFERPLAN_BENCHMARK_NEIGHBOUR";
 }
 
 const bool kRegistered = [] {
-  if (std::getenv(kNeighbourVariable) != nullptr) {  // NOLINT(concurrency-mt-unsafe): before main().
-    add_case("neighbour", [](benchmark::State& /*state*/) { be_a_neighbour(); });
+  if (std::getenv(kChildVariable) != nullptr) {  // NOLINT(concurrency-mt-unsafe): before main().
+    add_case("neighbour", [](benchmark::State& /*state*/) { copy_until_parent_exits(); });
   }
   return true;
 }();
@@ -52,7 +53,7 @@ std::shared_ptr<void> fill_the_gpu() {
   return thread;
 }
 
-std::shared_ptr<void> busy_every_cpu() {
+std::shared_ptr<void> load_every_cpu() {
   const auto threads = std::make_shared<std::vector<std::jthread>>();
   for (unsigned cpu = 0; cpu < detail::usable_cpus().budget; ++cpu) {
     threads->emplace_back([](const std::stop_token& stop) {
@@ -64,9 +65,9 @@ std::shared_ptr<void> busy_every_cpu() {
   return threads;
 }
 
-std::shared_ptr<void> start_neighbours() {
-  const std::string command = fmt::format("{}=1 /proc/{}/exe --benchmark_filter=^neighbour 2>/dev/null",
-                                          kNeighbourVariable, getpid());
+std::shared_ptr<void> start_other_processes() {
+  const std::string command =
+      fmt::format("{}=1 /proc/{}/exe --benchmark_filter=^neighbour 2>/dev/null", kChildVariable, getpid());
   const auto pipes = std::make_shared<std::array<std::shared_ptr<std::FILE>, 3>>();
   for (std::shared_ptr<std::FILE>& pipe : *pipes) {
     // NOLINTNEXTLINE(bugprone-command-processor): no user's text is in it.
@@ -76,7 +77,7 @@ std::shared_ptr<void> start_neighbours() {
   }
   for (const std::shared_ptr<std::FILE>& pipe : *pipes) {
     if (pipe == nullptr || std::fgetc(pipe.get()) != '.') {
-      throw std::runtime_error("a neighbouring process did not start");
+      throw std::runtime_error("a background process did not start");
     }
   }
   return pipes;

@@ -1,4 +1,4 @@
-#include "benchmarks/race.hpp"
+#include "benchmarks/comparison.hpp"
 
 #include <algorithm>
 #include <thread>
@@ -9,44 +9,43 @@
 namespace xferplan::bench {
 namespace {
 
-constexpr std::size_t kMostRunsInTurn = 8;
+constexpr std::size_t kMaxRunsPerTurn = 8;
 constexpr double kTurnSeconds = 8e-3;
 
-void take_turn(const Contender& contender, const RaceRules& rules, std::vector<double>& timings) {
+void take_turn(const Method& method, const Sampling& sampling, std::vector<double>& timings) {
   const auto start = detail::Clock::now();
   std::size_t runs = 0;
   do {
-    std::this_thread::sleep_for(rules.pause);
-    timings.push_back(contender.run());
-  } while (rules.pause.count() == 0 && ++runs < kMostRunsInTurn &&
+    std::this_thread::sleep_for(sampling.pause);
+    timings.push_back(method.run());
+  } while (sampling.pause.count() == 0 && ++runs < kMaxRunsPerTurn &&
            detail::seconds_since(start) < kTurnSeconds);
 }
 
 }  // namespace
 
-std::vector<std::vector<double>> run_rounds(const std::vector<Contender>& contenders,
-                                            const RaceRules& rules) {
-  std::vector<std::vector<double>> timings(contenders.size());
+std::vector<std::vector<double>> run_rounds(const std::vector<Method>& methods, const Sampling& sampling) {
+  std::vector<std::vector<double>> timings(methods.size());
   const auto start = detail::Clock::now();
-  for (std::size_t round = 0; round < rules.fewest_rounds || detail::seconds_since(start) < rules.seconds;
+  for (std::size_t round = 0; round < sampling.min_rounds || detail::seconds_since(start) < sampling.seconds;
        ++round) {
-    for (std::size_t turn = 0; turn < contenders.size(); ++turn) {
-      const std::size_t index = (round + turn) % contenders.size();
-      take_turn(contenders[index], rules, timings[index]);
+    for (std::size_t turn = 0; turn < methods.size(); ++turn) {
+      const std::size_t index = (round + turn) % methods.size();
+      take_turn(methods[index], sampling, timings[index]);
     }
   }
   return timings;
 }
 
-std::vector<double> race(benchmark::State& state, const std::vector<Contender>& contenders,
-                         const RaceRules& rules) {
-  std::vector<double> medians(contenders.size());
+std::vector<double> compare(benchmark::State& state, const std::vector<Method>& methods,
+                            const Sampling& sampling) {
+  std::vector<double> medians(methods.size());
   while (state.KeepRunning()) {
-    std::ranges::transform(run_rounds(contenders, rules), medians.begin(), detail::median);
+    std::ranges::transform(run_rounds(methods, sampling), medians.begin(), detail::median);
     state.SetIterationTime(medians.front());
   }
-  for (std::size_t index = 1; index < contenders.size(); ++index) {
-    state.counters["vs_" + contenders[index].name] = medians[index] / medians.front();
+  for (std::size_t index = 1; index < methods.size(); ++index) {
+    state.counters["vs_" + methods[index].name] = medians[index] / medians.front();
   }
   return medians;
 }

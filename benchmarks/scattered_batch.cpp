@@ -1,4 +1,4 @@
-#include "benchmarks/batch_race.hpp"
+#include "benchmarks/scattered_batch.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -11,7 +11,7 @@
 namespace xferplan::bench {
 namespace {
 
-/// The batch call refuses the legacy stream, so both contenders get this one.
+/// The batch call refuses the legacy stream, so both methods get this one.
 cudaStream_t created_stream() {
   static cudaStream_t stream = [] {
     cudaStream_t created = nullptr;
@@ -40,8 +40,8 @@ void queue_by_cuda(std::span<void* const> destinations, std::span<const void* co
 
 }  // namespace
 
-Scattered::Scattered(Direction direction, Memory memory, std::span<const std::size_t> sizes,
-                     std::size_t alignment, std::mt19937& random)
+ScatteredBatch::ScatteredBatch(Direction direction, Memory memory, std::span<const std::size_t> sizes,
+                               std::size_t alignment, std::mt19937& random)
     : direction_(direction),
       memory_(memory),
       sizes_(sizes.begin(), sizes.end()),
@@ -59,20 +59,20 @@ Scattered::Scattered(Direction direction, Memory memory, std::span<const std::si
   }
 }
 
-std::vector<Copy> Scattered::in_cold_buffers() const {
+std::vector<Copy> ScatteredBatch::in_cold_buffers() const {
   std::byte* const device = device_memory(2 * extent_);
   std::byte* const host = direction_ == Direction::device ? device + extent_ : cold_host(memory_, extent_);
   std::vector<Copy> copies(sizes_.size());
   for (std::size_t piece = 0; piece < copies.size(); ++piece) {
-    std::byte* const near = host + host_offsets_[piece];
-    std::byte* const far = device + device_offsets_[piece];
-    copies[piece] =
-        direction_ == Direction::up ? Copy{far, near, sizes_[piece]} : Copy{near, far, sizes_[piece]};
+    std::byte* const on_host = host + host_offsets_[piece];
+    std::byte* const on_device = device + device_offsets_[piece];
+    copies[piece] = direction_ == Direction::up ? Copy{on_device, on_host, sizes_[piece]}
+                                                : Copy{on_host, on_device, sizes_[piece]};
   }
   return copies;
 }
 
-Contender Scattered::ours(Plan& plan) const {
+Method ScatteredBatch::by_xferplan(Plan& plan) const {
   return {"xferplan", [this, &plan] {
             const std::vector<Copy> copies = in_cold_buffers();
             return time_through_sync([&] { plan = plan_and_copy_batch(copies, created_stream()); },
@@ -80,7 +80,7 @@ Contender Scattered::ours(Plan& plan) const {
           }};
 }
 
-bool Scattered::may_fault_batch_call() const {
+bool ScatteredBatch::may_fault_batch_call() const {
   using detail::Capabilities;
   return memory_ != Memory::pinned && direction_ != Direction::device &&
          std::ranges::adjacent_find(sizes_, std::not_equal_to()) != sizes_.end() &&
@@ -88,7 +88,7 @@ bool Scattered::may_fault_batch_call() const {
           bytes_ > Capabilities{}.most_unpinned_batch_bytes);
 }
 
-Contender Scattered::cudas() const {
+Method ScatteredBatch::by_cuda() const {
   return {"cuda", [this, one_by_one = may_fault_batch_call()] {
             std::vector<void*> destinations;
             std::vector<const void*> sources;
