@@ -5,12 +5,12 @@
 #include <cstdio>
 #include <string_view>
 
-#include "base/quiet_signals.hpp"
 #include "base/one_line.hpp"
+#include "base/quiet_signals.hpp"
 
 namespace xferplan::detail {
 
-/// For XFERPLAN_LOG. One write, so that threads' lines do not mix. A closed or full stream must not fail a
+/// For XFERPLAN_LOG. One write, so that threads' lines do not mix. A closed or full stderr must not fail a
 /// copy.
 inline void write_log(std::string_view line) {
   const QuietSignals quiet;

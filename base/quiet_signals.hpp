@@ -18,7 +18,7 @@ class QuietSignals : Immovable {
     sigpending(&pending);
     sigemptyset(&quiet_);
     for (const int signal : {SIGPIPE, SIGXFSZ}) {
-      // One that is pending already is blocked, and is the application's.
+      // A signal that is already pending was blocked by the application, so it must not be consumed here.
       if (sigismember(&pending, signal) == 0) {
         sigaddset(&quiet_, signal);
       }

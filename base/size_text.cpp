@@ -163,7 +163,7 @@ class SizeReader {
                              (!take_prefix(rest, prefix.decimal_word) && take_prefix(rest, prefix.letter) &&
                               (take_prefix(rest, "i") || rest.empty()));
       if (rest.size() == unit.size() || !is_one_of(rest, {"", "b", "byte", "bytes"})) continue;
-      // Whoever types "Gb" is minding case, and that case means bits.
+      // Mixed case such as "Gb" is deliberate, and by convention means bits.
       if (typed_unit.ends_with('b') && typed_unit.front() != unit.front()) {
         refuse("is ambiguous, as a small b after a capital means bits", "for bytes, end it with a capital B");
       }

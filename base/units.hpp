@@ -19,7 +19,7 @@ constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) {
 
 constexpr std::size_t round_up(std::size_t value, std::size_t step) { return divide_up(value, step) * step; }
 
-/// The largest power of two that divides it.
+/// The largest power of two that divides `value`.
 constexpr std::size_t alignment_of(std::size_t value) { return value & -value; }
 
 constexpr std::size_t round_down(std::size_t value, std::size_t step) { return value / step * step; }

@@ -99,7 +99,7 @@ typedef struct xferplan_plan {
   int32_t streams;
   int32_t threads;
   /* These four are 0 or 1. */
-  int32_t examined; /* If 0, only bytes, route and chunk_bytes say anything. */
+  int32_t examined; /* If 0, only bytes, route and chunk_bytes are meaningful. */
   int32_t may_block;
   int32_t timed;
 } xferplan_plan;
@@ -117,7 +117,7 @@ typedef struct xferplan_options {
 typedef struct xferplan_request {
   size_t struct_size;
   size_t bytes;
-  size_t piece_bytes; /* A rectangle's width or a batch's pieces. With 0, the bytes lie in one block. */
+  size_t piece_bytes; /* A rectangle's width or a batch's pieces. With 0, the bytes are contiguous. */
   size_t dst_pitch;   /* A rectangle has both pitches, and a batch neither. */
   size_t src_pitch;
   int32_t direction;
@@ -187,9 +187,9 @@ int32_t xferplan_copy_strided_async(void* dst, const void* src, size_t element_b
 int32_t xferplan_copy_batch_async(const xferplan_piece* pieces, size_t count, void* stream,
                                   const xferplan_options* options, xferplan_transfer** transfer);
 
-/* A NULL transfer is of nothing, and done. */
+/* A NULL transfer is empty, and already done. */
 
-/* Returns 1 if the copy has ended, well or not, and else 0. */
+/* Returns 1 if the copy has ended, successfully or not, and else 0. */
 int32_t xferplan_transfer_done(const xferplan_transfer* transfer);
 /* Returns the copy's status once it has ended. `ran` may be NULL. */
 int32_t xferplan_transfer_wait(const xferplan_transfer* transfer, xferplan_plan* ran);

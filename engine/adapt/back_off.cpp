@@ -9,19 +9,18 @@
 namespace xferplan::detail {
 namespace {
 
-/// Each rest that did not help makes the next one longer, so that the tries between them cost next to
-/// nothing.
+/// A plan that loses again after a rest gets a longer one, so that the retries cost next to nothing.
 constexpr unsigned kRestGrowth = 4;
 constexpr unsigned kLongestRest = 1024;
-/// Slow or rare copies need not wait for so many.
+/// A rest also ends after this long, so that slow or rare copies do not wait for the full count.
 constexpr std::chrono::seconds kLongestRestTime{10};
-/// A try that fails earns a rest of this many copies for each that it lost.
+/// After a failed retry, the rest lasts this many copies for each CUDA call's worth of time that it lost.
 constexpr double kRestPerLoss = 32;
 /// On a busy machine, any one or two timings of CUDA's call may be stalls.
 constexpr unsigned kDirectTimings = 3;
 constexpr unsigned kDirectLasts = 64;
-/// A plan this much slower than predicted shows that the machine has changed, and so CUDA's call may have
-/// come to take as little as this share of its own prediction.
+/// If a plan is kSurprise times slower than predicted, the machine has changed. CUDA's call is then assumed
+/// to take as little as kLeastDirectRatio of its own prediction.
 constexpr double kSurprise = 1.25;
 constexpr double kLeastDirectRatio = 0.75;
 
@@ -39,7 +38,7 @@ BackOff::Advice BackOff::advise(Clock::time_point now) {
 void BackOff::note_plan(double ratio, double predicted_ratio, Clock::time_point now) {
   const std::scoped_lock lock(mutex_);
   if (rested_ < rest_) {
-    return;  // It began before another thread's copy started this rest.
+    return;  // This copy began before another thread's copy started the current rest.
   }
   const double against_direct =
       ratio /
@@ -75,7 +74,7 @@ void BackOff::note_direct(double ratio) {
 }
 
 BackOff& BackOffs::of_host(const Plan& plan) {
-  // A factor of 4 each.
+  // Each class spans a factor of 4.
   const std::size_t size_class = std::bit_width(plan.bytes / (256 * kKiB)) / 2;
   return host_[index_of(plan.direction)][std::min(size_class, kSizeClasses - 1)];
 }

@@ -9,8 +9,8 @@
 
 namespace xferplan::detail {
 
-/// Watches how one kind of plan does against CUDA's call, and rests it while it loses. Times come as ratios
-/// to what the profile predicts for that call. Safe from many threads.
+/// Compares one kind of plan with CUDA's call, and suspends ("rests") the plan while it is slower. Times are
+/// ratios to the profile's prediction for CUDA's call. Safe from many threads.
 class BackOff {
  public:
   enum class Advice : std::uint8_t {
@@ -25,24 +25,24 @@ class BackOff {
   void note_direct(double ratio);
 
  private:
-  /// In copies by CUDA's call. It absorbs the rare stall of a quiet machine, but not those of a busy one.
+  /// In units of one copy by CUDA's call. Enough to absorb a quiet machine's rare stall, but not a busy
+  /// one's.
   static constexpr double kMostCredit = 16;
   static constexpr unsigned kFirstRest = 4;
 
   std::mutex mutex_;
-  /// What the plans have saved lately.
+  /// The time that recent plans have saved over CUDA's call.
   double credit_ = kMostCredit;
   bool lost_last_ = false;
-  /// The better of the losses in a row.
+  /// The lowest ratio among the latest consecutive losses.
   double losing_ratio_ = 0;
 
-  /// The least that CUDA's call took in the last rest, and for how many more copies that counts in place of
-  /// its prediction.
+  /// The best time of CUDA's call in the last rest, and for how many more copies it replaces the prediction.
   double direct_ratio_ = 1;
   unsigned direct_lasts_ = 0;
   unsigned direct_timings_ = 0;
 
-  unsigned rest_ = 0;  ///< The copies that the current rest lasts.
+  unsigned rest_ = 0;  ///< The length of the current rest, in copies.
   unsigned rested_ = 0;
   unsigned next_rest_ = kFirstRest;
   Clock::time_point resting_since_;
@@ -53,7 +53,7 @@ class BackOffs {
  public:
   /// For plans that wait while the GPU is full, whatever their size.
   [[nodiscard]] BackOff& of_gpu() { return gpu_; }
-  /// For plans that need the host's threads. The longer a copy, the less it feels a thread that is late.
+  /// For plans that need host threads. By size, since a late thread matters less to a longer copy.
   [[nodiscard]] BackOff& of_host(const Plan& plan);
 
  private:

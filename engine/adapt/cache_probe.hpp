@@ -20,8 +20,8 @@ namespace xferplan::detail {
   }
 }
 
-/// Whether the memory lies in this core's private caches: a first look at it then takes little longer than a
-/// second. It costs a few hundred nanoseconds at most. A wrong answer costs time, never bytes.
+/// Whether the memory is in this core's private caches: the first read then takes little longer than a
+/// repeat. Costs a few hundred nanoseconds at most. A wrong answer affects only speed.
 [[nodiscard]] inline bool is_in_own_cache(Driver& driver, std::span<const std::byte> memory) {
   // Three reads take 20 ns from a private cache, 100 from a shared one, and 300 from memory.
   constexpr std::chrono::nanoseconds kMostExtra{80};

@@ -24,7 +24,7 @@ FaultWatch::FaultWatch(const Costs& costs, std::size_t examined_from)
                                                   seconds_per_byte(costs, Direction::down))) {}
 
 void FaultWatch::note_unexamined(std::size_t bytes, Clock::duration took) {
-  // It may only have waited for its stream. The looks will tell.
+  // The copy may only have waited for its stream. Examining the next ones will tell.
   if (std::chrono::duration<double>(took).count() > slow_seconds_per_byte_ * static_cast<double>(bytes)) {
     suspect(bytes);
   }

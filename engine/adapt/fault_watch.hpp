@@ -10,11 +10,11 @@
 
 namespace xferplan::detail {
 
-/// Notices sizes at which copies meet pages that fault. A lone copy of a few MiB repays a look at its
-/// pointers only then. Safe from many threads; a race only adds or skips a look.
+/// Remembers the sizes at which copies met page faults, since only then is an isolated copy of a few MiB
+/// worth examining. Safe from many threads; a race only adds or skips one check.
 class FaultWatch {
  public:
-  /// Copies of `examined_from` bytes or more are looked at anyway.
+  /// Copies of `examined_from` bytes or more are always examined.
   FaultWatch(const Costs& costs, std::size_t examined_from);
 
   [[nodiscard]] bool suspects(std::size_t bytes) const {
@@ -28,7 +28,7 @@ class FaultWatch {
  private:
   struct Suspect {
     std::atomic<std::size_t> bytes{0};
-    std::atomic<int> looks{0};  ///< That may find nothing before it is dropped.
+    std::atomic<int> looks{0};  ///< The size is dropped after this many more checks find no fault.
   };
   /// A prime, since sizes are often multiples of large powers of two.
   static constexpr std::size_t kSlots = 13;

@@ -13,7 +13,7 @@ namespace xferplan::detail {
 /// delays a burst.
 class RecentCopies {
  public:
-  /// What copies must have moved, one closely after another, to count as a burst.
+  /// Back-to-back copies count as a burst once they have moved this much.
   static constexpr std::size_t kBurstBytes = 256 * kKiB;
 
   [[nodiscard]] static bool are_a_burst() {

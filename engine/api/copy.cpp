@@ -23,7 +23,7 @@ Endpoints endpoints_of(const void* dst, const void* src, std::size_t bytes) {
                             locate_range(driver, {src, bytes, Side::src}));
 }
 
-/// Only with several GPUs must even the smallest copy look at its pointers. Most need only one look.
+/// With several GPUs, even the smallest copy must classify its pointers. One query is usually enough.
 bool needs_peer_calls(Driver& driver, const void* dst, const void* src) {
   if (driver.device_count() == 1) {
     return false;
@@ -39,7 +39,7 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
 
 }  // namespace
 
-// Hot functions share pages, of which a copy after a pause pays for each.
+// gnu::hot groups the fast path on few pages, so a copy after a pause takes fewer cache and TLB misses.
 [[gnu::hot]] Plan plan_and_copy(void* dst, const void* src, std::size_t bytes, Stream stream,
                                 const Options& options) {
   if (bytes == 0) {
@@ -59,7 +59,8 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
     const RangeScope range(driver, "xferplan copy");
     run_directly(ContiguousDescriptor(driver, {}, dst, src, bytes), stream.handle());
   } catch (const Error&) {
-    static_cast<void>(endpoints_of(dst, src, bytes));  // Its complaint, if it has one, says more than CUDA's.
+    static_cast<void>(
+        endpoints_of(dst, src, bytes));  // If this throws, its error is more specific than CUDA's.
     throw;
   }
   if (is_watched) {

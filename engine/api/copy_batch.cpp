@@ -14,7 +14,8 @@ namespace {
 
 using namespace detail;  // NOLINT(google-build-using-namespace)
 
-/// One plan for the whole batch: that of its largest part, with the sums of all.
+/// One plan for the whole batch: the largest part's route and settings, with the bytes and times of all
+/// parts.
 class Summary {
  public:
   void add(const Plan& part) {
@@ -42,8 +43,7 @@ class Summary {
   std::size_t largest_bytes_ = 0;
 };
 
-/// Whether a part of a mixed batch had better join the others that CUDA copies, and share their call's
-/// latency.
+/// Whether a part of a mixed batch should join the parts that CUDA copies, and share their call's latency.
 bool joins_direct_call(const CopyExecutor& executor) {
   const Plan& plan = executor.plan();
   const double latency = executor.engine().planner().model().costs().link(Direction::up).pinned().seconds(1);
@@ -82,13 +82,13 @@ Plan copy_batch(std::span<const Copy> copies, const CallOptions& call) {
     return {};
   }
   const Engine& engine = any_engine(*call.options);
-  // A table takes at most an eighth of a copy's share of the ring.
+  // A batch's table takes at most an eighth of a copy's share of the ring.
   const std::size_t table_bytes =
       std::max(engine.planner().model().costs().budget.share_bytes() / 8, kMinSlotBytes);
   const std::vector<std::unique_ptr<BatchDescriptor>> parts =
       sort_batch(engine.driver(), copies, table_bytes);
 
-  // Every part is planned before any runs, so that a plan which does not suit one leaves all untouched.
+  // Plan every part before running any, so that nothing is written if a given plan does not suit one.
   std::vector<std::unique_ptr<ContiguousDescriptor>> lone_pieces;
   std::vector<CopyExecutor> executors;
   std::vector<CopyExecutor> direct_executors;
@@ -115,7 +115,8 @@ Plan copy_batch(std::span<const Copy> copies, const CallOptions& call) {
   for (CopyExecutor& executor : executors) {
     summary.add(executor.run());
   }
-  // A lone piece may have fallen back on CUDA's call, which can return early. The plan does not say so.
+  // A single piece may have fallen back to CUDA's call, which can return early, while the summary names a
+  // route that promises completion.
   if (call.state == nullptr && summary.plan().route != Route::direct &&
       executors.back().plan().route == Route::direct) {
     finish(engine.driver(), call.stream);

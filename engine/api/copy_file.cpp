@@ -34,7 +34,7 @@ Plan copy_file(const void* memory, const FileRange& range, Stream stream, const 
     OpenFile(range, reporter).finish({});
     return {};
   }
-  // Whatever can be refused is refused before a file is created.
+  // Check everything that can be checked before a file is created.
   const Endpoints ends = examine(memory, range);
   Engine& engine = engine_for(ends, options);
   if (options.plan) {

@@ -29,14 +29,14 @@ PipelinePlan run_pipeline(const PipelineStages& stages, const PipelineRequest& r
   check(stages, request);
   Driver& driver = engine.driver();
   const RangeScope range(driver, "xferplan pipeline");
-  // Before anything is taken, so that a pipeline behind a long kernel holds nothing.
+  // Wait before acquiring anything, so that a pipeline behind a long kernel holds no resources.
   await_uncaptured(driver, stream.handle(), "a pipeline");
   const DeviceScope scope(driver, engine.device());
   scope.await_renamed(stream.handle());
 
   const std::shared_ptr<ContextResources> resources = engine.resources(scope);
   const Stager& stager = resources->stager();
-  // Half of what is left, so that the callbacks' own copies find room.
+  // Take at most half of the free ring, so that the callbacks' own copies find room.
   PipelinePlan plan = model.choose(std::min(stager.budget().share_bytes(), stager.unlent_bytes() / 2));
   if (engine.is_disabled()) {
     plan.fallback = Fallback::disabled;

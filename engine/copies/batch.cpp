@@ -13,15 +13,14 @@ namespace {
 
 using Table = std::span<const TableEntry>;
 
-/// The first place from `offset` on where a piece lies as it does in the device's cells, and so needs no
-/// shifting.
+/// The first packed offset from `offset` on with the same 16-byte alignment as the piece has on the device.
 std::size_t packed_offset(std::size_t offset, std::uintptr_t on_device) {
   return offset + (on_device - offset) % kCellBytes;
 }
 
 std::size_t end_of(const TableEntry& entry) { return std::size_t{entry.offset} + entry.bytes; }
 
-/// The entries that have bytes within [begin, end) of the stream.
+/// The entries that overlap packed bytes [begin, end).
 Table within(Table table, std::size_t begin, std::size_t end) {
   const auto first = std::partition_point(table.begin(), table.end(),
                                           [&](const TableEntry& it) { return end_of(it) <= begin; });
@@ -29,7 +28,7 @@ Table within(Table table, std::size_t begin, std::size_t end) {
           std::partition_point(first, table.end(), [&](const TableEntry& it) { return it.offset < end; })};
 }
 
-/// What a entry has within [begin, end) of the stream, when those bytes lie at `chunk`.
+/// The part of an entry within packed bytes [begin, end), which are stored at `chunk`.
 Copy clipped(const TableEntry& entry, std::size_t begin, std::size_t end, Side packed_side,
              std::uintptr_t chunk) {
   const std::size_t from = std::max<std::size_t>(begin, entry.offset);
@@ -53,7 +52,7 @@ class BatchHost final : public ShapedHost {
     for (const TableEntry& entry : within(table_, offset, offset + bytes)) {
       if (std::cmp_greater_equal(&table_.back() - &entry, ahead_)) {
         const TableEntry& soon = *(&entry + ahead_);
-        // A destination that is streamed to need not be fetched.
+        // A destination written with non-temporal stores needs no prefetch.
         if (packed_side_ == Side::dst || soon.bytes < kLongRunBytes) {
           prefetch_run(packed_side_ == Side::dst ? soon.src : soon.dst, soon.bytes);
         }
@@ -129,7 +128,7 @@ void BatchDescriptor::add_all(std::span<const Copy> pieces, bool last) {
   const bool up = ends().direction == Direction::up;
   std::size_t offset = bytes_ + sizes_.padding_bytes;
   std::uintptr_t bits = sizes_.alignment;
-  // By runs of one size, which keeps the sums in registers.
+  // Handles consecutive pieces of one size together, which keeps the sums in registers.
   for (auto piece = pieces.begin(); piece != pieces.end();) {
     const auto first = piece;
     const std::size_t bytes = first->bytes;

@@ -6,21 +6,21 @@
 
 namespace xferplan::detail {
 
-/// Pieces of a batch that go the same way between the same kinds of memory.
+/// The pieces of a batch that share a direction and the same kinds of memory.
 class BatchDescriptor final : public CopyDescriptor {
  public:
-  /// Longer pieces are cut, so that many warps share them.
+  /// Longer pieces are split into several table entries, so that many warps share them.
   static constexpr std::size_t kEntryBytes = 16 * kKiB;
-  /// Their table fits in one slot, and their stream within 32-bit offsets.
+  /// Keeps the table within one slot, and packed offsets within 32 bits.
   static constexpr std::size_t kMostEntries = 128 * kKiB;
 
   using CopyDescriptor::CopyDescriptor;
 
-  /// None is empty. If they `last` as long as the descriptor, they may be used where they are: a copy of a
-  /// long list costs more in page faults than all else that is done with it.
+  /// No piece may be empty. `last` says that `pieces` outlives the descriptor, which then need not copy the
+  /// list. Copying a long list costs more in page faults than all other work on it.
   void add_all(std::span<const Copy> pieces, bool last);
   void add(const Copy& piece) { add_all({&piece, 1}, false); }
-  /// Adds a part of any kind, which must outlive this descriptor. It then suits the direct route alone.
+  /// Adds a part of any kind, which must outlive this descriptor. Only the direct route can run the result.
   void join(const BatchDescriptor& part);
 
   [[nodiscard]] std::span<const Copy> pieces() const { return pieces_; }
@@ -40,13 +40,13 @@ class BatchDescriptor final : public CopyDescriptor {
     return ends().dst.space == Space::unregistered || ends().src.space == Space::unregistered;
   }
 
-  /// Fills the table. `reach` turns a piece into the one that the table's reader can address.
+  /// Fills the table. `reach` gives a piece's addresses as the table's reader, host or GPU, must use them.
   template <typename Reach>
   [[nodiscard]] std::span<const TableEntry> tabulate(const Block& table, Reach reach) const;
 
   std::span<const Copy> pieces_;
   std::vector<Copy> own_pieces_;
-  std::vector<const BatchDescriptor*> parts_;  ///< Those that were joined.
+  std::vector<const BatchDescriptor*> parts_;  ///< The parts added by join().
   BatchSizes sizes_;
   std::size_t bytes_ = 0;
   std::size_t entries_ = 0;

@@ -12,7 +12,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// A piece this large is copied at full speed alone, and gains from a look at its pages.
+/// A piece this large gets its own plan: it reaches full speed alone, and its pages are worth probing.
 constexpr std::size_t kLonePieceBytes = 32 * kMiB;
 
 bool follows(const Copy& later, const Copy& earlier) {
@@ -41,7 +41,8 @@ class Sorter {
     (*current_)->add_all({&piece, 1}, lasts);
   }
 
-  /// Pieces of one entry each, no more than room(), and of the kind of the last, which was no lone one.
+  /// Adds at most room() pieces of one entry each to the descriptor that took the last piece, which must have
+  /// been below kLonePieceBytes.
   void add_like_last(std::span<const Copy> pieces) {
     if (!pieces.empty()) {
       (*current_)->add_all(pieces, true);
@@ -81,7 +82,7 @@ class Sorter {
   const Allocation* last_src_ = nullptr;
 };
 
-/// For a piece that is not within one allocation: it runs on into a neighbour, or it is refused.
+/// For a piece that is not within one allocation: either it continues into an adjacent one, or this throws.
 [[gnu::cold]] const Allocation& locate_slowly(Locator& locator, const Range& range, std::size_t index) {
   const std::string what =
       fmt::format("the {} of piece {}", range.side == Side::dst ? "destination" : "source", index);
@@ -102,8 +103,8 @@ struct Known {
   const Allocation* allocation;
 };
 
-/// How many leading pieces are short, merge with none, and lie where the last did. Most batches are all
-/// alike, and a loop that asks only that takes a third of the time.
+/// How many leading pieces are short, cannot merge, and lie in the same allocations as the previous piece.
+/// Most batches are uniform, and this loop takes a third of the general loop's time.
 std::size_t count_alike(std::span<const Copy> pieces, std::size_t most, Known dst, Known src) {
   std::size_t count = 0;
   for (; count < most && count + 1 < pieces.size(); ++count) {
@@ -132,7 +133,7 @@ std::vector<std::unique_ptr<BatchDescriptor>> sort_batch(Driver& driver, std::sp
     const auto is_followed = [&](const Copy& run) {
       return index + 1 < copies.size() && follows(copies[index + 1], run);
     };
-    // CUDA refuses a copy that runs out of a registration, so where merging starts must be known for sure.
+    // CUDA refuses a copy that crosses the end of a registration, so merging needs the exact allocation.
     const bool may_merge = is_followed(piece);
     const Allocation& dst = checked(destinations, piece.dst, piece.bytes, may_merge, Side::dst, index);
     const Allocation& src = checked(sources, piece.src, piece.bytes, may_merge, Side::src, index);

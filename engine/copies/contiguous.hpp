@@ -4,7 +4,7 @@
 
 namespace xferplan::detail {
 
-/// One run of bytes.
+/// A contiguous copy.
 class ContiguousDescriptor final : public CopyDescriptor {
  public:
   ContiguousDescriptor(Driver& driver, const Endpoints& ends, void* dst, const void* src, std::size_t bytes)

@@ -46,8 +46,8 @@ class CopyDescriptor : Immovable {
   virtual void queue_kernel(const AuxBuffers& /*aux*/, StreamHandle /*stream*/) const {
     throw std::logic_error("this form of copy has no kernel");
   }
-  /// For the routes that use the ring. They must not outlive `aux`. Unless the copy always blocks, they may
-  /// outlive the descriptor.
+  /// For the routes that use the ring. The sides must not outlive `aux`. They may outlive the descriptor,
+  /// unless this form of copy always blocks.
   [[nodiscard]] virtual Sides sides(const Plan& plan, const AuxBuffers& aux) const = 0;
 
  private:

@@ -43,15 +43,15 @@ std::size_t DirectCalls::before_registration_ends(const void* memory, std::size_
   return first.base + first.bytes - address_of(memory);
 }
 
-void DirectCalls::queue(const Copy& block) const {
+void DirectCalls::queue(const Copy& copy) const {
   if (peers_) {
-    driver_.queue_peer_box({block.dst, block.src, block.bytes, {}, {}}, *peers_, stream_);
+    driver_.queue_peer_box({copy.dst, copy.src, copy.bytes, {}, {}}, *peers_, stream_);
     return;
   }
-  for (std::size_t done = 0; done < block.bytes;) {
-    std::byte* const dst = at_address(address_of(block.dst) + done);
-    const std::byte* const src = at_address(address_of(block.src) + done);
-    const std::size_t rest = block.bytes - done;
+  for (std::size_t done = 0; done < copy.bytes;) {
+    std::byte* const dst = at_address(address_of(copy.dst) + done);
+    const std::byte* const src = at_address(address_of(copy.src) + done);
+    const std::size_t rest = copy.bytes - done;
     try {
       driver_.queue_copy(dst, src, rest, stream_);
       return;
@@ -92,7 +92,7 @@ void DirectCalls::queue(const Box& box) const {
 
 bool DirectCalls::suits_batch_call(std::span<const Copy> pieces) const {
   const Capabilities& can = driver_.capabilities();
-  // Registered memory can pass for unpinned memory in a batch, so this goes for all host memory.
+  // A batch may classify registered memory as unpinned, so the limit applies to all host memory.
   if (peers_ || (uses_host_ && !can.batches_registered_memory)) {
     return false;
   }

@@ -7,8 +7,8 @@
 
 namespace xferplan::detail {
 
-/// Queues copies with CUDA's own calls, and keeps each call to what the driver takes: it picks the Peer calls
-/// where they are needed, bounds a batch call, and splits a copy that runs out of a registration.
+/// Queues copies with CUDA's own calls, within the driver's limits: it uses the Peer calls where needed,
+/// bounds each batch call, and splits a copy that crosses the end of a registration.
 class DirectCalls {
  public:
   /// `ends` describes every copy that it will be given.
@@ -16,9 +16,9 @@ class DirectCalls {
   /// For copies of pinned and device memory that need no Peer call.
   DirectCalls(Driver& driver, StreamHandle stream) : driver_(driver), stream_(stream) {}
 
-  void queue(const Copy& block) const;
+  void queue(const Copy& copy) const;
   void queue(const Box& box) const;
-  /// None is empty.
+  /// No piece may be empty.
   void queue(std::span<const Copy> pieces) const;
 
  private:
@@ -35,8 +35,8 @@ class DirectCalls {
   bool uses_host_ = true;
 };
 
-/// Whether the error is cudaErrorInvalidValue. CUDA gives that, having queued nothing, for a copy that starts
-/// in a registration and runs out of it. Looking for such copies beforehand would slow all others.
+/// Whether the error is cudaErrorInvalidValue. CUDA returns that, with nothing queued, for a copy that
+/// crosses the end of a registration. Checking for such copies beforehand would slow all others.
 [[nodiscard]] inline bool may_need_splitting(const Error& error) { return error.cuda_status() == 1; }
 
 }  // namespace xferplan::detail

@@ -15,7 +15,7 @@ namespace {
 
 bool is_on_device(Space space) { return space == Space::device || space == Space::managed; }
 
-/// Adds the mapping at `address` to `whole`, which it borders. False if nothing is mapped there.
+/// Extends `whole` by the adjacent mapping at `address`. False if nothing is mapped there.
 bool join_mapping(Driver& driver, Allocation& whole, std::uintptr_t address) {
   const Allocation next = driver.locate(at_address(address));
   if (next.neighbours != Neighbours::mappings) {

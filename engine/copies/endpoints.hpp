@@ -4,12 +4,12 @@
 #include <optional>
 #include <xferplan/request.hpp>
 
-#include "engine/device/driver.hpp"
 #include "base/units.hpp"
+#include "engine/device/driver.hpp"
 
 namespace xferplan::detail {
 
-/// What two pointers turn out to be.
+/// The direction and the kinds of memory of a copy, as found from its two pointers.
 struct Endpoints {
   Direction direction = Direction::host;
   Memory memory = Memory::pageable;  ///< Pageable stands for all unpinned memory.

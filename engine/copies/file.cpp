@@ -8,7 +8,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// One thread reads less than this before others could have woken.
+/// One thread reads less than this in the time that waking others would take.
 constexpr std::size_t kSmallestSharedBytes = 256 * kKiB;
 /// Enough to hide the cost of a system call.
 constexpr std::size_t kCachedSliceBytes = 256 * kKiB;
@@ -40,8 +40,8 @@ class FileRangeDescriptor::Host final : public HostSide {
   const FileRangeDescriptor& copy_;
 };
 
-/// Carries only what lies before the first failure. It also reports progress, because a caller that leaves
-/// the file to other threads still comes here for every chunk.
+/// Transfers only the bytes before the first failure. It also reports progress, because the calling thread
+/// runs this for every chunk, even when other threads do all the file's I/O.
 class FileRangeDescriptor::Device final : public DeviceSide {
  public:
   explicit Device(const FileRangeDescriptor& copy)

@@ -8,12 +8,12 @@
 
 namespace xferplan::detail {
 
-/// A range of an open file, and device or managed memory. Its copy always blocks.
-/// A failed read or write does not stop the copy but moves its end, so that every byte before the first
-/// failure arrives, in whatever order the threads meet them.
+/// A copy between a range of an open file and device or managed memory. It always blocks.
+/// A failed read or write shortens the copy instead of aborting it, so every byte before the first failure
+/// arrives, in whatever order the threads work.
 class FileRangeDescriptor final : public CopyDescriptor {
  public:
-  /// It looks at the page cache, and may have the file bypass it.
+  /// Checks the page cache, and may switch the file to O_DIRECT.
   FileRangeDescriptor(Driver& driver, const Endpoints& ends, const void* memory, OpenFile& file,
                       ProgressReporter& reporter);
 
@@ -22,11 +22,11 @@ class FileRangeDescriptor final : public CopyDescriptor {
 
   [[nodiscard]] Task task() const override { return task_; }
   [[nodiscard]] std::span<std::byte> host_range() const override { return {}; }
-  /// The file and CUDA's call take turns with one pageable buffer. It is complete on return.
+  /// Alternates file I/O and CUDA's call through one pageable buffer. The copy is complete on return.
   void queue_directly(StreamHandle stream) const override;
   [[nodiscard]] Sides sides(const Plan& plan, const AuxBuffers& aux) const override;
 
-  /// How far the copy came. Read it once no thread moves bytes.
+  /// The bytes moved, and any error. Read it only after all threads have finished.
   [[nodiscard]] Progress progress() const { return {end_, error_}; }
 
  private:

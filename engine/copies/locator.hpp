@@ -9,15 +9,15 @@
 
 namespace xferplan::detail {
 
-/// Classifies many addresses with one question to CUDA for each allocation, and one for each neighbourhood of
-/// unpinned memory. It remembers answers, so it serves one call only.
+/// Classifies many addresses with one CUDA query for each allocation, and one for each granule of unpinned
+/// memory. Its cached answers can go stale, so use it within one API call only.
 class Locator {
  public:
   explicit Locator(Driver& driver)
       : driver_(driver), granule_shift_(driver.capabilities().device_granule_shift) {}
 
-  /// Pinned memory beside unpinned memory may pass for it, unless `exactly`. That costs time, never bytes.
-  /// The answer lives as long as the locator, and is the same object for one allocation.
+  /// Unless `exactly`, pinned memory next to unpinned memory may be reported as unpinned, which affects only
+  /// speed. The result lives as long as the locator, and is the same object for one allocation.
   [[nodiscard]] const Allocation& find(const void* memory, bool exactly = false) {
     const auto address = reinterpret_cast<std::uintptr_t>(memory);
     if (holds(*last_, address)) {
@@ -31,7 +31,7 @@ class Locator {
     return others_.emplace_front(locate_range(driver_, range, what));
   }
 
-  /// Whether a short range is in that answer of find(), as far as can be told without asking CUDA.
+  /// Whether a short range is known, without asking CUDA, to lie in `allocation`, a result of find().
   [[nodiscard]] bool is_known_in(const Allocation& allocation, const void* memory, std::size_t bytes) const {
     const auto address = reinterpret_cast<std::uintptr_t>(memory);
     return allocation.space == Space::unregistered
@@ -67,7 +67,7 @@ class Locator {
   std::map<std::uintptr_t, Allocation> known_;  ///< By the address of their end.
   std::forward_list<Allocation> others_;        ///< Answers that hold for one range only.
   const Allocation* last_ = &kUnregistered;
-  /// Clearing all entries would take longer than a small batch does, so bits say which are set.
+  /// Which entries of `unpinned_` are valid. Clearing the array would take longer than a small batch does.
   std::bitset<kGranules> noted_;
   std::array<std::uintptr_t, kGranules> unpinned_;
 

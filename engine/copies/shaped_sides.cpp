@@ -20,7 +20,7 @@ void ShapedHost::move(std::size_t offset, std::size_t bytes, std::byte* packed) 
   if (!short_runs_ || store_ == Store::cached) {
     move_runs(offset, bytes, packed, copy_);
   } else if (up_) {
-    // Short runs are gathered within the innermost cache, from where they leave as whole lines.
+    // Gather short runs in a buffer that fits L1, then write them to the slot as whole cache lines.
     alignas(64) std::array<std::byte, 8 * kKiB> gathered;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     for (std::size_t done = 0; done < bytes; done += gathered.size()) {
       const std::size_t part = std::min(gathered.size(), bytes - done);
@@ -41,7 +41,7 @@ void ShapedDevice::queue(std::size_t offset, std::size_t bytes, const Block& slo
   } else if (plan_.scatter == Scatter::in_place) {
     queue_kernel(offset, bytes, slot.device, true, stream);
   } else {
-    // Each stream has its own part, which the stream's order keeps from being reused early.
+    // Each stream has its own part of the scratch buffer, so stream order prevents early reuse.
     std::byte* const part =
         scratch_ + offset / plan_.chunk_bytes % plan_.streams * round_up(plan_.chunk_bytes, kMinSlotBytes);
     if (plan_.direction == Direction::up) {

@@ -28,7 +28,7 @@ class ShapedHost : public HostSide {
   std::size_t effort_;
 };
 
-/// The device's side of a shape, by the plan's scatter.
+/// The device's side of a shape. Plan::scatter selects the copy engine or a kernel.
 class ShapedDevice : public DeviceSide {
  public:
   ShapedDevice(Driver& driver, const Plan& plan, const AuxBuffers& aux)
@@ -39,7 +39,7 @@ class ShapedDevice : public DeviceSide {
  protected:
   [[nodiscard]] Driver& driver() const { return driver_; }
 
-  // Each moves bytes [offset, offset + bytes) of the stream, which lie at `chunk`.
+  // Both move packed bytes [offset, offset + bytes), which are stored at `chunk`.
 
   virtual void queue_copies(std::size_t offset, std::size_t bytes, std::uintptr_t chunk,
                             StreamHandle stream) = 0;

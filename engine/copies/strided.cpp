@@ -9,7 +9,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// Queues the same box at each of a line's rows.
+/// Queues one box of `rows` and `layers` at each row of `places`.
 void queue_boxes(const DirectCalls& calls, const Line& places, const Dimension& rows,
                  const Dimension& layers) {
   for (std::size_t place = 0; place < places.rows.count; ++place) {
@@ -65,7 +65,7 @@ class StridedDevice final : public ShapedDevice {
 
 void queue_in_place(Driver& driver, Strided shape, Direction direction, StreamHandle stream) {
   if (crosses_link(direction)) {
-    // Neighbouring threads then share requests on the link.
+    // In the host's memory order, neighbouring GPU threads coalesce their requests on the link.
     const Side host = host_side_of(direction);
     shape = ordered_by(shape, host);
     shape.origin(host) = driver.map(at_address(shape.origin(host)));

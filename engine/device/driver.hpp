@@ -37,9 +37,9 @@ enum class Space : std::uint8_t {
   unmapped,  ///< Reserved with cuMemAddressReserve, with nothing behind it.
 };
 
-/// What a buffer may run into when it passes an end of its allocation.
+/// What may lie beyond the ends of an allocation, for a buffer that extends past them.
 enum class Neighbours : std::uint8_t {
-  none,         ///< An allocator gave it out, so that would be an overrun.
+  none,         ///< It came from an allocator, so passing an end is an overrun.
   mappings,     ///< It is one cuMemMap mapping, and CUDA copies across adjacent ones.
   host_memory,  ///< It may be a registered part of a larger host array.
 };
@@ -48,7 +48,8 @@ enum class Neighbours : std::uint8_t {
 struct Allocation {
   Space space = Space::unregistered;
   Neighbours neighbours = Neighbours::none;
-  /// Whether host threads and kernels may touch it. CUDA's own calls check access rights, and they do not.
+  /// Whether host threads and kernels may touch it. Unlike CUDA's copy calls, they would fault without the
+  /// right.
   bool cpu_access = true;
   bool kernel_access = true;
   bool read_only = false;
@@ -81,13 +82,13 @@ struct Box {
 
 /// What a back end can do, and where its calls stop being safe. The defaults are CUDA's, on a discrete GPU.
 struct Capabilities {
-  /// An aligned block of 2 to this power bytes holds device memory or host memory, never both.
+  /// An aligned range of 1 << shift bytes holds device memory or host memory, never both.
   unsigned device_granule_shift = 21;
   /// How many operations a stream holds before queuing blocks. CUDA's holds about 1020.
   std::size_t stream_operations = 1000;
-  /// Of one batch call. Driver 580's has hung on 32,000 pieces and crashed on 60,000.
+  /// Pieces in one batch call. Driver 580 has hung on 32,000 and crashed on 60,000.
   std::size_t most_batch_pieces = 1024;
-  /// It also faults the GPU, for good, on megabytes of unpinned pieces of mixed sizes.
+  /// Its batch call also causes a sticky GPU fault on megabytes of unpinned pieces of mixed sizes.
   std::size_t most_unpinned_batch_pieces = 256;
   std::size_t most_unpinned_batch_bytes = 256 * kKiB;
   /// False where a registered host address in the batch call kills the context, as on WSL2.
@@ -101,17 +102,17 @@ class Event : Immovable {
   virtual ~Event() = default;
 
   [[nodiscard]] virtual bool is_reached() const = 0;
-  /// It keeps no core busy for long.
+  /// Spins only briefly, and then sleeps.
   virtual void wait() const = 0;
   /// Makes the stream's later work wait for it.
   virtual void hold(StreamHandle stream) const = 0;
-  /// Both must be timed and reached.
+  /// Both events must be timed and reached.
   [[nodiscard]] virtual double seconds_since(const Event& earlier) const = 0;
 };
 
-/// All that the engine needs of CUDA. Calls act in the thread's current context, are safe from many
-/// threads, and throw Error unless noexcept. Those that wait, query or pin are legal beside another thread's
-/// capture. Workers never use it.
+/// All that the engine needs of CUDA. Calls act in the thread's current context, are safe from many threads,
+/// and throw Error unless noexcept. Calls that wait, query or pin are legal while another thread captures a
+/// graph. Workers never use the driver.
 class Driver : Immovable {
  public:
   virtual ~Driver() = default;
@@ -148,21 +149,22 @@ class Driver : Immovable {
   virtual void destroy_stream(StreamHandle stream) noexcept = 0;
   /// Whether it belongs to the current context.
   [[nodiscard]] virtual bool owns(StreamHandle stream) = 0;
-  /// Never reused, as a handle may be.
+  /// Unique for good, whereas a handle may be reused.
   [[nodiscard]] virtual std::uint64_t stream_id(StreamHandle stream) = 0;
   /// True also for the legacy stream while a blocking stream is being captured.
   [[nodiscard]] virtual bool is_capturing(StreamHandle stream) = 0;
   [[nodiscard]] virtual bool is_idle(StreamHandle stream) = 0;
   virtual void synchronize(StreamHandle stream) = 0;
-  /// Waits for all that the stream's next operation would wait for. A synchronize does not: a blocking
-  /// stream that is empty is done, whatever the legacy stream holds.
+  /// Waits for everything that the stream's next operation would wait for. synchronize() is not enough: it
+  /// returns at once for an empty blocking stream, even while the legacy stream is busy.
   virtual void await_turn(StreamHandle stream) = 0;
   /// False once a fault or a reset has stopped that primary context for good. It need not be current.
   [[nodiscard]] virtual bool is_sound(std::uint64_t context_id) noexcept = 0;
 
-  /// In the stream's own context.
+  /// Records an event, in the stream's own context.
   [[nodiscard]] virtual std::unique_ptr<Event> record(StreamHandle stream, bool timed) = 0;
-  /// A timed event in that context that waits for nothing. The first in a context creates a stream.
+  /// A timed event in the stream's context that marks the present moment. The first call there creates a
+  /// stream.
   [[nodiscard]] virtual std::unique_ptr<Event> record_now(StreamHandle stream) = 0;
 
   /// cudaMemcpy, in the legacy or the per-thread stream.
@@ -173,11 +175,11 @@ class Driver : Immovable {
   virtual void queue_box(const Box& box, StreamHandle stream) = 0;
   /// cudaMemcpyPeerAsync or cudaMemcpy3DPeerAsync.
   virtual void queue_peer_box(const Box& box, Peers peers, StreamHandle stream) = 0;
-  /// cudaMemcpyBatchAsync where there is one, and otherwise a copy for each piece. None is empty.
-  /// Call it only through DirectCalls, which keeps to the driver's limits.
+  /// cudaMemcpyBatchAsync if available, and otherwise one copy for each piece. No piece may be empty. Call it
+  /// only through DirectCalls, which keeps to the driver's limits.
   virtual void queue_batch(std::span<const Copy> copies, StreamHandle stream) = 0;
 
-  /// Must come before a launch, which would otherwise load them, and may wait for the GPU to do so.
+  /// Call it before queue_kernel(), which would otherwise load the kernels and may wait for the GPU.
   virtual void load_kernels() = 0;
   virtual void queue_kernel(const StridedJob& job, StreamHandle stream) = 0;
   virtual void queue_kernel(const BatchJob& job, StreamHandle stream) = 0;
@@ -186,7 +188,7 @@ class Driver : Immovable {
   virtual void queue_flags(std::optional<FlagValue> signal, std::optional<FlagValue> gate,
                            StreamHandle stream) = 0;
 
-  /// The time by which copies are judged fast or slow.
+  /// The clock that times copies for back-off and fault detection. Tests replace it.
   [[nodiscard]] virtual Clock::time_point now() noexcept = 0;
 
   /// An NVTX range on this thread.

@@ -20,7 +20,8 @@ inline void await_uncaptured(Driver& driver, StreamHandle stream, const char* wh
   driver.await_turn(stream);
 }
 
-/// Keeps a device's primary context current, and the calls in it legal beside another thread's capture.
+/// Makes a device's primary context current, and relaxes the capture mode so that calls are legal while
+/// another thread captures a graph.
 class DeviceScope : Immovable {
  public:
   DeviceScope(Driver& driver, int device)
@@ -40,8 +41,8 @@ class DeviceScope : Immovable {
     return entered_.switched && is_default_stream(stream);
   }
 
-  /// Work inside the scope must follow the earlier work of both streams that such a handle names. This waits
-  /// for the inner one. Throws Error.
+  /// Work in the scope must follow both streams that a renamed handle refers to. This waits for the one
+  /// inside the scope. Throws Error.
   void await_renamed(StreamHandle stream) const {
     if (renames(stream)) {
       await_uncaptured(driver_, stream, "a copy from another GPU's context");
@@ -54,7 +55,7 @@ class DeviceScope : Immovable {
   int capture_mode_;
 };
 
-/// Only a fault of the GPU stops its work. So if the wait fails, it waits again before it throws.
+/// Retries a failed wait once before it throws, because the GPU may still be using the caller's memory.
 template <typename Wait>
 void wait_out(Wait wait) {
   try {

@@ -20,7 +20,7 @@ void ContextResources::prepare() {
   stager_.prepare();
   static_cast<void>(load_kernels());
   try {
-    // The first one creates a stream.
+    // The first record_now() creates a stream, so do that here.
     const StreamPool::Lease any(stager_.streams(), 1);
     if (!any.streams().empty()) {
       static_cast<void>(driver_.record_now(any.streams().front()));

@@ -22,10 +22,10 @@ class ContextResources : Immovable {
   [[nodiscard]] Dispatcher& dispatcher() { return dispatcher_; }
 
   [[nodiscard]] bool has_kernels() const { return has_kernels_; }
-  /// False if they cannot run here. Loading may wait for the GPU to fall idle.
+  /// False if the kernels cannot run on this GPU. Loading may wait for the GPU to fall idle.
   [[nodiscard]] bool load_kernels();
 
-  /// Does now all the set-up that copies would do as they go, but for scratch memory.
+  /// Does all the set-up that copies would otherwise do lazily, except for scratch memory.
   void prepare();
 
   /// Waits for asynchronous copies and gives everything back, before destruction. Skip it once the CUDA

@@ -31,7 +31,8 @@ Engine::Engine(Driver& driver, const ContextOptions& options, Environment enviro
 Engine::~Engine() {
   try {
     if (!fork_guard_.is_original_process()) {
-      // Leaked: its workers cannot be joined, and the ring's addresses may hold something else by now.
+      // Leaked in a forked child: the workers cannot be joined, and the ring's addresses may have been
+      // reused.
       new std::shared_ptr(std::move(resources_));
     } else if (resources_ != nullptr) {
       const DeviceScope scope(driver_, device());
@@ -40,7 +41,8 @@ Engine::~Engine() {
       }
     }
   } catch (const std::exception&) {
-    // Without a context, CUDA holds nothing. One that runs on must not be left with a ring that is unmapped.
+    // If the context is gone, CUDA holds nothing. If it lives, the ring must be unpinned before it is
+    // unmapped.
     if (fork_guard_.is_original_process() && driver_.is_sound(resources_context_id_)) {
       resources_->release();
     }

@@ -18,7 +18,7 @@
 
 namespace xferplan::detail {
 
-/// What a Context is: the planner, the resources and what was learned, for one GPU. Safe from many threads.
+/// Implements Context: one GPU's planner, resources and back-off state. Safe from many threads.
 class Engine : Immovable {
  public:
   Engine(Driver& driver, const ContextOptions& options, Environment environment = Environment::read());
@@ -32,19 +32,20 @@ class Engine : Immovable {
   /// Why a copy must be CUDA's own call, whatever was planned.
   [[nodiscard]] Fallback obstacle(const Endpoints& ends) const;
 
-  /// Null once the engine keeps to its profile.
+  /// Null after keep_to_profile().
   [[nodiscard]] BackOffs* back_offs() { return back_offs_.get(); }
-  /// Runs what the profile says from now on, however that turns out. Call it before any copy.
+  /// Turns back-off off, so that plans follow the profile however they perform. Call it before any copy.
   void keep_to_profile() { back_offs_.reset(); }
 
-  /// That of the scope's CUDA context. A reset device gets a new one. Throws Error in a forked child.
+  /// The resources of the scope's CUDA context. A reset device gets new ones. Throws Error in a forked child.
   [[nodiscard]] std::shared_ptr<ContextResources> resources(const DeviceScope& scope);
   void prepare();
   [[nodiscard]] std::size_t pinned_bytes() const;
   /// As WorkerPool::are_awake().
   [[nodiscard]] bool has_awake(unsigned workers) const;
 
-  /// Whether a contiguous copy had best go to CUDA at once: no other route could repay planning it.
+  /// Whether a contiguous copy should go straight to CUDA, because planning would cost more than it could
+  /// gain.
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
     return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
            (bytes < kSmallestStagedBytes ||
@@ -74,7 +75,7 @@ class Engine : Immovable {
   return (options.context != nullptr ? *options.context : Context::shared(ends.gpu())).engine();
 }
 
-/// The options' engine, or else any shared one: for what must be known before the pointers are looked at.
+/// The options' engine, or else any shared one. For decisions made before the copy's GPU is known.
 [[nodiscard]] Engine& any_engine(const Options& options);
 
 }  // namespace xferplan::detail

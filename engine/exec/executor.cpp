@@ -8,10 +8,10 @@
 namespace xferplan::detail {
 namespace {
 
-/// A longer copy does not feel the cost of waking, so the next one needs no workers kept ready.
+/// Beside a longer copy the cost of waking is negligible, so workers are not kept spinning past this.
 constexpr double kLongestKeepAwakeSeconds = 5e-3;
 
-/// The descriptor's task, with the caller's options and with what a look at the host memory shows.
+/// The descriptor's task, with the caller's options and the results of probing the host memory.
 Task task_for(const CopyDescriptor& descriptor, const CallOptions& call, const Constants& constants) {
   Task task = descriptor.task();
   task.reuse = call.options->reuse;
@@ -86,7 +86,8 @@ Plan CopyExecutor::run() {
   return plan_;
 }
 
-// It ends because each shortage takes away something that the plan needed, and CUDA's own call needs nothing.
+// The loop ends because each shortage rules out something that the plan needed, and CUDA's call needs
+// nothing.
 void CopyExecutor::copy() {
   for (std::optional<Grant> grant(std::in_place);;) {
     std::optional<Shortage> shortage = acquire(*grant);
@@ -126,7 +127,7 @@ void CopyExecutor::do_without(const Shortage& shortage) {
     task_.asynchronous = false;
     call_.queued = nullptr;
   } else {
-    call_.plan_is_given = false;  // It needs what is lacking, so the planner takes over.
+    call_.plan_is_given = false;  // A given plan needs the missing resource, so the planner takes over.
   }
   fallback_ = shortage.reason != Fallback::none ? shortage.reason : fallback_;
 }
@@ -134,7 +135,7 @@ void CopyExecutor::do_without(const Shortage& shortage) {
 std::optional<Shortage> CopyExecutor::acquire(Grant& grant) {
   if (plan_.route != Route::direct && !grant.allowance) {
     std::optional<Shortage> shortage = check_memory();
-    // A given plan is not second-guessed, and one without a prediction cannot be.
+    // Back-off applies neither to a given plan nor to one without a prediction.
     if (!shortage && !call_.plan_is_given && plan_.baseline_seconds > 0) {
       shortage = check_back_offs();
       shortage = shortage ? shortage : check_workers();
@@ -172,7 +173,7 @@ std::optional<Shortage> CopyExecutor::check_back_offs() {
   if (waits_for_gpu(plan_) && back_offs->of_gpu().advise(now) != BackOff::Advice::go) {
     return Shortage{Resource::idle_gpu, Fallback::backed_off};
   }
-  // A queued copy of unpinned memory has no call of CUDA's to turn to.
+  // A queued copy of unpinned memory cannot fall back to CUDA's call, which would block.
   if (traits_of(plan_).needs_ring && call_.queued == nullptr) {
     BackOff& host = back_offs->of_host(plan_);
     if (const BackOff::Advice advice = host.advise(now); advice != BackOff::Advice::go) {
@@ -193,7 +194,7 @@ std::optional<Shortage> CopyExecutor::check_workers() {
 }
 
 void CopyExecutor::wake_workers_for_next_copy() const {
-  // They wake while this copy runs without them, which may take twice its prediction.
+  // The workers wake while this copy runs without them, which may take twice its prediction.
   const std::chrono::duration<double> copying(
       std::min(2 * plan_.predicted_seconds, kLongestKeepAwakeSeconds));
   const DeviceScope scope(call_.driver(), engine().device());
@@ -206,7 +207,7 @@ BackOff* CopyExecutor::back_off_to_tell(const Grant& grant) const {
     return wants_direct_time_;
   }
   BackOffs* const back_offs = engine().back_offs();
-  // No prediction covers a disk.
+  // The profile does not predict a disk's speed.
   const bool is_predicted =
       plan_.baseline_seconds > 0 && (grant.sides.host == nullptr || !grant.sides.host->may_block());
   if (back_offs == nullptr || call_.queued != nullptr || call_.plan_is_given || !is_predicted) {

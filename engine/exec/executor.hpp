@@ -14,11 +14,11 @@ struct CallOptions {
   std::optional<double> waited_seconds = std::nullopt;
 };
 
-/// Takes one described copy through its other steps. It decides on a plan, has the plan's route acquire what
-/// it needs, and decides again after each shortage. So the plan that runs is always the planner's own.
+/// Runs one described copy: decides on a plan, has its route acquire what it needs, decides again after each
+/// shortage, and executes. So the returned plan is the one that ran, with its own prediction.
 class CopyExecutor {
  public:
-  /// Decides, and writes nothing. Throws Error if a given plan does not suit the copy.
+  /// Chooses the first plan, and moves no bytes. Throws Error if a given plan does not suit the copy.
   CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& call);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
@@ -36,14 +36,14 @@ class CopyExecutor {
   [[nodiscard]] std::optional<Shortage> acquire(Grant& grant);
   [[nodiscard]] std::optional<Shortage> execute(Grant& grant);
 
-  // Reasons against a plan that no route's executor knows of.
+  // Checks that apply to every route, before its executor acquires anything.
 
   [[nodiscard]] std::optional<Shortage> check_memory() const;
   [[nodiscard]] std::optional<Shortage> check_back_offs();
   [[nodiscard]] std::optional<Shortage> check_workers();
 
   void wake_workers_for_next_copy() const;
-  /// Null unless the plan's time should be reported to one.
+  /// The BackOff that should be told this plan's time, or null.
   [[nodiscard]] BackOff* back_off_to_tell(const Grant& grant) const;
 
   CopyCall call_;
@@ -53,8 +53,8 @@ class CopyExecutor {
   Fallback fallback_ = Fallback::none;
   Plan plan_;
 
-  unsigned sleeping_workers_ = 0;         ///< How many the first plan would have had to wake.
-  BackOff* wants_direct_time_ = nullptr;  ///< One that has sent this copy to CUDA's call, to learn its time.
+  unsigned sleeping_workers_ = 0;         ///< How many workers the first plan would have had to wake.
+  BackOff* wants_direct_time_ = nullptr;  ///< The BackOff that asked for CUDA's call to be timed.
 };
 
 }  // namespace xferplan::detail

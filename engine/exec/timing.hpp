@@ -6,8 +6,8 @@
 
 namespace xferplan::detail {
 
-/// Fills in the stages for a route whose insides the library cannot see: each that it uses had work
-/// throughout.
+/// Fills in the stages' times for a route that does not measure them: each stage in use counts as always
+/// busy.
 [[nodiscard]] inline Timing with_stages(Timing timing, const Plan& plan) {
   if (timing.host_seconds == 0 && timing.link_seconds == 0) {
     const bool on_host =

@@ -52,7 +52,7 @@ bool TransferState::is_done() noexcept {
 
 bool TransferState::is_done_despite_error() const noexcept {
   try {
-    return ended_->is_reached();  // The error may have been a passing one.
+    return ended_->is_reached();  // The error may have been transient.
   } catch (const std::exception&) {
     if (std::ranges::any_of(jobs_, [](const auto& job) { return !job->ended && job->health->check(); })) {
       return false;

@@ -9,7 +9,7 @@
 
 namespace xferplan::detail {
 
-/// What a Transfer is. One thread queues it, and then any may ask about it.
+/// Implements Transfer. One thread queues the copy, and afterwards any thread may query it.
 class TransferState : Immovable {
  public:
   TransferState(StreamHandle stream, bool timed) : stream_(stream), timed_(timed) {}
@@ -37,7 +37,7 @@ class TransferState : Immovable {
   [[nodiscard]] Timing timing(const Event& asked, const Event& begun) const;
 
   const ForkGuard fork_guard_;
-  StreamHandle stream_;  ///< It may be gone once the flight is sealed.
+  StreamHandle stream_;  ///< The caller may destroy it after end().
   bool timed_;
   Driver* driver_ = nullptr;  ///< Null if there is nothing to wait for.
   Plan plan_;
@@ -48,7 +48,8 @@ class TransferState : Immovable {
   std::atomic<bool> to_log_{false};
 };
 
-/// Makes the Transfer of what `queue(TransferState*)` queues. That returns the plan.
+/// Calls `queue(TransferState*)`, which queues a copy and returns its plan, and wraps the result in a
+/// Transfer.
 template <typename Queue>
 Transfer make_transfer(StreamHandle stream, const Options& options, Queue queue) {
   auto state = std::make_shared<TransferState>(stream, options.timed);

@@ -21,7 +21,7 @@ constexpr std::size_t kLineBytes = 64;
 /// The hardware prefetcher stops at the end of a page.
 constexpr std::size_t kPrefetchBytes = 4096;
 
-/// How far lines are asked for ahead of their stores, and how far demotion trails them.
+/// How far prefetches run ahead of the stores, and how far demotion trails them.
 constexpr std::size_t kLagBytes = 1024;
 
 enum class Demoted : std::uint8_t { nothing, source, destination };
@@ -32,7 +32,7 @@ __attribute__((always_inline)) inline bool is_streamed(const std::byte* dst) {
   return Side != Demoted::destination || reinterpret_cast<std::uintptr_t>(dst) / 4096 % 3 == 0;
 }
 
-/// What goes with the copy of the line at `offset`. Demoting within the loop hides its latency behind the
+/// Prefetches ahead of the line at `offset`, and demotes behind it, which hides cldemote's latency behind the
 /// loads. CPUs without these hints run them as no-ops.
 template <Demoted Side>
 __attribute__((always_inline)) inline void hint(const std::byte* dst, const std::byte* src,
@@ -72,7 +72,7 @@ __attribute__((target("avx2"))) void copy_lines_avx2(std::byte* dst, const std::
   }
 }
 
-/// Copies the destination's whole lines by the loop, and its ragged ends plainly.
+/// Copies the destination's whole cache lines with CopyLines, and the unaligned ends with memcpy.
 template <CopyLoop CopyLines, Demoted Side>
 void copy_by_lines(std::byte* dst, const std::byte* src, std::size_t bytes) {
   const std::size_t head = std::min(bytes, -reinterpret_cast<std::uintptr_t>(dst) % kLineBytes);

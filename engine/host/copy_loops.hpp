@@ -21,8 +21,8 @@ struct NamedLoop {
 
 void copy_cached(std::byte* dst, const std::byte* src, std::size_t bytes);
 
-/// Must follow a streaming loop, on the same thread, before anyone is told of the bytes.
-/// A C++ fence does not order non-temporal stores.
+/// Call it after a streaming loop, on the same thread, before publishing the bytes. A C++ fence does not
+/// order non-temporal stores.
 void fence_streaming_stores();
 
 [[nodiscard]] bool can_demote();

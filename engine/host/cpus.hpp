@@ -16,7 +16,8 @@ struct Cpus {
 
 [[nodiscard]] Cpus usable_cpus();
 
-/// Those of `allowed` on the node. All of them if the node is negative or unknown, or holds none of them.
+/// The CPUs of `allowed` on the node. All of `allowed` if the node is negative or unknown, or has none of
+/// them.
 [[nodiscard]] std::vector<int> cpus_near(int numa_node, const std::vector<int>& allowed);
 
 /// Best effort: on failure the thread keeps its affinity.
@@ -25,7 +26,7 @@ void confine_this_thread(const std::vector<int>& cpus) noexcept;
 /// Best effort: asks that the whole pages in the range come from the node when they are first touched.
 void prefer_numa_node(void* memory, std::size_t bytes, int numa_node) noexcept;
 
-/// Such as "AMD EPYC (family 25 model 1)". The numbers tell apart what virtual machines name alike.
+/// Such as "AMD EPYC (family 25 model 1)". Virtual machines give different CPUs one name, hence the numbers.
 [[nodiscard]] std::string cpu_model();
 
 }  // namespace xferplan::detail

@@ -20,7 +20,7 @@ std::optional<std::string> text_of(const char* name) {
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
-/// Parses a variable without its surrounding space, and puts its name in any complaint.
+/// Parses a variable's trimmed value, and adds the variable's name to any error.
 template <typename Parse>
 auto parsed(const char* name, Parse parse) -> std::optional<decltype(parse(""))> {
   std::string text = text_of(name).value_or("");

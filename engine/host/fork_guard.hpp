@@ -7,8 +7,8 @@
 
 namespace xferplan::detail {
 
-/// Tells the process that made it from a forked child. That has the parent's objects, but not its threads,
-/// its ring or its CUDA, and may have its mutexes locked for good.
+/// Detects use in a forked child. A child has the parent's objects, but not its threads, ring or CUDA
+/// context, and may inherit mutexes that stay locked forever.
 class ForkGuard {
  public:
   ForkGuard() {

@@ -6,7 +6,7 @@
 
 namespace xferplan::detail {
 
-/// Those of `allowed` on the node, by the /sys under `root`. Nothing if that does not list the node.
+/// The CPUs of `allowed` on the node, from the /sys under `root`. Empty if that does not list the node.
 [[nodiscard]] std::optional<std::vector<int>> cpus_on_node(int numa_node, const std::vector<int>& allowed,
                                                            const std::filesystem::path& root);
 

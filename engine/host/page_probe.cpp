@@ -13,15 +13,15 @@
 namespace xferplan::detail {
 namespace {
 
-/// From this size on, a copy repays more samples, and a look at the process's mappings.
+/// From this size on, it pays to sample more pages and to read /proc/self/maps.
 constexpr std::size_t kThoroughBytes = 16 * kMiB;
 
 // A bit of a pagemap entry, from the kernel's admin-guide/mm/pagemap.
 constexpr std::uint64_t kPresent = std::uint64_t{1} << 63;
 
-/// Opening it for each probe would cost too much. But a forked child's copy shows the parent, and the
-/// application may close it and reuse its number. So its position, which pread() leaves alone, marks it as
-/// ours.
+/// Kept open, since opening it for each probe costs too much. But after fork it still shows the parent, and
+/// the application may close it and reuse its number. So a unique file position, which pread() leaves alone,
+/// marks it as ours.
 int pagemap_descriptor() {
   const off_t mark = (off_t{0x78666572} << 32) + getpid();
   const auto open_marked = [mark] {
@@ -76,7 +76,7 @@ Memory probe_pages(const void* memory, std::size_t bytes, Direction direction) {
   if (2 * absent < samples) {
     return Memory::pageable;
   }
-  // Nobody uploads much that was never written, so an absent source is worth a closer look.
+  // A large upload of never-written memory is unlikely, so check whether an absent source maps a file.
   const bool file = is_resident(absent_page) || (thorough && direction == Direction::up &&
                                                  maps_a_file(reinterpret_cast<std::uintptr_t>(absent_page)));
   return file ? Memory::file_mapped : Memory::untouched;

@@ -10,11 +10,11 @@ namespace xferplan::detail {
 /// From this size on, a probe costs under 2% of the copy.
 inline constexpr std::size_t kProbeFromBytes = kMiB;
 
-/// Tells pageable, untouched and file-mapped memory apart, from a few of its pages. It costs a system call
-/// or more. A wrong answer costs time, never bytes, and what it cannot see counts as pageable.
+/// Tells pageable, untouched and file-mapped memory apart, from a few of its pages. It costs a system call or
+/// more. A wrong answer affects only speed. If pagemap cannot be read, the answer is pageable.
 [[nodiscard]] Memory probe_pages(const void* memory, std::size_t bytes, Direction direction);
 
-/// True for a page that is not mapped in yet only if a file's cache holds it.
+/// mincore() for one page. For a page that is not yet faulted in, true means that the page cache holds it.
 [[nodiscard]] bool is_resident(const std::byte* address);
 
 }  // namespace xferplan::detail

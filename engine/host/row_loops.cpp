@@ -43,7 +43,7 @@ constexpr auto short_row_loops(std::index_sequence<Shifts...> /*shifts*/) {
   return std::array{std::array{copy_short_rows<1U << Shifts, false>, copy_short_rows<1U << Shifts, true>}...};
 }
 
-/// By the width's highest bit, and whether that is its only one.
+/// Indexed by the width's highest bit, then by whether the width is a power of two.
 constexpr auto kShortRowLoops = short_row_loops(std::make_index_sequence<std::countr_zero(kLongRunBytes)>());
 
 }  // namespace

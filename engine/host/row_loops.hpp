@@ -10,7 +10,7 @@
 
 namespace xferplan::detail {
 
-/// Asks for the start of a run that is to be read soon. No hardware prefetcher can guess where it lies.
+/// Prefetches the start of a run that will be read soon, which no hardware prefetcher can predict.
 void prefetch_run(std::uintptr_t address, std::size_t bytes);
 
 /// Copies a line of host memory: long runs by `copy_long`, and short ones by loops made for their width.

@@ -28,7 +28,7 @@ struct Topology {
   int device = 0;
   GpuInfo gpu;
   Machine machine;        ///< Its `cpus` is how many threads may run at once.
-  std::vector<int> cpus;  ///< Those allowed, on the GPU's NUMA node if any are.
+  std::vector<int> cpus;  ///< The allowed CPUs on the GPU's NUMA node, or all allowed ones if none is there.
 };
 
 /// The device, if it exists, or the current one. Throws Error: no_device.

@@ -10,13 +10,13 @@ namespace xferplan::detail {
 
 namespace {
 
-/// Several slices a thread keep the threads level. Larger ones keep the caller from submitting.
+/// Several slices for each thread balance the load. Larger slices would delay the caller's submissions.
 constexpr std::size_t kSlicesInChunk = 16;
 constexpr std::size_t kLargestSliceBytes = 64 * kKiB;
 /// Far shorter than any disk takes to fill the slots.
 constexpr std::chrono::microseconds kDiskNap{100};
 
-/// For a caller that has had nothing to do for a while.
+/// Queries the streams after a stall, which throws if one has failed.
 void look_for_errors(Driver& driver, std::span<const StreamHandle> streams, bool then_nap) {
   for (StreamHandle stream : streams) {
     static_cast<void>(driver.is_idle(stream));
@@ -39,7 +39,7 @@ void look_for_errors(Driver& driver, std::span<const StreamHandle> streams, bool
 }  // namespace
 
 HostWork host_work(const Plan& plan, const HostSide& side, std::span<const Block> slots) {
-  // One fault maps 64 KiB of a file, and threads that share those pages queue for a lock.
+  // One fault maps 64 KiB of a file, and threads that share those pages contend for a lock.
   const std::size_t step = plan.memory == Memory::file_mapped ? kLargestSliceBytes : 4 * kKiB;
   const std::size_t usual_bytes =
       std::clamp(round_up(plan.chunk_bytes * side.effort() / kSlicesInChunk, step), kSmallestSliceBytes,
@@ -61,7 +61,7 @@ void run_blocking(Driver& driver, const Stager::ChannelLease& lease, const Plan&
     own_workers = std::make_unique<WorkerPool>(plan.threads + 1, lease.workers().cpus());
     helpers = own_workers->start(plan.threads > 1 ? plan.threads : 0);
   }
-  // A caller that waited for a disk would keep finished chunks from the link, and their slots from the disk.
+  // If the caller itself waited for the disk, finished chunks would go unsubmitted and their slots unused.
   const bool only_submits = host.may_block() && helpers > 0;
   WorkerPool& workers = own_workers ? *own_workers : lease.workers();
   SliceQueue& slices = workers.queue(lease.channel_index());
@@ -87,11 +87,12 @@ void run_blocking(Driver& driver, const Stager::ChannelLease& lease, const Plan&
   try {
     for (SpinWait spin; !scheduler.is_finished() && !slices.has_failed();) {
       const bool advanced = scheduler.advance(slices);
-      // A worker on its way to sleep misses a call. Only a caller that copies can do without it.
+      // A worker that is falling asleep can miss a wake-up, so a caller that does not copy keeps repeating
+      // it.
       if (advanced || (only_submits && slices.has_slice())) {
         workers.wake_for_work();
       }
-      // A failure is looked for after the slices were seen done, so that a chunk it spoiled is never sent.
+      // Check for failure after seeing the slices done, so that an incomplete chunk is never sent.
       if (scheduler.released() < scheduler.releasable() && !slices.has_failed()) {
         submit(scheduler.released());
         scheduler.release(scheduler.released() + 1);

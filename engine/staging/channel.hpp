@@ -8,7 +8,7 @@
 
 namespace xferplan::detail {
 
-/// The flags of one staged copy at a time. Lanes are reused, and their tickets go on.
+/// The flags for one staged copy at a time. Channels are reused, and their tickets keep counting up.
 class Channel {
  public:
   static constexpr std::size_t kFlagBytes = Flag::kBytes * (kMaxStreams + 1);
@@ -21,7 +21,7 @@ class Channel {
     gate_ = Flag(flags.at(kMaxStreams * Flag::kBytes));
   }
 
-  /// Brings unused flags up to date, so that none falls half the tickets behind and reads as ahead.
+  /// Brings unused flags up to date, so that none falls 2^31 tickets behind and compares as ahead.
   void refresh_flags() const {
     for (const Flag& flag : moved_) {
       flag.set(last_ticket_);
@@ -37,13 +37,13 @@ class Channel {
   }
 
   [[nodiscard]] std::span<const Flag> moved() const { return moved_; }
-  /// What the host sets, and an asynchronous copy waits for.
+  /// The flag that the host sets and an asynchronous copy's stream waits for.
   [[nodiscard]] const Flag& gate() const { return gate_; }
 
  private:
   std::array<Flag, kMaxStreams> moved_;
   Flag gate_;
-  /// Just short of wrapping, so that every program exercises that at once and not after a week.
+  /// Starts just short of wrapping, so that every program exercises the wrap at once and not after a week.
   Ticket last_ticket_ = ~Ticket{0} - 100;
 };
 

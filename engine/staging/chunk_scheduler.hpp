@@ -23,17 +23,17 @@ class ChunkScheduler {
     return flag_of(chunk).at(ticket_of(chunk));
   }
 
-  /// Whether anything waits for this very chunk's signal. A later one in its stream stands for it too.
+  /// Whether anything waits for this chunk's own signal. A later signal in its stream also implies it.
   [[nodiscard]] bool needs_signal(std::size_t chunk) const {
     return !up_ || clock_ != nullptr || chunk + work_.slots.size() < chunks_ ||
            chunk + moved_flags_.size() >= chunks_;
   }
 
-  /// Takes in what the link and the threads have finished, and opens the chunks that this frees.
-  /// True if anything had changed.
+  /// Records what the link and the threads have finished, and opens the chunks that become ready. True if
+  /// anything changed.
   bool advance(SliceQueue& slices);
 
-  /// How many chunks the link may have been given by now, and how many it has.
+  /// How many chunks may be submitted to the link by now, and how many have been.
   [[nodiscard]] std::size_t releasable() const;
   [[nodiscard]] std::size_t released() const { return released_; }
   void release(std::size_t chunks) {

@@ -10,7 +10,7 @@ namespace xferplan::detail {
 /// Numbers the steps of a channel's copies. It wraps, as CUDA's comparison does.
 using Ticket = std::uint32_t;
 
-/// A view of a word in pinned memory through which the host and a stream tell each other how far they are.
+/// A view of a word in pinned memory, through which the host and a stream signal their progress.
 class Flag {
  public:
   /// A cache line each, so that polling one does not slow the writes to another.

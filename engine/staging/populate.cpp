@@ -19,11 +19,12 @@ class Populator final : public HostSide {
 
 void begin_populating(SliceQueue& slices, unsigned threads, std::span<const Block> starts,
                       std::size_t range_bytes, std::size_t bytes) {
-  // Never destroyed, because workers may outlive static destructors. Not on the heap, because a worker may be
-  // the first here, and has nobody to report a failure to.
+  // Never destroyed, because workers may outlive static destructors. Not on the heap, because a worker may
+  // get here first, and cannot report a failed allocation.
   alignas(Populator) static std::byte room[sizeof(Populator)];
   static const auto* const populator = new (room) Populator;
-  // Threads that fault within one page table queue for its lock, so each takes a table's worth if it can.
+  // Threads that fault within one page table contend for its lock, so a slice is a whole table's range if it
+  // can be.
   const std::size_t slice_bytes =
       std::min(round_up(divide_up(bytes, threads), kMinSlotBytes), kHugePageBytes);
 

@@ -6,12 +6,12 @@
 
 namespace xferplan::detail {
 
-/// Opens, as one chunk each, ranges that are about to be written, for `threads` threads to fault in. They
-/// span `bytes` in all: `range_bytes` from each of at most kMaxSlots starts, the last perhaps fewer.
+/// Has `threads` threads fault in ranges that are about to be written, as one chunk each. There are at most
+/// kMaxSlots `starts`. Each range has `range_bytes`, except that the last ends at `bytes` in total.
 void begin_populating(SliceQueue& slices, unsigned threads, std::span<const Block> starts,
                       std::size_t range_bytes, std::size_t bytes);
 
-/// The same to its end, with the caller as one of the threads, through a channel that it holds.
+/// As begin_populating(), but the caller helps and waits for the end. It must hold `channel`.
 void populate_in_parallel(WorkerPool& workers, std::size_t channel, unsigned threads,
                           std::span<const Block> starts, std::size_t range_bytes, std::size_t bytes);
 

@@ -6,18 +6,18 @@
 namespace xferplan::detail {
 namespace {
 
-constexpr std::size_t kUnitsInSegment = Ring::kRegionBytes / kMinSlotBytes;
-static_assert(kUnitsInSegment == 8 * sizeof(Ring::Units));
+constexpr std::size_t kUnitsInRegion = Ring::kRegionBytes / kMinSlotBytes;
+static_assert(kUnitsInRegion == 8 * sizeof(Ring::Units));
 
 Ring::Units units_mask(std::size_t bytes) {
-  return ~Ring::Units{0} >> (kUnitsInSegment - divide_up(bytes, kMinSlotBytes));
+  return ~Ring::Units{0} >> (kUnitsInRegion - divide_up(bytes, kMinSlotBytes));
 }
 
 /// Takes runs of units out of `free`, lowest first, for as long as `found` returns true.
 template <typename Found>
 void take_runs(Ring::Units& free, std::size_t slot_bytes, Found found) {
   const std::size_t units = divide_up(slot_bytes, kMinSlotBytes);
-  for (std::size_t unit = 0; free != 0 && unit + units <= kUnitsInSegment; ++unit) {
+  for (std::size_t unit = 0; free != 0 && unit + units <= kUnitsInRegion; ++unit) {
     const Ring::Units run = units_mask(slot_bytes) << unit;
     if ((free & run) == run) {
       if (!found(unit * kMinSlotBytes)) {

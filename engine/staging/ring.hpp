@@ -14,8 +14,7 @@
 
 namespace xferplan::detail {
 
-/// A failed attempt to pin, allocate or load costs a millisecond or so, which every copy should not pay
-/// again.
+/// A failed attempt to pin, allocate or load costs about a millisecond, so copies wait this long to retry.
 inline constexpr std::chrono::seconds kRetrySetUpAfter{1};
 
 /// Bounded pinned memory, pinned a region at a time as copies need it, and lent in slots.
@@ -41,7 +40,7 @@ class Ring : Immovable {
     }
 
     [[nodiscard]] std::span<const Block> slots() const { return slots_; }
-    /// A null block if there is none.
+    /// A null Block if there are no slots.
     [[nodiscard]] Block first() const { return slots_.empty() ? Block{} : slots_.front(); }
     [[nodiscard]] std::size_t slot_bytes() const { return slot_bytes_; }
 
@@ -56,9 +55,10 @@ class Ring : Immovable {
 
   /// How the ring may grow in one call.
   struct Growth {
-    /// No further step starts after this, once there is a region.
+    /// No further step starts after this, unless nothing is pinned yet.
     Clock::time_point deadline = Clock::time_point::max();
-    std::size_t step_bytes = kMaxChunkBytes;  ///< A multiple of that, and at most kMaxSlots regions.
+    std::size_t step_bytes =
+        kMaxChunkBytes;  ///< A multiple of kMaxChunkBytes, and at most kMaxSlots regions.
     /// Faults in a step's regions, of `bytes` in all. Pinning would do it, but on one thread, inside CUDA's
     /// lock.
     std::function<void(std::span<const Block> regions, std::size_t bytes)> populate = nullptr;
@@ -72,7 +72,7 @@ class Ring : Immovable {
   [[nodiscard]] Lease take(std::size_t count, std::size_t at_least, std::size_t slot_bytes);
 
   [[nodiscard]] std::size_t pinned_bytes() const;
-  /// What is not lent, pinned yet or not.
+  /// The limit less what is lent, including memory that is not pinned yet.
   [[nodiscard]] std::size_t unlent_bytes() const;
 
   /// Unpins everything. Skip it once the CUDA context is gone, which has done that already.

@@ -13,7 +13,7 @@ std::shared_ptr<std::byte> ScratchPool::take(std::size_t bytes) {
   auto found = std::find_if(buffers_.begin(), buffers_.end(),
                             [&](const Buffer& it) { return !it.lent && it.bytes >= bytes; });
   if (found == buffers_.end()) {
-    // In powers of two, all the sizes that a growing need leaves behind take less than the last.
+    // With powers of two, the buffers left behind by a growing demand total less than the latest one.
     const std::size_t rounded = std::min(std::bit_ceil(std::max(bytes, kMiB)), unallocated_bytes_);
     if (rounded < bytes || Clock::now() < retry_at_) {
       return nullptr;

@@ -15,7 +15,7 @@ class ScratchPool : Immovable {
  public:
   ScratchPool(Driver& driver, std::size_t limit_bytes) : driver_(driver), unallocated_bytes_(limit_bytes) {}
 
-  /// Null if so much cannot be had now. It returns to the pool with its last owner.
+  /// Null if that much is not available now. The buffer returns to the pool when its last owner lets go.
   [[nodiscard]] std::shared_ptr<std::byte> take(std::size_t bytes);
 
   /// Skip it once the CUDA context is gone, which has freed everything already.

@@ -10,21 +10,21 @@
 
 namespace xferplan::detail {
 
-// A staged copy is a packed stream of bytes that passes through slots. These two interfaces are all that
-// differs between one kind of copy and another.
+// In a staged copy, packed bytes pass through slots. These two interfaces are all that differs between one
+// form of copy and another.
 
-/// How bytes of the stream pass between the caller's side and a slot. Runs on many threads at once, and
-/// never calls CUDA.
+/// Moves packed bytes between the caller's memory or file and a slot. Runs on many threads at once, and never
+/// calls CUDA.
 class HostSide : Immovable {
  public:
   virtual ~HostSide() = default;
   /// Fills `packed` with bytes [offset, offset + bytes) for an upload; drains it for a download.
   virtual void move(std::size_t offset, std::size_t bytes, std::byte* packed) const = 0;
-  /// Gaps or padding may make it longer than the copy.
+  /// Gaps or padding may make this more than Plan::bytes.
   [[nodiscard]] virtual std::size_t packed_bytes(const Plan& plan) const { return plan.bytes; }
   /// Roughly how many times longer a byte takes than in a contiguous copy.
   [[nodiscard]] virtual std::size_t effort() const { return 1; }
-  /// What one thread should take at a time, or 0 for what suits memory.
+  /// What one thread should take at a time, or 0 for the default that suits memory.
   [[nodiscard]] virtual std::size_t slice_bytes() const { return 0; }
   /// Whether move() may wait for a disk or a pipe. A blocking copy then keeps it off the shared workers.
   [[nodiscard]] virtual bool may_block() const { return false; }

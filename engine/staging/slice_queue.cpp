@@ -47,7 +47,7 @@ bool SliceQueue::move_slice() noexcept {
 
     fence_streaming_stores();
   }
-  // The work may be gone as soon as this count falls.
+  // The owner may replace or destroy the work as soon as this count reaches 0.
   pending_[chunk % work_.slots.size()].slices.fetch_sub(1, std::memory_order_release);
   return true;
 }

@@ -34,7 +34,7 @@ struct HostWork {
 /// so the queue can be reused while idle threads still poll it.
 class SliceQueue : Immovable {
  public:
-  /// Every chunk of the last work must be done.
+  /// Every chunk of the previous work must be done.
   void begin(const HostWork& work);
   void open(std::size_t chunk);
   [[nodiscard]] bool is_done(std::size_t chunk) const;

@@ -30,7 +30,7 @@ class SpinWait {
  private:
   /// A failed stream sets no flag, so after this long without progress the caller asks CUDA.
   static constexpr std::chrono::microseconds kAskAfter{25};
-  /// Longer than a chunk takes: whoever is late may need this core.
+  /// Longer than a chunk takes, so a late worker may be waiting for this core.
   static constexpr std::chrono::microseconds kYieldAfter{200};
 
   bool stalled_ = false;

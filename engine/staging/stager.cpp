@@ -86,7 +86,7 @@ bool Stager::can_write_flags(StreamHandle stream) {
 }
 
 Ring::Growth Stager::growth(const ChannelLease& lease, unsigned threads, Clock::time_point deadline) {
-  // A huge page for each thread, and no more in a step than one copy can use.
+  // One huge page for each thread, and no more in a step than one copy can use.
   const std::size_t step_bytes = std::min(threads * kHugePageBytes, kFullShareBytes);
   return {deadline, round_up(step_bytes, kMaxChunkBytes),
           [&lease, threads](std::span<const Block> regions, std::size_t bytes) {
@@ -98,7 +98,7 @@ Ring::Growth Stager::growth(const ChannelLease& lease, unsigned threads, Clock::
 }
 
 Ring::Lease Stager::take_slots(const Allowance& wanted, const Ring::Growth& growth) {
-  // Half of what is left, so that there is some for whoever comes next.
+  // At most half of the free ring, so that the next copy finds room.
   const std::size_t share =
       std::min(unlent_bytes() / 2, wanted.slots * round_up(wanted.chunk_bytes, kMinSlotBytes));
   for (std::size_t chunk_bytes = wanted.chunk_bytes;;

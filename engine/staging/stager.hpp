@@ -33,7 +33,7 @@ class Stager : Immovable {
     [[nodiscard]] std::span<const StreamHandle> streams() const {
       return streams_->streams().empty() ? std::span(&callers_stream_, 1) : streams_->streams();
     }
-    /// For a holder that keeps them longer than the channel.
+    /// For a holder that keeps the slots longer than the channel.
     [[nodiscard]] Ring::Lease detach_slots() { return std::move(slots_); }
     [[nodiscard]] WorkerPool& workers() const { return stager_.workers_; }
 
@@ -53,7 +53,7 @@ class Stager : Immovable {
 
   struct Reservation {
     std::unique_ptr<ChannelLease>
-        lease;            ///< Null if too little can be had. The allowance's `lack` then says what.
+        lease;            ///< Null if too little is available. The allowance's `lack` then says what.
     Allowance allowance;  ///< What the lease holds, which may be less than was asked for.
   };
 
@@ -62,15 +62,15 @@ class Stager : Immovable {
   /// The same with streams, for a blocking plan. If no private stream is free, the lease holds
   /// `callers_stream`, which must be idle.
   [[nodiscard]] Reservation reserve_with_streams(const Plan& plan, StreamHandle callers_stream = nullptr);
-  /// A lease without slots or streams. Null if none can be had.
+  /// A lease without slots or streams. Null if no channel is available.
   [[nodiscard]] std::unique_ptr<ChannelLease> take_channel();
   /// Whether streams can write flags, which some virtual GPUs cannot. The first call queues one in `stream`.
   [[nodiscard]] bool can_write_flags(StreamHandle stream);
-  /// One slot of at most kMaxChunkBytes. None if that is 0, or cannot be had.
+  /// One slot of `bytes`, at most kMaxChunkBytes. The lease is empty if `bytes` is 0 or the ring has no room.
   [[nodiscard]] Ring::Lease take_block(std::size_t bytes);
 
   [[nodiscard]] const Budget& budget() const { return budget_; }
-  /// With the flags counted in, so that shares of the limit come out round.
+  /// Includes the flags' memory, so that fractions of the limit are round sizes.
   [[nodiscard]] std::size_t unlent_bytes() const { return ring_.unlent_bytes() + kFlagsBytes; }
 
   [[nodiscard]] std::size_t pinned_bytes() const {

@@ -40,7 +40,7 @@ class StreamPool : Immovable {
   void destroy() noexcept;
 
  private:
-  /// It counts as lent. Throws Error.
+  /// The new stream counts as lent. Throws Error.
   [[nodiscard]] StreamHandle create();
 
   Driver& driver_;

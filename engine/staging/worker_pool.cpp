@@ -12,20 +12,20 @@
 namespace xferplan::detail {
 namespace {
 
-/// Spins between looks at the clock and offers of the core: a few microseconds.
+/// How many spins pass between reading the clock and yielding: a few microseconds.
 constexpr unsigned kSpinsBetweenYields = 64;
 
-/// A stream cannot wake a thread, so one worker looks this often for a stream that has reached its copy.
-/// That takes a few percent of one core.
+/// A stream cannot wake a thread, so one worker polls this often for a stream that has reached its copy. That
+/// takes a few percent of one core.
 constexpr std::chrono::microseconds kNap{200};
 
 constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
 
-/// Where the latest caller runs, of any pool.
+/// The CPU of the latest calling thread, across all pools.
 std::atomic<int> callers_cpu{-1};
 
-/// The kernel likes to wake a thread on its waker's CPU, and is slow to part two that spin. On few CPUs a
-/// worker then only takes turns with the caller. So it moves itself, and at once gives the choice back.
+/// Linux tends to wake a thread on its waker's CPU, and is slow to separate two that spin. On few CPUs a
+/// worker then only alternates with the caller. So it migrates itself away, and then restores its affinity.
 void leave_callers_cpu(const std::vector<int>& cpus, Clock::time_point& not_before) {
   // Where every CPU is taken, moving does not help.
   constexpr std::chrono::milliseconds kBetweenMoves{1};
@@ -114,7 +114,7 @@ void WorkerPool::wake_one(std::uint64_t among) {
   }
   const auto worker = static_cast<unsigned>(std::countr_zero(sleepers));
   if ((asleep_.fetch_and(~bit(worker)) & bit(worker)) != 0) {
-    // Passing through the mutex puts the notice after the sleeper's last look at its bit.
+    // Locking the mutex ensures that the notification comes after the sleeper's last check of its bit.
     {
       const std::scoped_lock lock(sleepers_[worker].mutex);
     }
@@ -155,7 +155,7 @@ bool WorkerPool::serve() {
   for (std::uint32_t channels = open_channels_; channels != 0; channels &= channels - 1) {
     SliceQueue& slices = queues_[static_cast<std::size_t>(std::countr_zero(channels))];
     if (slices.has_slice()) {
-      // Each waker wakes others, so a sleeping pool doubles with each step.
+      // Each woken worker wakes others, so the number awake doubles with each step.
       while ((asleep_ & wanted()) != 0 && slices.has_slice()) {
         wake_one(wanted());
       }

@@ -46,7 +46,7 @@ class WorkerPool : Immovable {
   [[nodiscard]] const std::vector<int>& cpus() const { return cpus_; }
   [[nodiscard]] SliceQueue& queue(std::size_t channel) { return queues_[channel]; }
 
-  /// Puts a channel before the workers while it lives.
+  /// While it lives, workers take slices from the channel.
   class ActiveChannel : Immovable {
    public:
     ActiveChannel(WorkerPool& pool, std::size_t channel, unsigned helpers, bool caller_copies = true);
@@ -59,8 +59,8 @@ class WorkerPool : Immovable {
     unsigned callers_;
   };
 
-  /// Has workers poll to the work until unwatch(), and perhaps a few times after. While it has nothing to
-  /// do, one of them looks now and then and the rest sleep. At least one must have been started.
+  /// Has workers call work.poll() until unwatch(), and perhaps a few times after. While the work is idle, one
+  /// worker polls now and then and the rest sleep. At least one worker must have been started.
   void watch(std::size_t channel, PolledWork& work);
   void unwatch(std::size_t channel) { watched_channels_ &= ~(1U << channel); }
 
@@ -70,7 +70,7 @@ class WorkerPool : Immovable {
   /// Whether enough of the first `count` workers are spinning to wake the rest at no cost to a copy.
   [[nodiscard]] bool are_awake(unsigned count) const;
   /// Starts or wakes the first `count` workers for a copy that is likely to come within `wait`, and keeps
-  /// them spinning so long. It does not wait for them.
+  /// them spinning that long. It does not wait for them.
   void keep_awake(unsigned count, Clock::duration wait);
 
  private:
@@ -83,7 +83,7 @@ class WorkerPool : Immovable {
   [[nodiscard]] std::uint64_t wanted() const;
   void wake_one(std::uint64_t among);
   bool serve();
-  /// False if it was only a nap, and nobody woke the worker.
+  /// False if the sleep timed out, and nobody woke the worker.
   bool sleep(unsigned worker);
   void run(unsigned worker);
 

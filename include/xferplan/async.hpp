@@ -18,10 +18,10 @@ class TransferState;
 /// Cheap to copy, and safe from many threads.
 class XFERPLAN_API Transfer {
  public:
-  /// Of nothing, and done.
+  /// An empty transfer, which is already done.
   Transfer() noexcept = default;
 
-  /// Whether the copy has ended, well or not. It does not wait for the stream.
+  /// Whether the copy has ended, successfully or not. It does not wait for the stream.
   [[nodiscard]] bool done() const noexcept;
 
   /// Returns the plan once the copy has ended, with its timing if that was asked for. Throws Error.

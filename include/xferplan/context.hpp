@@ -39,8 +39,7 @@ class XFERPLAN_API Context {
   [[nodiscard]] static Context& shared(std::optional<int> device = std::nullopt);
 
   /// Pins the ring, starts the workers, creates private streams and loads the kernels. The last two may wait
-  /// for running kernels, so copies avoid them: call it while the GPU is idle. What cannot be had is left
-  /// out.
+  /// for running kernels, so copies avoid them: call it while the GPU is idle. Steps that fail are skipped.
   void prepare();
 
   [[nodiscard]] int device() const noexcept;

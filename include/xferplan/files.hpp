@@ -23,7 +23,7 @@ class XFERPLAN_API FileError : public Error {
   FileError(ErrorCode code, const std::string& message, std::size_t bytes_moved, std::error_code cause)
       : Error(code, message), bytes_moved_(bytes_moved), cause_(cause) {}
 
-  /// So many bytes from the start of the range did arrive, on the device or in the file.
+  /// How many bytes from the start of the range did arrive, on the device or in the file.
   [[nodiscard]] std::size_t bytes_moved() const noexcept { return bytes_moved_; }
   /// The system's error. There is none if the file ended early.
   [[nodiscard]] std::error_code cause() const noexcept { return cause_; }

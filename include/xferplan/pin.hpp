@@ -28,8 +28,8 @@ class XFERPLAN_API Pin {
   const void* registered_ = nullptr;
 };
 
-/// Pins host memory for every GPU, outside any context's limit. Memory that is pinned already stays its
-/// owner's: the handle is then empty. Throws Error.
+/// Pins host memory for every GPU, outside any context's limit. If the memory is pinned already, it is left
+/// alone and the handle is empty. Throws Error.
 [[nodiscard]] XFERPLAN_API Pin pin(const void* memory, std::size_t bytes);
 
 }  // namespace xferplan

@@ -16,8 +16,8 @@ namespace xferplan {
 
 struct PipelineSettings {
   std::size_t chunk_bytes = 0;  ///< Input in every chunk but the last. Whole records, and at most 4 MiB.
-  unsigned depth = 0;           ///< Chunks between the producer's start and the consumer's end. At most 32.
-  unsigned streams = 0;         ///< Chunks take turns in them. At most 4.
+  unsigned depth = 0;           ///< Chunks in flight between the producer and the consumer. At most 32.
+  unsigned streams = 0;         ///< Chunks use them round-robin. At most 4.
 };
 
 /// What a pipeline is to carry, without the callbacks.
@@ -26,14 +26,14 @@ struct PipelineRequest {
   std::optional<std::size_t> total_bytes = std::nullopt;
   /// No chunk splits a record. At most 4 MiB.
   std::size_t record_bytes = 1;
-  /// The room for a chunk's results is so much for each record, and so much more. Together at most 4 MiB.
+  /// A chunk's room for results is the first for each record, plus the second. Together at most 4 MiB.
   std::size_t result_bytes_per_record = 0;
   std::size_t result_bytes_per_chunk = 0;
   /// How fast the kernels get through input. Without it, a run times its first chunks and plans again.
   std::optional<double> compute_bytes_per_second = std::nullopt;
   /// Each chunk's kernels start after those of the chunk before have ended, so they can carry state.
   bool in_order = false;
-  /// Those that are not 0 replace the planner's choice, cut to the limits.
+  /// Each field that is not 0 replaces the planner's choice, cut to the limits.
   PipelineSettings settings = {};
 };
 
@@ -41,7 +41,7 @@ struct PipelineRequest {
 struct PipelinePlan {
   std::size_t bytes = 0;  ///< The input in all. 0 if it is not known.
   PipelineSettings settings;
-  /// As given or measured. Failing both, that of an upload.
+  /// As given or measured. If neither, the link's upload rate.
   double compute_bytes_per_second = 0;
 
   /// One chunk in each stage alone.
@@ -80,7 +80,7 @@ struct PipelineStages {
   /// Queues work in the chunk's stream, and returns how many bytes of results to download. On the caller's
   /// thread.
   std::function<std::size_t(const DeviceChunk& chunk)> launch;
-  /// Takes each chunk's results, in order, on a thread of its own. They last until it returns.
+  /// Takes each chunk's results, in order, on a thread of its own. `results` is valid until it returns.
   std::function<void(const Chunk& chunk, std::span<const std::byte> results)> consume = nullptr;
 };
 

@@ -41,7 +41,7 @@ enum class Fallback : std::uint8_t {
   foreign_context,  ///< The memory or stream belongs to another GPU or CUDA context than the Context's.
   pinned_memory,  ///< The ring is busy, growing or full, pinning failed, or the CPU cannot reach the memory.
   threads,        ///< Workers could not be started.
-  device_memory,  ///< No scratch memory or stream could be had.
+  device_memory,  ///< No scratch memory or stream was available.
   kernels,        ///< Kernels are not loaded yet, cannot run on this GPU, or cannot reach the memory.
   backed_off,     ///< The planned route has lately been slower than CUDA's call. It is tried again later.
 };
@@ -50,8 +50,8 @@ enum class Fallback : std::uint8_t {
 struct Timing {
   double waiting_seconds = 0;  ///< For the stream's earlier work, which is no part of the copy.
   double copy_seconds = 0;     ///< From then to the copy's end: what Plan::predicted_seconds predicts.
-  /// How much of that each stage had work. They overlap. Within CUDA's own call, any stage in use counts as
-  /// busy throughout.
+  /// How much of copy_seconds each stage was busy. The stages overlap. Within CUDA's own call, any stage in
+  /// use counts as busy throughout.
   double host_seconds = 0;
   double link_seconds = 0;
 };
@@ -80,10 +80,10 @@ struct Plan {
 
   Fallback fallback = Fallback::none;
 
-  /// False if the copy was too small to repay a look at its pointers, and went to CUDA without one.
-  /// Then only `bytes`, `route` and `chunk_bytes` say anything.
+  /// False if the copy was too small to be worth classifying its pointers, and went straight to CUDA. Then
+  /// only `bytes`, `route` and `chunk_bytes` are meaningful.
   bool examined = true;
-  /// An asynchronous call was past what can be queued, and may have waited for the stream.
+  /// An asynchronous call could not be queued without blocking, and may have waited for the stream.
   bool may_block = false;
   /// Measured on request: see Options::timed.
   std::optional<Timing> timing = std::nullopt;

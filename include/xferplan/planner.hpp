@@ -35,7 +35,7 @@ struct KernelAccess {
   std::uint64_t passes = 1;  ///< How many passes there are.
 };
 
-/// The two ways to let kernels at a host buffer. Both times include the kernels' accesses.
+/// The two ways to give kernels access to a host buffer. Both times include the kernels' accesses.
 struct MapAdvice {
   double map_seconds = 0;   ///< Pin it, unless it is pinned, and work on it in place.
   double copy_seconds = 0;  ///< Copy all of it once, and work on the device's copy.

@@ -27,7 +27,7 @@ struct Pitches {
   std::size_t layer = 0;
 };
 
-/// How a request's bytes lie. By default, in one block.
+/// The layout of a request's bytes. By default, contiguous.
 struct Shape {
   /// The width of a rectangle's rows, or the size of a batch's pieces. It must divide the request's bytes.
   std::size_t piece_bytes = 0;

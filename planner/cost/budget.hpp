@@ -11,19 +11,19 @@ namespace xferplan::detail {
 
 /// The ring is lent in these units.
 inline constexpr std::size_t kMinSlotBytes = 64 * kKiB;
-/// Larger chunks gain 1%.
+/// Larger chunks gain only 1%.
 inline constexpr std::size_t kMaxChunkBytes = 4 * kMiB;
 /// The largest registration of the ring, which no chunk may span. Only a large asynchronous copy takes chunks
 /// of this size, to halve the time that queuing them takes.
 inline constexpr std::size_t kMaxSlotBytes = 2 * kMaxChunkBytes;
-/// More hide nothing further: a second stream already covers the gap between two chunks.
+/// More streams gain nothing: a second one already covers the gap between two chunks.
 inline constexpr unsigned kMaxStreams = 4;
 inline constexpr unsigned kMaxSlots = 32;
 /// Below this, a copy is mostly latency, and CUDA's call has the least.
 inline constexpr std::size_t kSmallestStagedBytes = 32 * kKiB;
 /// What a thread takes at a time. Less costs more to hand out than it gains.
 inline constexpr std::size_t kSmallestSliceBytes = 16 * kKiB;
-/// A request that keeps a disk streaming.
+/// A disk request of this size reaches the disk's sequential speed.
 inline constexpr std::size_t kDiskRequestBytes = kMiB;
 /// Shorter runs have too few whole cache lines for a streaming or demoting loop.
 inline constexpr std::size_t kLongRunBytes = 512;
@@ -31,7 +31,7 @@ inline constexpr std::size_t kLongRunBytes = 512;
 inline constexpr unsigned kMaxThreads = 64;
 inline constexpr std::size_t kDefaultPinnedBytes = 64 * kMiB;
 inline constexpr std::size_t kDefaultScratchBytes = 32 * kMiB;
-/// What one copy holds of the ring at most, and what calibration measures with. It outgrows the private
+/// The most of the ring that one copy holds, and the size that calibration uses. It exceeds the private
 /// caches of the cores that fill it.
 inline constexpr std::size_t kFullShareBytes = 32 * kMiB;
 

@@ -15,14 +15,15 @@ struct HostCopyConfig {
   unsigned threads = 1;
   Store store = Store::cached;
   const Curve* host = nullptr;
-  const Curve* streaming_host = nullptr;  ///< Of as many threads with streaming stores, or else `host`.
-  const Curve* staging = nullptr;         ///< Null while calibration has yet to measure it.
+  const Curve* streaming_host =
+      nullptr;                     ///< The curve for the same threads with streaming stores, or else `host`.
+  const Curve* staging = nullptr;  ///< Null while calibration has yet to measure it.
 };
 
 struct MemoryCosts {
   const Curve* cuda = nullptr;
   const Curve* pin = nullptr;
-  std::vector<HostCopyConfig> host_configs;  ///< Those within the budget, fewest threads first.
+  std::vector<HostCopyConfig> host_configs;  ///< The configurations within the budget, fewest threads first.
 };
 
 /// The kinds of memory that have curves: all but managed.
@@ -37,7 +38,7 @@ struct LinkCosts {
 
   [[nodiscard]] const MemoryCosts& of(Memory memory) const { return memories[index_of(memory)]; }
   [[nodiscard]] const MemoryCosts& pageable() const { return of(Memory::pageable); }
-  /// One asynchronous call. A submission is two.
+  /// The time of one asynchronous CUDA call. Submitting a chunk takes two.
   [[nodiscard]] double call_seconds() const { return submit != nullptr ? submit->seconds(1) / 2 : 0; }
   [[nodiscard]] const Curve& pinned() const { return *of(Memory::pinned).cuda; }
 };
@@ -65,7 +66,7 @@ constexpr bool crosses_link(Direction direction) {
   return direction == Direction::up || direction == Direction::down;
 }
 
-/// Memory that the link cannot reach as it is.
+/// Memory that the GPU cannot access without staging or pinning.
 constexpr bool is_unpinned(Memory memory) { return memory != Memory::pinned && memory != Memory::managed; }
 
 inline double seconds_or_zero(const Curve* curve, std::size_t bytes) {

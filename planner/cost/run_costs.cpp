@@ -35,8 +35,8 @@ double raggedness_of(std::size_t width, std::size_t alignment, Mover mover) {
              : 1;
 }
 
-/// The mean count in a row of two kinds of stall. CUDA's own copy seems to write a row's aligned 16-byte
-/// vectors past the cache, and its other bytes through it.
+/// The mean number of stalls in a row, of two kinds. CUDA's own copy seems to write a row's aligned 16-byte
+/// vectors with non-temporal stores, and its other bytes with cached ones.
 struct Stalls {
   double mixed_lines =
       0;  ///< Both kinds of write meet in one cache line: a short row takes ten times as long.
@@ -48,7 +48,7 @@ struct Stalls {
 };
 
 constexpr Stalls stalls_in_row(std::uintptr_t start, std::size_t width, std::size_t pitch) {
-  // The curves of narrower rows include what parts of lines cost.
+  // For narrower rows, the curves already include the cost of partial lines.
   const bool may_leave_parts = width >= kHostLineBytes && pitch > width;
   const std::size_t step = alignment_of(pitch | kHostLineBytes);
   const double share_of_rows = static_cast<double>(step) / kHostLineBytes;
@@ -82,7 +82,7 @@ Runs Runs::of(const Strided& shape, Side side, Mover mover) {
 }
 
 Runs Runs::staged_by_driver(Direction direction, std::uintptr_t dst, const Constants& constants) const {
-  // The stalls count relative to those of rows like the unaligned curves'.
+  // Stalls are counted relative to those of the rows that the unaligned curves measured.
   constexpr std::size_t kOdd = 2 * kHostLineBytes - 1;
   constexpr Stalls kOddUpload = stalls_in_row(0, kOdd, kOdd);
   constexpr Stalls kOddDownload = stalls_in_row(0, kOdd, 2 * kOdd + 1);

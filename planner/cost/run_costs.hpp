@@ -30,7 +30,7 @@ struct Runs {
   std::size_t count = 0;
   std::size_t width = 0;
   std::size_t pitch = 0;
-  /// From 0, if runs start and end where their mover likes them to, to 1 for odd addresses.
+  /// From 0, if runs have the alignment that their mover needs, to 1 for odd addresses.
   double raggedness = 0;
 
   [[nodiscard]] static Runs of(const Strided& shape, Side side, Mover mover);
@@ -39,7 +39,7 @@ struct Runs {
                                       const Constants& constants) const;
 };
 
-/// What one way of moving runs costs for each, by width and layout.
+/// The cost per run of one way of moving runs, by width and layout.
 class RunCurves {
  public:
   RunCurves() = default;
@@ -57,7 +57,7 @@ class RunCurves {
 /// What packing some runs or pieces takes, from the thread counts that were measured.
 class PackingCost {
  public:
-  /// In rising order. Those past the first few are dropped.
+  /// Call it in rising order of threads. Only the first four are kept.
   void add(unsigned threads, const std::optional<Cost>& cost);
 
   [[nodiscard]] bool is_known() const { return count_ > 0; }
@@ -75,7 +75,7 @@ class PackingCost {
 struct ShapeCosts {
   ShapeCosts(const ProfileData& profile, Direction direction);
 
-  /// Of what RunCurves::cost() takes.
+  /// Takes the same arguments as RunCurves::cost().
   template <typename... Pieces>
   [[nodiscard]] PackingCost packing_cost(const Pieces&... pieces) const {
     PackingCost cost;

@@ -7,7 +7,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// How many calls the copy engine takes for a move, whose order is fixed.
+/// How many CUDA calls the copy engine needs for a shape whose axes cannot be reordered.
 std::size_t calls_for(const Strided& shape) {
   return fits_rows(shape.width, shape.axes[0]) ? shape.runs() / shape.axes[0].count : shape.runs();
 }
@@ -31,14 +31,14 @@ unsigned StagedLoad::slices() const {
 ShapeOverhead StagedLoad::overhead(const HostCopyConfig& config) const {
   ShapeOverhead overhead = overhead_;
   if (packing_) {
-    // Packing is measured with streaming stores, and other stores cost it what they cost a block.
-    const Curve& block = *config.streaming_host;
+    // Packing is measured with streaming stores. Other stores are assumed to differ as in a contiguous copy.
+    const Curve& contiguous = *config.streaming_host;
     const unsigned busy = std::min(config.threads, slices());
     overhead.host_seconds =
-        std::max(block.seconds(1) + packing_->seconds(busy) - block.seconds(packed_.bytes), 0.0);
+        std::max(contiguous.seconds(1) + packing_->seconds(busy) - contiguous.seconds(packed_.bytes), 0.0);
   }
-  // The copy engine is slow to reach lines that lie in a core's own cache, and a kernel is not. So it gains
-  // what demoting them gains, from any store.
+  // The copy engine is slow to reach lines in a core's private cache, and a kernel is not. So a kernel in the
+  // slots gets the staging cost of demoting stores, except in a streamed upload.
   for (const HostCopyConfig& other : host_configs_in_place_) {
     if (other.threads == config.threads && other.store == Store::demoting && other.staging != nullptr &&
         (packed_.direction == Direction::down || config.store == Store::cached)) {
@@ -71,11 +71,11 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, G
     load.packing_ = shapes.packing_cost(task.batch, Mover::host);
     load.short_runs_ = task.bytes < short_run_bytes * task.batch.pieces();
     load.effort_ = packing_effort(task.bytes / task.batch.pieces(), kMaxRequestBytes);
-    // A batch of single bytes within the device costs what its table does.
+    // The table's cost is estimated as that of a batch of single bytes within the device.
     load.overhead_.preparing_seconds +=
         on_device.batch_kernel.cost(Runs{task.batch.pieces(), 1, kFarGapBytes + 1}).value_or(Cost{}).seconds;
     const RunCurves& kernel = (scatter == Scatter::scratch ? on_device : shapes).batch_kernel;
-    // Pieces are laid in the slots to suit the device's side, and there they leave no gaps.
+    // In the slots, pieces are aligned as on the device, and lie next to each other.
     BatchSizes packed = task.batch;
     packed.alignment = kHostLineBytes;
     link_cost = (scatter == Scatter::copy_engine ? shapes.batch[1] : kernel).cost(packed, Mover::kernel);

@@ -17,8 +17,8 @@ const Curve& chunk_curve(const LinkCosts& link, unsigned streams) {
   return *link.chunk[streams];
 }
 
-/// What the stages cost each other depends on how much ring they cycle through, since a small ring stays in
-/// the cores' caches. So a copy through a small ring pays, for each lap, what a copy of that size pays.
+/// The time that the two stages lose to each other. It depends on the ring's size, since a small ring stays
+/// in the cores' caches. So each pass through a small ring costs what a whole copy of that size does.
 double staging_seconds(const LinkCosts& link, const HostCopyConfig& config, std::size_t bytes,
                        std::size_t ring_bytes) {
   if (config.staging == nullptr) {
@@ -29,7 +29,7 @@ double staging_seconds(const LinkCosts& link, const HostCopyConfig& config, std:
            slower_stage_seconds(link, config, size);
   };
   if (ring_bytes >= bytes || 4 * ring_bytes > 3 * kFullShareBytes) {
-    // Nothing smaller is measured, and the host_configs' first segments would part by chance.
+    // Smaller sizes are not measured, and extrapolated curves would rank the configurations by chance.
     return extra(std::max(bytes, kSmallestStagedBytes));
   }
   return std::max(extra(bytes),
@@ -52,7 +52,7 @@ Chunking cut(std::size_t bytes, std::size_t chunk_limit, unsigned streams, std::
 
 Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes,
                          std::size_t grain) {
-  // Each chunk costs the caller time and the stream's queue room, and a single stream cannot hide its gate.
+  // Few chunks: each costs the caller time and takes room in the stream, and one stream cannot hide its gate.
   constexpr std::size_t kMostChunks = 16;
   constexpr std::size_t kQuicklyQueuedChunks = 128;
   const std::size_t ceiling = bytes > kQuicklyQueuedChunks * kMaxChunkBytes ? kMaxSlotBytes : kMaxChunkBytes;
@@ -69,10 +69,10 @@ StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& config, std:
   const double share = static_cast<double>(chunk) / static_cast<double>(bytes);
   const double calls = link.call_seconds() * (static_cast<double>(overhead.calls_in_chunk) +
                                               static_cast<double>(overhead.further_calls) * share);
-  // The caller is one of the config, and does not copy while it submits.
+  // The caller is one of the copying threads, and does not copy while it submits.
   const double host = (config.host->seconds(bytes) + overhead.host_seconds) * share +
                       (seconds_or_zero(link.submit, chunk) + calls) / config.threads;
-  // The chunk that overlaps with none waits for the config's whole latency, and not for a share of it.
+  // One chunk overlaps with no other, so it pays the threads' whole latency and not a share of it.
   const double lone_host = host + config.host->segments.front().latency_seconds * (1 - share);
   const double shaped = std::max(overhead.link_seconds * share, calls);
   const double wire = std::max(chunk_curve(link, chunking.streams).seconds(chunk), shaped);
@@ -82,8 +82,8 @@ StagedCost staged_cost(const LinkCosts& link, const HostCopyConfig& config, std:
   // arrive together, so that the host starts late on the first and ends late on the last.
   const double late = link.direction == Direction::down ? std::min(host, wire) - link.call_seconds() : 0;
   const double sharing = (chunking.streams - 1) * std::max(late, link.call_seconds());
-  // A config's own term may be negative, to cancel an error in its host curve. Another's cancels
-  // nothing.
+  // A configuration's own term may be negative, to cancel an error in its host curve. A borrowed term may
+  // not.
   const std::size_t ring_bytes = chunk * chunking.slots;
   const double staging = overhead.disturbed_as != nullptr
                              ? std::max(staging_seconds(link, *overhead.disturbed_as, bytes, ring_bytes), 0.0)

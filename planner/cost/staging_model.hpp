@@ -15,14 +15,14 @@ struct Chunking {
   unsigned streams = 1;
 };
 
-/// What a shape asks of the stages, beyond what a contiguous copy of its stream does.
+/// What a shape adds to the stages, beyond a contiguous copy of its packed bytes.
 struct ShapeOverhead {
-  double host_seconds = 0;  ///< What the host stage takes more in all.
-  double link_seconds = 0;  ///< The least that the link stage takes in all.
+  double host_seconds = 0;  ///< Added to the host stage's total.
+  double link_seconds = 0;  ///< A lower bound on the link stage's total.
   std::size_t further_calls = 0;
-  std::size_t calls_in_chunk = 0;  ///< Beside the one that moves it.
+  std::size_t calls_in_chunk = 0;  ///< Calls for each chunk, besides its transfer.
   double preparing_seconds = 0;    ///< Before the first chunk.
-  /// The config whose stages disturb each other as this copy's do, if that is not the one which runs it.
+  /// If set, the staging cost is taken from this configuration instead of the one that runs the copy.
   const HostCopyConfig* disturbed_as = nullptr;
 };
 
@@ -34,8 +34,8 @@ struct StagedCost {
   double staging_seconds = 0;   ///< What they cost each other. Noise can make it negative.
 
   [[nodiscard]] double seconds() const { return pipeline_seconds + staging_seconds; }
-  /// What host_configs are compared by. The host stage is the one that other work slows down, so of two
-  /// host_configs that tie on the idle machine, that with time to spare is the faster on most days.
+  /// The score that compares host configurations. Other load slows the host stage first, so of two that tie
+  /// on an idle machine, the one whose host stage has more slack is usually faster.
   [[nodiscard]] double hedged_seconds() const {
     constexpr double kHostDrift = 0.1;
     constexpr double kSafeShareOfLink = 2.0 / 3;
@@ -52,8 +52,7 @@ struct StagedCost {
 [[nodiscard]] Chunking cut_for_queuing(std::size_t bytes, std::size_t chunk_limit, std::size_t share_bytes,
                                        std::size_t grain);
 
-/// The slower of the two stages, each alone. A config's `staging` curve is the same when they run
-/// together.
+/// The slower of the two stages, each run alone. The `staging` curve measures the same with both running.
 [[nodiscard]] inline double slower_stage_seconds(const LinkCosts& link, const HostCopyConfig& config,
                                                  std::size_t bytes) {
   return std::max(config.host->seconds(bytes), link.pinned().seconds(bytes));
@@ -68,7 +67,7 @@ struct ChunkChoice {
   unsigned streams = 1;
 };
 
-/// What makes this config's pipeline shortest. Empty if `share_bytes` holds no two slots.
+/// The chunks and streams with the shortest pipeline time. Empty if `share_bytes` holds fewer than two slots.
 [[nodiscard]] std::optional<ChunkChoice> best_chunks(const LinkCosts& link, const HostCopyConfig& config,
                                                      std::size_t bytes, std::size_t share_bytes);
 

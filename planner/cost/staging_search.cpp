@@ -7,7 +7,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// The outcome of a search, small enough for one atomic word. No streams mean that it found nothing.
+/// The outcome of a search, small enough for one atomic word. `streams` is 0 if it found nothing.
 struct Entry {
   std::uint16_t host_config = 1;
   std::uint8_t chunk_shift = 0;
@@ -15,7 +15,7 @@ struct Entry {
   float seconds_per_byte = 0;
 };
 
-/// Of a size that rounded() gives.
+/// The smallest size that rounded() turns into `bytes`.
 std::size_t smallest_in_class(std::size_t bytes) { return bytes - std::bit_floor(bytes - 1) / 4 + 1; }
 
 template <typename Visit>

@@ -14,7 +14,7 @@ namespace xferplan::detail {
 struct Settings {
   const HostCopyConfig* host_config = nullptr;
   ChunkChoice chunks;
-  /// Of the size that they were chosen for: a guide, where an exact prediction is not worth its time.
+  /// At the size class's upper end. A rough guide, for when an exact prediction is not worth its time.
   double seconds_per_byte = 0;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 /// Data of unknown length is planned as this much: enough that filling and draining hardly count.
 constexpr std::size_t kSteadyRunBytes = 16 * kGiB;
-/// One each for the producer, the link, the kernels and the consumer. Spare slots slow the link down.
+/// One slot each for the producer, the link, the kernels and the consumer. Spare slots slow the link down.
 constexpr unsigned kUsualDepth = 4;
 
 void check(const PipelineRequest& request) {

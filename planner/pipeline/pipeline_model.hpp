@@ -24,9 +24,9 @@ class PipelineModel {
   /// Throws Error: invalid_argument or out_of_range.
   PipelineModel(const Model& model, const PipelineRequest& request);
 
-  /// The best whose slots fit in so much pinned memory, or in pageable memory if none does.
+  /// The best plan whose slots fit in `pinned_bytes`, or one in pageable memory if none does.
   [[nodiscard]] PipelinePlan choose(std::size_t pinned_bytes) const;
-  /// The best that needs no more of anything than a running pipeline holds.
+  /// The best settings within the chunk size, depth and streams that a running pipeline holds.
   [[nodiscard]] PipelineSettings choose_within(const PipelineSettings& held) const;
 
   [[nodiscard]] PipelinePlan predict(const PipelineSettings& settings) const;

@@ -15,7 +15,8 @@ struct Constants {
   double scratch_start_calls = 4;
   double gaps_start_calls = 3;
   double table_start_calls = 4;
-  /// A batch's kernel waits for the link in turn to read its table, its bytes and their unaligned ends.
+  /// The extra latency of a kernel that uploads a batch: it reads its table, the bytes and their unaligned
+  /// ends over the link one after another.
   double batch_upload_calls = 4;
   /// How much later CUDA starts on rows of unpinned memory than on a contiguous copy.
   double unpinned_rows_start_calls = 2;
@@ -29,7 +30,7 @@ struct Constants {
   double hot_source_bytes = 393216;
   /// What classifying and planning a copy take after a pause, when the caches are cold.
   double cold_examine_us = 30;
-  /// What a pipeline's chunk costs its caller, in submissions, and a slot's way back to the producer.
+  /// The caller's time for one pipeline chunk, in submissions, and the time to return a slot to the producer.
   double pipeline_chunk_submissions = 9;
   double pipeline_hand_over_us = 100;
 

@@ -44,8 +44,7 @@ constexpr unsigned kMaxKeyThreads = 1024;
 constexpr unsigned kMaxKeyStreams = 4;
 
 // toml++ bounds neither dotted keys, which it frees recursively, nor tables, which it searches linearly, nor
-// values, of 100 bytes each. A real line has under 70 dots, and a real file about 4000 of each
-// kind of mark.
+// values, of 100 bytes each. A real line has under 70 dots, and a real file about 4000 keys and values.
 constexpr std::size_t kMaxDotsInLine = 256;
 constexpr std::size_t kMaxMarks = 65536;
 
@@ -70,7 +69,7 @@ struct Defect : std::runtime_error {
       : std::runtime_error(line == 0 ? std::string(problem) : fmt::format("line {}: {}", line, problem)) {}
 };
 
-/// A value in the file, with the key to blame for it.
+/// A value in the file, with its key for error messages.
 class Field {
  public:
   Field(const toml::node& node, std::string_view key) : node_(&node), key_(key) {}
@@ -138,8 +137,8 @@ class Field {
   [[nodiscard]] std::size_t bytes() const { return whole_number<std::size_t>(0, kMaxRequestBytes); }
   [[nodiscard]] double seconds() const { return number(0, kMaxMicroseconds) / kMicrosecondsPerSecond; }
 
-  /// Empty for a name that a later release may have added. One that no release would write is refused, so
-  /// that a stray capital or space does not silently drop a curve.
+  /// Empty for an unknown lower-case name, which a later release may have added. Any other text is refused,
+  /// so that a stray capital or space does not silently drop a curve.
   template <std::size_t kCount>
   [[nodiscard]] std::optional<std::size_t> index_in(const std::array<std::string_view, kCount>& names) const {
     const auto found = std::find(names.begin(), names.end(), text());
@@ -344,7 +343,7 @@ void check_lines(std::string_view text) {
       throw Defect(number,
                    fmt::format("over {} dots in a line: its keys are nested too deeply", kMaxDotsInLine));
     }
-    // A key ends in one of these on its own line, so the dots after them make no table. npos + 1 is 0.
+    // A key ends at an = or ] on its own line, so later dots create no table. npos + 1 is 0.
     const std::string_view keys = line.substr(0, std::max(line.rfind('=') + 1, line.rfind(']') + 1));
     dots_and_brackets += count(keys, '.') + count(line, '[');
     values += count(line, ',') + count(line, '=');
@@ -436,7 +435,7 @@ void write_curve(std::string& text, const CurveKey& key, const Curve& curve) {
     fmt::format_to(out, "{}[{}, {}, {}]", &segment == curve.segments.data() ? "" : ", ", segment.from_bytes,
                    rounded(segment.latency_seconds * kMicrosecondsPerSecond), rounded(gb_per_s));
   }
-  // A required text comes last, so that no cut inside the last table leaves a valid file.
+  // A required string comes last, so that a file truncated inside the last table is invalid.
   text += "]\nmeasured_us = '";
   const Point* previous = nullptr;
   for (const Point& point : curve.measured) {

@@ -65,7 +65,7 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
 
 }  // namespace
 
-// On one run of bytes the copy engine is as fast, and waits for no multiprocessor.
+// Only for shapes: on a contiguous copy the copy engine is as fast, and waits for no multiprocessor.
 const RouteInfo kKernelRoute{.traits = {.needs_kernel = true, .only_for_shapes = true},
                              .refuses = refuses,
                              .declines = declines,

@@ -24,7 +24,7 @@ struct RouteTraits {
   bool pins_callers_memory = false;
   /// It can keep a stream's order without blocking its caller.
   bool can_be_queued = true;
-  bool only_for_shapes = false;  ///< The planner does not consider it for one run of bytes.
+  bool only_for_shapes = false;  ///< The planner does not consider it for a contiguous copy.
   Gaps gaps = Gaps::skipped;
 };
 

@@ -57,7 +57,7 @@ Estimate estimate_with(const Costs& costs, const StagedLoad& load, Plan plan, co
   return {plan, std::max(config.staging->error, load.error()) + wake / plan.predicted_seconds};
 }
 
-/// An asynchronous copy has fewer slots than were measured, and makes up for that slack with threads.
+/// An asynchronous copy has fewer slots than calibration used, so it takes the most threads to compensate.
 const HostCopyConfig& widest_host_config(const Costs& costs, const StagedLoad& load,
                                          const Settings& settings) {
   const Chunking chunking =
@@ -92,8 +92,7 @@ std::optional<Estimate> best_with(const PlanningData& planning, const Task& task
   if (scatter != Scatter::copy_engine) {
     settings->chunks.streams = std::max(settings->chunks.streams, 2U);
   }
-  // Packing may need more threads than a contiguous copy, never fewer. But a single slice is not worth
-  // handing over.
+  // Packing may need more threads than a contiguous copy, never fewer, unless there is only one slice.
   const bool alone = load->slices() == 1;
   const unsigned fewest = settings->host_config->threads;
   // Streaming stores need a fence after every few short runs, which a small shape does not repay.
@@ -155,7 +154,8 @@ std::optional<Estimate> propose_for_shape(const PlanningData& planning, const Ta
   }
 }
 
-std::optional<Estimate> propose_for_block(const PlanningData& planning, const Task& task, Losers losers) {
+std::optional<Estimate> propose_for_contiguous(const PlanningData& planning, const Task& task,
+                                               Losers losers) {
   const StagedLoad load(task);
   std::optional<Settings> settings = planning.memo.best(planning.costs, load.packed());
   if (!settings) {
@@ -173,7 +173,7 @@ std::optional<Estimate> propose_for_block(const PlanningData& planning, const Ta
 [[gnu::noinline]] Estimate propose_for_file(const PlanningData& planning, const Task& task) {
   const bool is_measured = task.file.cached && task.bytes >= smallest_staged_bytes(planning.costs);
   const std::optional<Estimate> best =
-      is_measured ? propose_for_block(planning, task, nullptr) : std::nullopt;
+      is_measured ? propose_for_contiguous(planning, task, nullptr) : std::nullopt;
   Plan plan = fitted_to_file(task, best ? best->plan : plan_for_unmeasured_file(planning.costs.budget, task));
   plan.predicted_seconds = predict_staged(planning.costs, task, plan);
   return {plan};
@@ -247,7 +247,7 @@ const char* why_not_staged(const Costs& costs, const Task& task, Gaps gaps) {
     return propose_for_file(planning, task);
   }
   return task.is_shaped() ? propose_for_shape(planning, task, route, losers)
-                          : propose_for_block(planning, task, losers);
+                          : propose_for_contiguous(planning, task, losers);
 }
 
 double predict_staged(const Costs& costs, const Task& task, const Plan& plan) {

@@ -6,7 +6,7 @@
 
 namespace xferplan::detail {
 
-/// On an unmeasured machine, only what outlasts any likely cost of waking threads is staged.
+/// On an unmeasured machine, stage only copies long enough to outweigh any likely cost of waking threads.
 inline std::size_t smallest_staged_bytes(const Costs& costs) {
   return costs.borrowed ? 4 * kMiB : kSmallestStagedBytes;
 }
@@ -20,7 +20,7 @@ inline std::size_t smallest_staged_bytes(const Costs& costs) {
 /// The plan with the threads and stores that best suit its chunks and slots, and no more threads than it has.
 [[nodiscard]] Plan with_best_host_config(const Costs& costs, const Task& task, Plan plan);
 
-/// The plan within what a file allows, if the task is a file's.
+/// For a file, adjusts the plan to its limits on threads and alignment. Other plans are unchanged.
 [[nodiscard]] Plan fitted_to_file(const Task& task, Plan plan);
 /// For a file whose costs the profile does not know.
 [[nodiscard]] Plan plan_for_unmeasured_file(const Budget& budget, const Task& task);

@@ -13,7 +13,7 @@ namespace {
 
 /// Machines drift by this much between a calibration and a copy.
 constexpr double kDrift = 0.05;
-/// Another machine may be this much kinder to CUDA's call than the one that was measured.
+/// On another machine than the profile's, CUDA's call may be this much faster relative to a plan.
 constexpr double kBorrowedDrift = 0.5;
 /// A shape's pitch and alignment lie between those that were measured, which costs this much accuracy.
 constexpr double kShapeDrift = 0.05;

@@ -27,7 +27,7 @@ class Model {
   /// may then suit it better.
   [[nodiscard]] Plan fitted(const Task& task, Plan plan, const Allowance& allowance, bool given) const;
 
-  /// The size from which a copy that follows a pause repays a look at its pointers.
+  /// The size from which a copy that follows a pause is worth classifying and planning.
   [[nodiscard]] std::size_t examine_after_idle_from() const;
 
   [[nodiscard]] const Profile& profile() const { return profile_; }
@@ -35,7 +35,7 @@ class Model {
 
  private:
   [[nodiscard]] Plan choose(const Task& task, Losers losers) const;
-  /// As choose(), unless the shape was met lately.
+  /// As choose(), but returns the cached plan of a recent shape.
   [[nodiscard]] Plan recall(const Task& task) const;
   /// What a route must gain over CUDA's call, as a fraction: the model's error.
   [[nodiscard]] double margin(const Task& task, const Estimate& rival, const Estimate& direct) const;

@@ -21,7 +21,7 @@ ShapeKey::ShapeKey(const Task& task) {
     add(task.batch.alignment);
     add(task.batch.padding_bytes);
     for (const BatchSizes::Class& size : task.batch.classes) {
-      // A class's mean size says which it is.
+      // Empty classes can be skipped, since a class's mean size identifies it.
       if (size.pieces > 0) {
         add(size.pieces);
         add(size.bytes);

@@ -10,7 +10,8 @@
 
 namespace xferplan::detail {
 
-/// All that the plan for a rectangle or a batch depends on. Of its addresses, that is their place in a line.
+/// All that the plan for a rectangle or a batch depends on. Addresses count only by their offset in a cache
+/// line.
 class ShapeKey {
  public:
   ShapeKey() = default;
@@ -27,12 +28,12 @@ class ShapeKey {
   std::array<std::uint64_t, 6 + 3 * kMaxDimensions> words_{};
 };
 
-/// The plans of recent shapes. Finding one anew takes microseconds, which a small copy feels, and programs
-/// copy the same shapes again and again. Safe from many threads; it neither waits nor allocates.
+/// Caches the plans of recent shapes. Planning one takes microseconds, which matters to a small copy, and
+/// programs repeat their shapes. Safe from many threads; it neither waits nor allocates.
 class ShapeMemo {
  public:
   [[nodiscard]] std::optional<Plan> find(const ShapeKey& key) const;
-  /// In place of whichever plan had the same entry.
+  /// Replaces any plan that hashes to the same entry.
   void keep(const ShapeKey& key, const Plan& plan) const;
 
  private:

@@ -55,7 +55,7 @@ class OverlapSearch {
     std::ptrdiff_t stride = 0;
   };
 
-  /// Whether steps along the first `rank` axes can bring a distance within their reach to under an element.
+  /// Whether steps along the first `rank` axes can reduce `distance` to less than one element's width.
   bool can_return(std::ptrdiff_t distance, std::size_t rank) {  // NOLINT(misc-no-recursion): 8 deep at most.
     if (rank == 0 || gave_up() || --steps_left_ == 0) {
       return true;
@@ -73,7 +73,7 @@ class OverlapSearch {
   }
 
   std::array<Axis, kMaxDimensions> axes_{};
-  /// The furthest apart that two bytes lie within the first so many axes.
+  /// Entry k is the largest distance between two bytes within the first k axes.
   std::array<std::ptrdiff_t, kMaxDimensions + 1> reach_{};
   std::size_t rank_ = 0;
   /// The exact answer is NP-hard. This many steps take a fraction of a second.

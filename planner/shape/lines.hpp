@@ -6,7 +6,7 @@
 
 namespace xferplan::detail {
 
-/// Runs that lie at even steps.
+/// Runs of one width at a constant stride.
 struct Line {
   std::uintptr_t dst = 0;
   std::uintptr_t src = 0;

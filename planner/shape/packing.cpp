@@ -20,7 +20,7 @@ Part PackedMove::part(std::size_t offset, std::size_t bytes, std::uintptr_t addr
 }
 
 std::size_t packing_effort(std::size_t run_bytes, std::size_t pitch) {
-  // A run takes at least as long as this many contiguous bytes do, and at most as long as that many more.
+  // In equivalent contiguous bytes: the least that a run costs, and the most that its gap adds.
   constexpr std::size_t kLeastRunCostBytes = 8;
   constexpr std::size_t kMostGapCostBytes = 192;
   return std::max(std::clamp(pitch, run_bytes, run_bytes + kMostGapCostBytes), kLeastRunCostBytes) /
@@ -41,7 +41,7 @@ Packing packing_of(const Strided& shape, Direction direction, Gaps gaps, Scatter
     const PackedMove whole{{.src = source.lowest, .width = source.bytes}, Side::dst};
     return host == Side::src ? Packing{whole, unpack, source.bytes} : Packing{unpack, whole, source.bytes};
   }
-  // The copy engine needs the device's rows in rising order. A kernel takes any, so the host gets its best.
+  // The copy engine needs the device's rows in rising order. A kernel takes any order, so use the host's.
   const Strided ordered = ordered_by(shape, scatter == Scatter::copy_engine ? other(host) : host);
   return {
       {with_packed(ordered, other(host)), other(host)}, {with_packed(ordered, host), host}, shape.bytes()};

@@ -43,7 +43,7 @@ struct Packing {
   std::size_t packed_bytes = 0;
 };
 
-/// Roughly how many times longer a byte of such runs takes a thread than one of a block.
+/// Roughly how many times longer a thread takes for a byte of such runs than for a contiguous byte.
 [[nodiscard]] std::size_t packing_effort(std::size_t run_bytes, std::size_t pitch);
 
 /// Whether the source is a rectangle whose gaps can be read: none holds a whole page.

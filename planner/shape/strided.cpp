@@ -58,7 +58,7 @@ Strided ordered_by(Strided shape, Side side) {
       axis = {axis.count, -axis.dst_stride, -axis.src_stride};
     }
   }
-  // Less 1, a stride of 0 wraps and sorts last, where it parts no runs that could merge.
+  // Subtracting 1 makes a stride of 0 wrap and sort last, where it separates no runs that could merge.
   const auto key = [side](const Dimension& axis) { return magnitude(stride_of(axis, side)) - 1; };
   for (auto next = axes.begin(); next != axes.end(); ++next) {
     const auto is_before = [&](const Dimension& a, const Dimension& b) { return key(a) < key(b); };

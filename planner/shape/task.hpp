@@ -14,11 +14,11 @@ enum class Form : std::uint8_t { contiguous, strided, batch, file };
 
 inline constexpr std::size_t kHostLineBytes = 64;
 
-/// A batch's pieces, counted by size, since what a piece costs is no straight line in its size.
+/// A batch's pieces, counted by size class, since a piece's cost is not linear in its size.
 struct BatchSizes {
   struct Class {
     std::size_t pieces = 0;
-    std::size_t bytes = 0;  ///< Of them all.
+    std::size_t bytes = 0;  ///< The total of these pieces.
   };
 
   void add(std::size_t piece_bytes, std::size_t pieces = 1) {
@@ -44,19 +44,19 @@ struct FileAccess {
   std::size_t block_bytes = 1;  ///< Chunks must be a multiple of this.
 };
 
-/// A request as the routes see it: with its shape in full, and without the resources that could not be
-/// acquired. A new field of either that affects a shape's plan must join ShapeKey.
+/// A request as the routes see it: with its full shape, and without the resources that could not be acquired.
+/// Add to ShapeKey any new field, here or in Request, that affects a shape's plan.
 struct Task : Request {
   /// Throws Error: invalid_argument or out_of_range.
   Task(const Request& request);  // NOLINT(google-explicit-constructor): every request is a task.
   Task(const Strided& canonical, Direction towards, Memory kind);
 
-  /// Whether it is made of rows or pieces, and not of one run of bytes.
+  /// Whether it is made of rows or pieces.
   [[nodiscard]] bool is_shaped() const { return form == Form::strided || form == Form::batch; }
 
   Form form = Form::contiguous;
   Strided strided;   ///< Unless it is a batch.
-  BatchSizes batch;  ///< If it is.
+  BatchSizes batch;  ///< If it is a batch.
   FileAccess file;
   bool asynchronous = false;  ///< To be queued in the caller's stream.
   bool may_use_ring = true;

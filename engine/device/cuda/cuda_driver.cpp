@@ -66,7 +66,7 @@ class CudaDriver final : public Driver {
         .shares_host_memory = attribute(cudaDevAttrIntegrated, device) != 0 ||
                               attribute(cudaDevAttrPageableMemoryAccessUsesHostPageTables, device) != 0};
 #if CUDART_VERSION >= 12020
-    // An older driver refuses the question, and the node stays unknown.
+    // An older driver lacks this attribute, and the node stays unknown.
     if (int node = -1; cudaDeviceGetAttribute(&node, cudaDevAttrHostNumaId, device) == cudaSuccess) {
       info.numa_node = node;
     }
@@ -207,7 +207,8 @@ class CudaDriver final : public Driver {
 
   void await_turn(StreamHandle stream) override {
     if (may_follow_legacy_work(stream)) {
-      // The event follows the legacy stream, but may leave its own stream empty, so it is what to wait for.
+      // An event in this stream waits for the legacy stream, but may leave this one looking idle. So wait for
+      // the event itself.
       record(stream, true)->wait();
     }
     synchronize(stream);
@@ -221,7 +222,7 @@ class CudaDriver final : public Driver {
     if (primary == primaries_.end() || api_.context_push(*primary) != CUDA_SUCCESS) {
       return false;
     }
-    // Any stream reports the context's fault, but asking about one that is being captured spoils that.
+    // Any stream reports the context's fault, but querying a stream under capture invalidates the capture.
     const RelaxedCapture relaxed;
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     cudaError_t status = cudaStreamIsCapturing(cudaStreamPerThread, &capture);
@@ -239,7 +240,7 @@ class CudaDriver final : public Driver {
     return record_event(api_, idle_streams_.beside(api_, stream), true);
   }
 
-  /// What cudaMemcpy calls. Going there at once repays the time that the library has taken.
+  /// Calls cuMemcpy directly. Skipping the runtime's wrapper offsets the library's own overhead.
   [[gnu::hot]] void copy(void* dst, const void* src, std::size_t bytes,
                          StreamHandle default_stream) override {
     const auto call = default_stream == cudaStreamPerThread ? api_.copy_per_thread : api_.copy_legacy;
@@ -337,7 +338,7 @@ class CudaDriver final : public Driver {
   std::vector<std::atomic<CUcontext>> primaries_{static_cast<std::size_t>(count_devices())};
   const EntryPoints api_ = EntryPoints::fetch();
   IdleStreams idle_streams_;
-  // A discrete GPU's addresses are reserved 2 MiB at a time. Of an integrated one's, only pages are known.
+  // A discrete GPU's addresses are reserved 2 MiB at a time. For an integrated GPU, assume only one page.
   const Capabilities capabilities_{
       .device_granule_shift = attribute(cudaDevAttrIntegrated, 0) != 0 ? 12U : 21U,
       .batches_registered_memory =

@@ -12,13 +12,13 @@
 namespace xferplan::detail {
 namespace {
 
-// A wait polls, since a stream blocks its caller once it holds 56 events that can wake a thread. It spins for
-// about as long as a sleep takes, and then sleeps a small part of what it has waited.
+// Waits poll, because a stream blocks its caller once it holds 56 cudaEventBlockingSync events. A wait spins
+// for about the cost of a sleep, and then sleeps for a small fraction of the time waited so far.
 constexpr std::chrono::microseconds kSpin{100};
 constexpr std::chrono::microseconds kLongestNap{250};
 constexpr int kNapsInWait = 32;
 
-/// Keeps a context current, and asking about events legal beside another thread's capture.
+/// Makes a context current, and allows event queries while another thread captures a graph.
 class ContextScope : Immovable {
  public:
   ContextScope(const EntryPoints& api, CUcontext context) : api_(api) {

@@ -12,11 +12,11 @@ namespace xferplan::detail {
 /// Records an event in the context that the stream belongs to.
 [[nodiscard]] std::unique_ptr<Event> record_event(const EntryPoints& api, StreamHandle stream, bool timed);
 
-/// One stream for each context that never holds work, so that an event in it marks the present moment. They
-/// are kept, because creating a stream may wait for running kernels. Safe from many threads.
+/// One always-empty stream for each context, so that an event recorded in it marks the present moment. The
+/// streams are kept, because creating one may wait for running kernels. Safe from many threads.
 class IdleStreams {
  public:
-  /// That of the context which `stream` belongs to.
+  /// The idle stream of the context that `stream` belongs to.
   [[nodiscard]] StreamHandle beside(const EntryPoints& api, StreamHandle stream);
 
  private:

@@ -5,7 +5,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// A function's signature depends on the version asked for, so that is fixed. False if the driver lacks it.
+/// Asks for a fixed version, since the signature depends on it. False if the driver lacks the function.
 template <typename Function>
 bool find(Function& function, const char* name, [[maybe_unused]] unsigned version,
           unsigned long long flags = cudaEnableLegacyStream) {
@@ -53,7 +53,7 @@ EntryPoints EntryPoints::fetch() {
 CUcontext context_of(const EntryPoints& api, CUstream stream) {
   CUcontext context = nullptr;
   CUresult status = api.stream_context(stream, &context);
-  // Drivers before CUDA 13 refuse that question for a green context's stream.
+  // Drivers before CUDA 13 refuse cuStreamGetCtx for a green context's stream.
   if (void* green = nullptr; status == CUDA_ERROR_NOT_SUPPORTED && api.stream_green_context != nullptr &&
                              api.stream_green_context(stream, &green) == CUDA_SUCCESS && green != nullptr) {
     status = api.context_from_green(&context, green);

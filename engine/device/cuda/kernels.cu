@@ -7,7 +7,7 @@ namespace xferplan::detail {
 namespace {
 
 constexpr unsigned kBlockThreads = 256;
-/// These keep the link full, and leave most of the GPU to the application.
+/// Enough blocks to saturate the link, while leaving most of the GPU to the application.
 constexpr std::size_t kMostBlocksOnLink = 256;
 constexpr std::size_t kMostBlocks = 4096;
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "engine/device/cuda/status.hpp"
 #include "base/units.hpp"
+#include "engine/device/cuda/status.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -21,7 +21,7 @@ struct Attributes {
   /// The allocation, but for cuMemMap memory the whole reservation.
   CUdeviceptr range_base = 0;
   std::size_t range_bytes = 0;
-  /// What is mapped in one piece around the address.
+  /// The single mapping that holds the address.
   CUdeviceptr mapping_base = 0;
   std::size_t mapping_bytes = 0;
 };
@@ -40,10 +40,10 @@ Attributes attributes_of(const EntryPoints& api, CUdeviceptr address) {
   return it;
 }
 
-/// Notes what cuMemSetAccess has granted. Any GPU may be the one that copies host memory.
+/// Records the rights set by cuMemSetAccess. Host memory is checked for every GPU, since any may copy it.
 void add_access_rights(const EntryPoints& api, Allocation& mapping, int devices) {
   const bool on_host = mapping.space == Space::pinned;
-  // The CPU's rights can be asked for only by NUMA node, so host threads keep off.
+  // The CPU's rights can be queried only by NUMA node, so assume that it has none.
   mapping.cpu_access = !on_host;
   mapping.read_only = false;
   for (int device = on_host ? 0 : mapping.device; device < (on_host ? devices : mapping.device + 1);
@@ -73,14 +73,15 @@ Allocation locate_pointer(const EntryPoints& api, const void* pointer, int devic
                    .base = it.range_base,
                    .bytes = it.range_bytes};
   const bool is_from_mem_map = it.context == nullptr && it.pool == nullptr && it.managed == 0;
-  // Driver 580 reports no start for an allocation from a pool of host memory, so its mappings stand for it.
+  // Driver 580 reports no base address for an allocation from a host memory pool, so use its mappings.
   if (is_from_mem_map || (!in_range && it.pool != nullptr)) {
     found.neighbours = Neighbours::mappings;
     found.base = it.mapping_base;
     found.bytes = it.mapping_bytes;
     add_access_rights(api, found, devices);
   } else if (found.space == Space::pinned && it.pool == nullptr) {
-    // A registration's mapping is its own pages. One that is much larger holds other allocations.
+    // A registration's mapping covers only its own pages. A much larger mapping is shared with other
+    // allocations.
     const bool shares_block = it.mapping_bytes % kDriverBlockBytes == 0 &&
                               it.mapping_bytes > it.range_bytes + 2 * kSmallestPageBytes;
     found.neighbours = shares_block ? Neighbours::none : Neighbours::host_memory;

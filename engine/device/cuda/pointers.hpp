@@ -5,7 +5,7 @@
 
 namespace xferplan::detail {
 
-/// Driver::locate(), on a machine with so many GPUs.
+/// Implements Driver::locate(). `devices` is the number of GPUs.
 [[nodiscard]] Allocation locate_pointer(const EntryPoints& api, const void* pointer, int devices);
 
 }  // namespace xferplan::detail

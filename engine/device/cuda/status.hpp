@@ -7,7 +7,7 @@
 
 namespace xferplan::detail {
 
-/// Why the library cannot use the driver, and what to do. Versions count as CUDA's do, and 0 is no driver.
+/// Why the library cannot use the driver, and what to do. Versions are as CUDART_VERSION; 0 is no driver.
 [[nodiscard]] std::string describe_driver_mismatch(int built_with, int driver_supports);
 
 /// Throws the Error for a failed call. `action` completes "cannot ...".

@@ -47,7 +47,7 @@ XFERPLAN_ON_GPU Cell shifted(Cell first, Cell second, std::size_t skew) {
                           first.high >> bits | second.low << (64 - bits)};
 }
 
-/// Copies what columns [begin, end) of a run have in one of its cells, and touches no other column.
+/// Copies the part of a run's columns [begin, end) that lies in one cell. It touches no other column.
 template <typename Access>
 XFERPLAN_ON_GPU void copy_cell(const Access& memory, std::uintptr_t dst, std::uintptr_t src,
                                std::size_t begin, std::size_t end, std::size_t cell) {
@@ -72,7 +72,7 @@ XFERPLAN_ON_GPU void copy_cell(const Access& memory, std::uintptr_t dst, std::ui
   }
 }
 
-/// `Index` holds every item's number. A GPU divides 32-bit numbers several times faster.
+/// `Index` must fit every item's number. A GPU divides 32-bit numbers several times faster.
 template <typename Index, typename Access>
 XFERPLAN_ON_GPU void copy_item(const Access& memory, const StridedJob& job, Index item) {
   const Index run = item / static_cast<Index>(job.items_in_run);
@@ -108,7 +108,7 @@ XFERPLAN_ON_GPU void copy_items(const Access& memory, const StridedJob& job, std
   }
 }
 
-/// Threads that make no whole team do nothing.
+/// Threads left over after the last whole team do nothing.
 template <typename Access>
 XFERPLAN_ON_GPU void copy_items(const Access& memory, const BatchJob& job, std::size_t thread,
                                 std::size_t threads) {

@@ -31,7 +31,7 @@ StridedJob::StridedJob(const Strided& whole, std::size_t first, std::size_t byte
 }
 
 std::size_t team_threads_for(std::size_t entries, std::size_t bytes) {
-  // These keep the link full. Each further warp would only read the table once more.
+  // Enough to saturate the link. Further warps would only add reads of the table.
   constexpr std::size_t kEnoughThreads = 32 * 1024;
   const std::size_t useful = std::min(bytes / kCellBytes, kEnoughThreads) / entries;
   return std::max(useful / kWarpThreads, std::size_t{1}) * kWarpThreads;

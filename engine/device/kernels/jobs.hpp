@@ -1,6 +1,6 @@
 #pragma once
 
-// What kernels are given. They include this file, so it keeps to C++17.
+// The kernels' arguments. Device code includes this file, so it keeps to C++17.
 
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace xferplan::detail {
 inline constexpr std::size_t kCellBytes = 16;
 inline constexpr std::size_t kWarpThreads = 32;
 
-/// Bytes [first, first + bytes) of a shape's packed order, as items for a thread each.
+/// Bytes [first, first + bytes) of a shape's packed order, divided into items that one thread copies each.
 struct StridedJob {
   /// The shape's addresses are the GPU's. `bytes` is not 0.
   StridedJob(const Strided& whole, std::size_t first, std::size_t bytes, bool over_link);
@@ -36,12 +36,12 @@ struct StridedJob {
 struct TableEntry {
   std::uintptr_t dst = 0;
   std::uintptr_t src = 0;
-  std::uint32_t offset = 0;  ///< In a staged batch's stream.
+  std::uint32_t offset = 0;  ///< In a staged batch's packed bytes.
   std::uint16_t bytes = 0;
-  bool continues = false;  ///< Whether it is more of the piece before it.
+  bool continues = false;  ///< Whether it continues the previous entry's piece.
 };
 
-/// A thread waits for each cell before it asks for the next, so few long entries need large teams.
+/// Threads for each entry. A thread has one cell in flight at a time, so a few long entries need large teams.
 [[nodiscard]] std::size_t team_threads_for(std::size_t entries, std::size_t bytes);
 
 struct BatchJob {
@@ -50,8 +50,8 @@ struct BatchJob {
   std::size_t team_threads = kWarpThreads;
   bool crosses_link = false;
 
-  /// If set, `packed_side` of each entry is not where the table says. It is in the stream, of which only
-  /// bytes [begin, end) are copied, and they lie at `chunk`.
+  /// If set, each entry's `packed_side` is at its `offset` in the packed bytes, not at the table's address.
+  /// Only packed bytes [begin, end) are copied, and they are stored at `chunk`.
   bool staged = false;
   Side packed_side = Side::src;
   std::uintptr_t chunk = 0;

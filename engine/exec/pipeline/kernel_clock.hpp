@@ -19,7 +19,7 @@ class KernelClock {
   };
 
   [[nodiscard]] bool wants_more() const { return samples_.size() < kSamples; }
-  /// Each must start after the one before has ended.
+  /// Samples must not overlap in time.
   void add(Sample sample) { samples_.push_back(std::move(sample)); }
 
   /// Empty until the samples so far have run.

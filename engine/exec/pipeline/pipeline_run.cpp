@@ -79,7 +79,7 @@ std::size_t PipelineRun::launch(const DeviceChunk& chunk) {
   const bool timed = !request_.compute_bytes_per_second && clock_.wants_more();
   const std::shared_ptr<const Event> start = timed ? driver_.record(chunk.stream, true) : nullptr;
   const std::size_t result_bytes = within_room(stages_.launch(chunk), chunk.result_room, "launch");
-  // Timed kernels run in order too, since those that share the GPU would seem slow.
+  // Timed kernels also run one after another, since overlapping ones would seem slow.
   if (timed || request_.in_order) {
     kernels_end_ = driver_.record(chunk.stream, timed);
   }

@@ -23,7 +23,7 @@ class PipelineRun : Immovable {
   [[nodiscard]] PipelinePlan run();
 
  private:
-  /// Short of a chunk only at the end of the data.
+  /// Returns less than a whole chunk only at the end of the data.
   [[nodiscard]] std::size_t fill(std::byte* slot);
   void submit(const Chunk& chunk);
   /// Returns the bytes to download.

@@ -8,7 +8,8 @@
 
 namespace xferplan::detail {
 
-/// A stream, and the device memory of the chunk in it. The stream's order keeps its chunks apart.
+/// A stream, with device buffers for one chunk. Stream order keeps successive chunks from overlapping in
+/// them.
 class PipelineStream : Immovable {
  public:
   /// Throws Error.
@@ -30,7 +31,7 @@ class PipelineStream : Immovable {
 
  private:
   [[nodiscard]] std::shared_ptr<std::byte> take(ScratchPool& scratch, std::size_t bytes) const {
-    // The pool keeps what it allocates, so buffers of one size serve every later pipeline.
+    // The pool keeps its buffers, so always asking for the largest size lets later pipelines reuse them.
     if (std::shared_ptr<std::byte> pooled = scratch.take(kMaxChunkBytes)) {
       return pooled;
     }

@@ -20,19 +20,19 @@ struct Delivery {
   std::unique_ptr<Event> arrival;
 };
 
-/// Hands chunks to the consumer in order as they arrive: on a thread of its own once started, and otherwise
-/// within the caller's calls. One thread calls it.
+/// Hands chunks to the consumer in order: on its own thread after start(), and otherwise inside
+/// wait_until_at_most(). Only one thread may call it.
 class ResultQueue : Immovable {
  public:
   explicit ResultQueue(const PipelineStages& stages) : stages_(stages) {}
   /// Waits for a call of the consumer that is under way, and drops the other chunks.
   ~ResultQueue();
 
-  /// False if no thread can be had.
+  /// False if the thread cannot be created.
   [[nodiscard]] bool start(Driver& driver, int device);
 
   void add(Delivery delivery);
-  /// Returns once at most so many chunks are undelivered. Throws what delivering threw.
+  /// Waits until at most `undelivered` chunks remain. Rethrows any exception from a delivery.
   void wait_until_at_most(std::size_t undelivered);
   void throw_if_failed();
 

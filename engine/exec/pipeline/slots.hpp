@@ -7,7 +7,7 @@
 
 namespace xferplan::detail {
 
-/// A pipeline's host memory: as many slots of the ring as can be had, or else pageable ones.
+/// A pipeline's host memory: as many slots of the ring as are available or, if none is, pageable ones.
 class Slots : Immovable {
  public:
   /// Without a stager, they are pageable. Throws Error: out_of_memory.
@@ -30,7 +30,7 @@ class Slots : Immovable {
 
   [[nodiscard]] unsigned count() const { return static_cast<unsigned>(addresses_.size()); }
   [[nodiscard]] bool are_pinned() const { return !pageable_; }
-  /// Chunks take them in turn.
+  /// Chunks use the slots round-robin.
   [[nodiscard]] std::byte* of_chunk(std::size_t index) const { return addresses_[index % addresses_.size()]; }
 
  private:

@@ -11,7 +11,7 @@ bool cuda_can_queue(const Endpoints& ends) {
 
 std::optional<Shortage> acquire(CopyCall& call, const Plan& /*plan*/, Grant& grant) {
   if (call.queued != nullptr && !cuda_can_queue(call.descriptor->ends())) {
-    // CUDA's blocking call promises no order either, from host to host.
+    // From host to host, even CUDA's blocking call does not promise stream order, so wait here.
     call.await_turn();
     return Shortage{Resource::queue};
   }

@@ -31,8 +31,7 @@ std::optional<Shortage> execute(CopyCall& call, const Plan& /*plan*/, Grant& gra
           call, grant.resources->dispatcher().queue_with_table(*grant.claim, std::move(grant.table), launch));
     }
   } catch (const Error&) {
-    // The memory could not be mapped, or the kernel not launched. If the GPU has failed, so will the next
-    // route.
+    // Mapping or launching failed. If the GPU itself has failed, the next route will report that.
     call.may_have_blocked = true;
     return Shortage{Resource::kernels, Fallback::kernels};
   }

@@ -11,21 +11,20 @@ namespace xferplan::detail {
 
 /// What a plan may need and not get.
 enum class Resource : std::uint8_t {
-  full_share,  ///< All the slots, streams and threads that it asks for. Grant::allowance says how many it
-               ///< got.
+  full_share,  ///< Fewer slots, streams or threads than planned: see Grant::allowance.
   awake_workers,
   ring,
   kernels,
   scratch,
   registration,
-  idle_gpu,    ///< Which kernels and unpinning would wait for.
+  idle_gpu,    ///< Kernels and unpinning wait while the GPU is busy.
   queue,       ///< A way to queue the copy. Without one, the call blocks.
   own_routes,  ///< Any route but CUDA's own call.
 };
 
 struct Shortage {
   Resource resource;
-  Fallback reason = Fallback::none;  ///< What the returned plan says of it, if anything.
+  Fallback reason = Fallback::none;  ///< Becomes Plan::fallback, unless it is none.
 };
 
 /// One call's copy, as a route's executor sees it.
@@ -77,22 +76,21 @@ extern const RouteExecutor kStagedExecutor;
 extern const RouteExecutor kRegisteredExecutor;
 extern const RouteExecutor kKernelExecutor;
 
-/// In the order of Route. Descriptors pack a shape with or without its gaps, so both share an executor.
+/// In the order of Route. `staged` and `gaps` share an executor, since only the descriptor's packing differs.
 inline constexpr std::array kExecutors{&kDirectExecutor, &kStagedExecutor, &kRegisteredExecutor,
                                        &kKernelExecutor, &kStagedExecutor};
 static_assert(kExecutors.size() == kRoutes.size());
 
 // Steps that executors share. Each does nothing if the grant already holds its result.
 
-/// Makes the GPU's context current. A blocking copy first waits for its turn, so that it holds nothing
-/// meanwhile.
+/// Makes the GPU's context current. A blocking copy first waits for its stream, while it holds nothing.
 [[nodiscard]] std::optional<Shortage> enter_context(CopyCall& call, Grant& grant);
-/// The kernels if the plan launches one, and the descriptor's table.
+/// Loads the kernels if the plan launches one, and takes pinned memory for the descriptor's table.
 [[nodiscard]] std::optional<Shortage> acquire_kernels_and_table(CopyCall& call, const Plan& plan,
                                                                 Grant& grant);
-/// The stream's queue, with slots if the plan has any.
+/// Claims the stream's queue, with slots if the plan has any.
 [[nodiscard]] std::optional<Shortage> claim_queue(CopyCall& call, const Plan& plan, Grant& grant);
-/// Resource::full_share, unless the allowance is all that the plan asks for.
+/// Stores the allowance and returns Resource::full_share, unless it is all that the plan asks for.
 [[nodiscard]] std::optional<Shortage> accept(const Allowance& allowance, const Plan& plan, Grant& grant);
 void add_to_transfer(CopyCall& call, Dispatcher::Queued queued);
 

@@ -5,7 +5,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// A CPU reads such memory a hundred times slower than the link does.
+/// A CPU reads write-combined memory a hundred times slower than the link does.
 bool reads_write_combined(const CopyCall& call) {
   const Allocation& source = call.descriptor->ends().src;
   return source.space == Space::pinned && call.driver().is_write_combined(at_address(source.base));

@@ -42,13 +42,13 @@ int open_cancellably(const std::filesystem::path& path, int flags, ProgressRepor
   while (!reporter.is_cancelled()) {
     const int descriptor = open(path.c_str(), polls ? flags | O_NONBLOCK : flags, 0666);
     if (descriptor >= 0) {
-      // Until a writer has come, a read would find the FIFO at its end.
+      // Until a writer opens the FIFO, a read would report end of file.
       if (!polls || (flags & O_ACCMODE) != O_RDONLY || await_ready(descriptor, true, reporter)) {
         return descriptor;
       }
       close(descriptor);
     } else if (polls && errno == ENXIO) {
-      // It has no reader yet, and there is nothing to poll for one.
+      // The FIFO has no reader yet. That cannot be polled for, so sleep and retry.
       poll_and_report(-1, false, reporter);
     } else if (errno == EINTR) {
       reporter.report();
@@ -72,7 +72,7 @@ CancellableIo::CancellableIo(int descriptor, mode_t mode, int flags, bool reads,
     : descriptor_(descriptor), reads_(reads), reporter_(reporter), kind_(kind_for(mode, flags)) {}
 
 CancellableIo::Kind CancellableIo::kind_for(mode_t mode, int flags) const {
-  // The wrong end of a pipe would never be ready, where the call itself fails.
+  // The wrong end of a pipe never polls ready, so let the plain call report the error.
   const bool wrong_end = (flags & O_ACCMODE) == (reads_ ? O_WRONLY : O_RDONLY);
   if (!reporter_.can_cancel() || (flags & O_NONBLOCK) != 0 || wrong_end) {
     return Kind::plain;

@@ -10,9 +10,9 @@
 
 namespace xferplan::detail {
 
-// System calls that may wait for a peer without end. If the copy can be cancelled, they wait in short polls
-// and report in between. A signal alone would not do: it may come just before the call blocks, or go to
-// another thread. They fail as the system's calls do, and with ECANCELED.
+// System calls that may wait forever for a peer. If the copy can be cancelled, they wait in short polls and
+// report progress in between. A signal alone would not do: it may come just before the call blocks, or go to
+// another thread. They fail with errno as usual, or with ECANCELED.
 
 /// open(), which for a FIFO waits for the other end.
 [[nodiscard]] int open_cancellably(const std::filesystem::path& path, int flags, ProgressReporter& reporter);

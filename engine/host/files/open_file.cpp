@@ -11,10 +11,10 @@
 #include <limits>
 #include <utility>
 
-#include "engine/host/files/page_cache.hpp"
-#include "engine/host/pages.hpp"
 #include "base/one_line.hpp"
 #include "base/units.hpp"
+#include "engine/host/files/page_cache.hpp"
+#include "engine/host/pages.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -216,7 +216,7 @@ Progress OpenFile::move(std::size_t offset, std::size_t bytes, std::byte* memory
     } else if (error == EAGAIN && (fcntl(descriptor_, F_GETFL) & O_NONBLOCK) != 0) {
       static_cast<void>(await_ready(descriptor_, reads(), reporter_));
     } else if (error == EINTR) {
-      // The next call may block for good.
+      // Offer to cancel now, since the next call may block forever.
       reporter_.report();
     } else {
       return {done, error};

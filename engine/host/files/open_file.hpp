@@ -24,7 +24,7 @@ struct FileRange {
   Direction direction = Direction::up;
 };
 
-/// How far a read or write came. If that is short and there is no error, the file ended.
+/// The bytes that a read or write moved. A short count without an error means end of file.
 struct Progress {
   std::size_t bytes = 0;
   int error = 0;
@@ -38,22 +38,22 @@ class OpenFile : Immovable {
   OpenFile(const FileRange& range, ProgressReporter& reporter);
 
   [[nodiscard]] const FileRange& range() const { return range_; }
-  /// Then one thread must move the bytes, first to last.
+  /// Whether one thread must move the bytes, first to last.
   [[nodiscard]] bool is_sequential() const { return in_order_.has_value() || appends_; }
   [[nodiscard]] bool is_direct() const { return direct_; }
-  /// If it is direct: requests should start and end at multiples of this.
+  /// With O_DIRECT, requests should start and end at multiples of this.
   [[nodiscard]] std::size_t block_bytes() const { return block_bytes_; }
   /// Whether reading it is unlikely to wait.
   [[nodiscard]] bool is_cached() const;
-  /// Reads past the page cache from now on, or else ahead into it. A caller's descriptor cannot be opened
-  /// again with O_DIRECT: closing that one would drop the process's locks on the file.
+  /// Switches to O_DIRECT if possible, and otherwise to read-ahead. A caller's descriptor is never reopened
+  /// with O_DIRECT, because closing the duplicate would drop the process's locks on the file.
   void expect_disk();
 
   /// Safe from many threads, unless it is sequential.
   [[nodiscard]] Progress move(std::size_t offset, std::size_t bytes, std::byte* memory) const;
 
-  /// Advances the position if that was asked for, and closes a path. Throws FileError if the range came only
-  /// so far or was cancelled, or else what the progress callback threw.
+  /// Advances the file position if that was asked for, and closes a file opened by path. Throws what the
+  /// progress callback threw, or FileError if the copy was short or cancelled.
   void finish(const Progress& progress);
 
  private:

@@ -18,12 +18,12 @@ namespace xferplan::detail {
 namespace {
 
 constexpr std::size_t kSamples = 8;
-/// How far the disk runs in front of the threads.
+/// How far read-ahead runs in front of the threads.
 constexpr std::size_t kLeadBytes = 32 * kMiB;
-/// Linux cuts one slice of advice to the disk's read-ahead window, which is this by default.
+/// Linux limits each WILLNEED call to the disk's read-ahead window, which is this by default.
 constexpr std::size_t kUsualWindowBytes = 128 * kKiB;
 
-/// Asks for the slice that lies a lead ahead of this one, and for this one if no other did.
+/// Prefetches the slice kLeadBytes ahead of this one and, near the start of the range, this one too.
 template <typename Advise>
 void advise_ahead(std::size_t total, std::size_t offset, std::size_t bytes, Advise advise) {
   for (std::size_t slice = offset < kLeadBytes ? offset : offset + kLeadBytes; slice <= offset + kLeadBytes;
@@ -36,7 +36,7 @@ void advise_ahead(std::size_t total, std::size_t offset, std::size_t bytes, Advi
   }
 }
 
-/// What this thread has had read from disks.
+/// How many disk blocks this thread has read.
 long blocks_read() {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);
@@ -80,7 +80,8 @@ bool is_cached(int descriptor, std::uint64_t offset, std::size_t bytes) {
   if (!is_cached({static_cast<const std::byte*>(mapping) + lead, bytes})) {
     return false;
   }
-  // For other users' files. This read brings its page in, so each call tries another.
+  // mincore() always says yes for other users' files, so try a read too. That caches its page, so each call
+  // picks a different one.
   const std::uint64_t somewhere =
       offset + static_cast<std::uint64_t>(Clock::now().time_since_epoch().count()) % bytes;
   return reads_from_cache(descriptor, static_cast<off_t>(somewhere));

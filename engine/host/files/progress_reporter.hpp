@@ -39,8 +39,8 @@ class ProgressReporter : Immovable {
       thrown_ = std::current_exception();
       cancelled_ = true;
     }
-    // No chunk is submitted during the call, so a slow callback, such as one that waits for Python's GIL,
-    // is held to 2% of the copy's time.
+    // No chunk is submitted during the callback, so limit a slow one, such as one that waits for Python's
+    // GIL, to 2% of the copy's time.
     const Clock::time_point ended = Clock::now();
     due_ = ended + std::clamp((ended - begun) * 50, kShortestInterval, kLongestInterval);
   }

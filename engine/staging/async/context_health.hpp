@@ -8,13 +8,13 @@
 
 namespace xferplan::detail {
 
-/// Whether a CUDA context still runs its streams. Once it does not, workers give up all of its jobs. A call's
-/// error is no proof of that: giving up on a stream that runs would let it carry unfilled slots.
+/// Whether a CUDA context still runs its streams. Once it has stopped, workers cancel all its jobs. A failed
+/// call is not proof: opening the gates of a stream that still runs would let it transfer unfilled slots.
 class ContextHealth : Immovable {
  public:
   ContextHealth(Driver& driver, std::uint64_t context_id) : driver_(driver), context_id_(context_id) {}
 
-  /// As last found. It calls no CUDA.
+  /// The result of the last check(). It calls no CUDA.
   [[nodiscard]] bool has_stopped() const { return stopped_; }
 
   /// Asks CUDA. False if the context has stopped.
@@ -25,7 +25,7 @@ class ContextHealth : Immovable {
     return !stopped_;
   }
 
-  /// Waits for something that workers do, once the stream has set a flag or the context has stopped.
+  /// Waits for a condition that workers bring about. It keeps checking the context, since they cannot.
   template <typename Condition>
   void wait_until(Condition condition) noexcept {
     while (!condition()) {

@@ -7,8 +7,8 @@
 namespace xferplan::detail {
 namespace {
 
-/// What a stream may take of the unlent ring. Of 64 MiB, four streams then get 24, 16, 8 and 8,
-/// and blocking copies the rest.
+/// The share of the free ring that one stream may take. Of 64 MiB, four streams get 24, 16, 8 and 8 MiB, and
+/// blocking copies the rest.
 constexpr std::size_t kShareInFifths = 2;
 
 /// How much of a lease a plan can use.
@@ -23,7 +23,7 @@ std::unique_ptr<Dispatcher::Claim> Dispatcher::claim(StreamHandle stream) {
   const std::uint64_t stream_id = driver_.stream_id(stream);
   auto found = std::ranges::find_if(queues_, [&](StreamQueue& queue) { return queue.claim(stream_id); });
   if (found == queues_.end()) {
-    // Two threads that share a stream may get a queue each. Neither's gates then depend on the other's.
+    // Two threads that share a stream may get a queue each. Their gates are then independent.
     std::unique_ptr<Stager::ChannelLease> lease = stager_.take_channel();
     if (lease == nullptr) {
       return nullptr;
@@ -48,8 +48,8 @@ void Dispatcher::renew_slots(const Plan& plan, StreamQueue& queue) {
   const std::size_t slot_bytes = round_up(wanted.chunk_bytes, kMinSlotBytes);
   wanted.slots = std::min(plan.slots,
                           static_cast<unsigned>(std::clamp<std::size_t>(offered / slot_bytes, 2, kMaxSlots)));
-  // Earlier jobs keep the old slots until they end, so new ones are taken only if they are larger or many
-  // more.
+  // Earlier jobs keep the old slots until they end, so take new ones only if they are larger or twice as
+  // many.
   std::shared_ptr<const Ring::Lease>& held = queue.slots();
   if (held != nullptr && held->slot_bytes() >= slot_bytes && 2 * held->slots().size() > wanted.slots) {
     return;
@@ -96,7 +96,8 @@ void Dispatcher::queue_gated(const Job& job, DeviceSide& device, const Channel& 
                              StreamHandle stream) {
   const HostWork& work = job.work;
   const Flag& moved = channel.moved().front();
-  // Up, a chunk waits until it is filled. Down, it waits until the one before it in its slot is drained.
+  // An upload's chunk waits until it is filled. A download's waits until its slot's previous chunk is
+  // drained.
   const std::size_t lag = job.direction == Direction::up ? 0 : work.slots.size();
   const auto ticket_after = [&](std::size_t chunks) { return job.first + static_cast<Ticket>(chunks); };
   for (std::size_t chunk = 0; chunk < work.chunks(); ++chunk) {

@@ -26,7 +26,8 @@ class Dispatcher : Immovable {
   };
 
   struct Reservation {
-    std::unique_ptr<Claim> claim;  ///< Null if too little can be had. The allowance's `lack` then says what.
+    std::unique_ptr<Claim>
+        claim;  ///< Null if too little is available. The allowance's `lack` then says what.
     Allowance allowance;
   };
 
@@ -39,7 +40,7 @@ class Dispatcher : Immovable {
       : driver_(driver), stager_(stager), health_(std::make_shared<ContextHealth>(driver, context_id)) {}
   ~Dispatcher() { stager_.workers().stop(); }
 
-  /// The stream's queue, workers, and slots if the plan has any. It never waits, and may give less.
+  /// Claims the stream's queue, workers, and slots if the plan has any. It never waits, and may give less.
   [[nodiscard]] Reservation reserve(const Plan& plan, StreamHandle stream);
 
   // If one of these throws, the stream and the workers have finished with the caller's memory.

@@ -18,7 +18,7 @@ struct JobBuffers {
   Ring::Lease table;
 };
 
-/// The host's part of one asynchronous copy. Its fields are set before a queue is given it.
+/// The host's part of one asynchronous copy. Set its fields before adding it to a StreamQueue.
 struct Job : Immovable {
   std::shared_ptr<const JobBuffers> buffers;  ///< Dropped when the job ends.
   /// Null if the job only keeps its buffers until the stream has signalled `last`.
@@ -28,11 +28,10 @@ struct Job : Immovable {
   unsigned helpers = 1;
   std::span<std::byte> to_populate;
 
-  /// The stream signals the one when it reaches the copy, and the other when it has passed it.
+  /// The stream signals `first` when it reaches the copy, and `last` when it has passed it.
   Ticket first = 0;
   Ticket last = 0;
-  std::size_t operations =
-      3;  ///< How many of the stream's operations it takes: these, and two for each chunk.
+  std::size_t operations = 3;  ///< Stream operations that it queues: 3, plus 2 for each chunk.
 
   /// Read it once the job has ended.
   std::optional<StageClock> clock;
@@ -40,10 +39,10 @@ struct Job : Immovable {
   /// Asks for the job to end now, with its gates open.
   std::atomic<bool> cancelled{false};
   std::shared_ptr<ContextHealth> health;
-  /// No thread will touch the caller's memory again.
+  /// Set once no thread will touch the caller's memory again.
   std::atomic<bool> ended{false};
 
-  /// For when CUDA could not say that the stream has passed it.
+  /// Waits for `ended`. For error paths, where no CUDA event can report the end.
   void await_end() const noexcept {
     health->wait_until([this] { return ended.load(); });
   }

@@ -122,7 +122,7 @@ bool StreamQueue::start() {
 }
 
 bool StreamQueue::advance_chunks() {
-  // The stream has been given everything already. The gate is what holds it back.
+  // All chunks are in the stream already, so releasing them only takes opening the gate.
   ChunkScheduler& scheduler =
       *scheduler_;  // NOLINT(bugprone-unchecked-optional-access): its callers made sure.
   const std::size_t copied = scheduler.copied();
@@ -149,7 +149,8 @@ bool StreamQueue::finish_cancelled() {
 }
 
 void StreamQueue::end_job() {
-  // It frees a cancelled job's stream, and keeps jobs without gates from leaving it half the tickets behind.
+  // Unblocks a cancelled job's stream. For a job without gates, it keeps the gate from falling 2^31 tickets
+  // behind, where it would compare as ahead.
   channel().gate().set(job_->last);
   populating_ = false;
   scheduler_.reset();

@@ -10,25 +10,25 @@
 
 namespace xferplan::detail {
 
-/// One stream's jobs, in the stream's order, on one channel. It is open while it has jobs or a passenger: the
-/// one thread that may add them. Workers drive it without CUDA and without waiting, so a gate in the stream
-/// is opened by nothing but the operations queued before it.
+/// One stream's jobs, in the stream's order, on one channel. It is open while it has jobs or is claimed, and
+/// only the thread that claimed it may add jobs. Workers drive it without calling CUDA or waiting, so a gate
+/// in the stream depends only on the operations queued before it.
 class StreamQueue final : public PolledWork {
  public:
   ~StreamQueue() override;
 
-  /// Makes the caller the passenger, if the queue is open for that stream and has none.
+  /// Claims the queue for this caller. Fails if it is closed, serves another stream, or is already claimed.
   [[nodiscard]] bool claim(std::uint64_t stream_id);
-  /// Opens it with the caller as its passenger.
+  /// Opens the queue for that stream, claimed by the caller.
   void open(std::uint64_t stream_id, std::unique_ptr<Stager::ChannelLease> lease);
   [[nodiscard]] bool is_open();
-  /// How much of that stream's queue its jobs may still take.
+  /// How many operations its unfinished jobs have queued in that stream.
   [[nodiscard]] std::size_t operations_in(std::uint64_t stream_id);
 
-  // For the passenger.
+  // For the thread that holds the claim.
 
   [[nodiscard]] Channel& channel() const { return lease_->channel(); }
-  /// What the stream's copies take turns in. It may be null.
+  /// The slots that the stream's copies use one after another. May be null.
   [[nodiscard]] std::shared_ptr<const Ring::Lease>& slots() { return slots_; }
   void add(std::shared_ptr<Job> job);
   void release_claim() noexcept;
@@ -51,7 +51,8 @@ class StreamQueue final : public PolledWork {
   std::unique_ptr<Stager::ChannelLease> lease_;
   std::uint64_t stream_id_ = 0;
   bool is_claimed_ = false;
-  std::list<std::shared_ptr<Job>> jobs_;  ///< An empty deque would allocate, for each of the channels.
+  std::list<std::shared_ptr<Job>>
+      jobs_;  ///< Not a deque, which allocates even when empty, once for each channel.
   std::size_t operations_ = 0;
   std::shared_ptr<const Ring::Lease> slots_;
 
