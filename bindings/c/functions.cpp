@@ -26,7 +26,7 @@ namespace {
 using namespace xferplan;     // NOLINT(google-build-using-namespace)
 using namespace xferplan::c;  // NOLINT(google-build-using-namespace)
 
-/// Of a fixed size, so that reporting a failure cannot fail, and works while the thread ends.
+/// Fixed in size, so that reporting a failure cannot fail, and still works during thread exit.
 struct Failure {
   std::array<char, 1024> message{};
   int cuda_status = 0;
@@ -44,7 +44,7 @@ std::int32_t fail(std::int32_t status, const char* message, int cuda_status = 0)
   return status;
 }
 
-/// A cancellation unwinds the thread, which aborts the process in noexcept code. So it stays pending.
+/// Defers pthread_cancel, whose unwinding would abort the process in noexcept code.
 class Uncancellable : detail::Immovable {
  public:
   Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
@@ -69,7 +69,7 @@ std::int32_t status_of(Action action) noexcept {
   }
 }
 
-/// Checks the room for the plan first, so that a refused call has written nothing.
+/// Checks `ran` first, so that a refused call has copied nothing.
 template <typename Run>
 std::int32_t report(xferplan_plan* ran, Run run) noexcept {
   return status_of([&] {

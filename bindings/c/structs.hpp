@@ -9,11 +9,11 @@
 #include <xferplan/copy.hpp>
 #include <xferplan/error.hpp>
 
-// Carries structs between C and C++. The caller's may be of an older release, and so shorter, or of a newer.
+// Converts structs between C and C++. The caller's may be shorter or longer, if built for another release.
 
 namespace xferplan::c {
 
-/// Far more than any struct will grow to, so a larger size was never set.
+/// Far more than any struct will grow to, so a larger struct_size must be uninitialized.
 inline constexpr std::size_t kLargestStructBytes = 1024;
 
 [[noreturn]] inline void refuse(const char* name, std::string_view complaint) {
@@ -36,7 +36,7 @@ std::size_t checked_size(const Struct* theirs, const char* name) {
   return bytes;
 }
 
-/// Fields that the caller lacks are 0. Those that this release lacks, from `known_bytes` on, must be.
+/// Fields that the caller lacks read as 0. Fields unknown to this release, from `known_bytes` on, must be 0.
 template <typename Struct>
 Struct read(const Struct* theirs, const char* name, std::size_t known_bytes = sizeof(Struct)) {
   const std::span bytes(reinterpret_cast<const char*>(theirs), checked_size(theirs, name));
@@ -56,7 +56,7 @@ void write(Struct ours, Struct* theirs, const char* name) {
   std::memcpy(theirs, &ours, std::min(ours.struct_size, sizeof ours));
 }
 
-/// What does not fit must not wrap around to a known value. The library refuses the unknown ones.
+/// Saturates, so that a large value cannot wrap around to a valid one. The library refuses unknown values.
 template <typename Enum>
 Enum to_enum(std::int32_t value) {
   return static_cast<Enum>(std::min<std::uint32_t>(static_cast<std::uint32_t>(value), UINT8_MAX));
@@ -132,7 +132,7 @@ inline Options options_of(const xferplan_options* theirs) {
           .timed = options.timed != 0};
 }
 
-// A list's elements cannot grow, and so are used where they lie.
+// These structs never gain fields, so lists of them are used in place.
 static_assert(sizeof(xferplan_piece) == sizeof(Copy) &&
               offsetof(xferplan_piece, src) == offsetof(Copy, src) &&
               offsetof(xferplan_piece, bytes) == offsetof(Copy, bytes));

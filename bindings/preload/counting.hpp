@@ -17,7 +17,7 @@ inline std::uint64_t now_ns() {
   return static_cast<std::uint64_t>(time.tv_sec * 1'000'000'000 + time.tv_nsec);
 }
 
-/// What a copy is.
+/// A copy's direction, memory and size.
 struct Traits {
   [[nodiscard]] bool crosses_link() const {
     return direction == XFERPLAN_DIRECTION_UP || direction == XFERPLAN_DIRECTION_DOWN;
@@ -49,7 +49,7 @@ inline void count_if_batchable(const Traits& copy, const Times& times) {
   last_end = small ? times.ended : 0;
 }
 
-/// A buffer that was copied only once gives its place to the next. Races can only miscount.
+/// A buffer that was copied only once may be replaced in the table. Races can only miscount.
 inline void count_reuse(const Traits& copy, std::uint64_t pin_pays_from_copy) {
   const auto process = static_cast<std::uint64_t>(getpid());
   const auto address = reinterpret_cast<std::uintptr_t>(copy.host);

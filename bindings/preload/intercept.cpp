@@ -1,5 +1,5 @@
-// Decides who makes a copy. xferplan gets only what CUDA would accept and would make its caller wait for, and
-// whatever it then refuses or fails at is repeated in the program's runtime, which reports it as usual.
+// Decides who makes a copy. xferplan takes only copies that CUDA would accept and would block on. If xferplan
+// refuses or fails, the call is repeated in the program's runtime, which reports errors as usual.
 
 #include "bindings/preload/intercept.hpp"
 
@@ -11,10 +11,11 @@
 namespace xferplan::preload {
 namespace {
 
-/// Behind a busy stream, driver 580 queues a pageable upload of 2 MiB and returns, and waits with one of 3.
+/// Behind a busy stream, driver 580 returns at once from a pageable upload of 2 MiB, and blocks on one of 3
+/// MiB.
 constexpr std::size_t kUploadsWaitFromBytes = std::size_t{3} << 20;
 
-/// The largest pitch that CUDA accepts. With rows as few, no extent overflows.
+/// The largest pitch that CUDA accepts. With the row count bounded likewise, no extent overflows.
 constexpr std::size_t kLargestPitch = INT32_MAX;
 
 enum class Space : std::uint8_t { unpinned, pinned, device, managed };
@@ -125,7 +126,7 @@ bool copy_through(const Xferplan& xferplan, const Call& call) {
          XFERPLAN_OK;
 }
 
-/// All that happens before a call is forwarded, or in its place.
+/// The outcome of examining a call, before it is forwarded or replaced.
 struct Attempt {
   std::optional<xferplan_plan> plan;
   bool taken = false;  ///< By xferplan, unless the run only observes.
@@ -180,7 +181,7 @@ cudaError_t intercept(const Call& call) {
   if (call.runtime == nullptr) {
     return cudaErrorSharedObjectSymbolNotFound;
   }
-  // Read first, so that processes do not fight over the line.
+  // Read first, so that processes do not contend for the cache line.
   if (Tally& shared = tally(); !shared.caught_a_call) {
     shared.caught_a_call = true;
   }

@@ -35,7 +35,7 @@ class Lazy {
 Lazy<Driver> lazy_driver;
 Lazy<Xferplan> lazy_library;
 
-/// Takes the loader's complaint, which the program must not find later.
+/// Consumes dlerror(), so that the program does not see this failure later.
 bool loader_failed() {
   note_failure_to_start(dlerror());  // NOLINT(concurrency-mt-unsafe): it is the thread's own.
   return false;

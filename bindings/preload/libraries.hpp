@@ -7,7 +7,7 @@
 
 namespace xferplan::preload {
 
-/// Questions go to the driver, where a failure leaves the runtime's last error alone.
+/// Queries go to the driver API, where a failure does not set the runtime's last error.
 struct Driver {
   decltype(&cuPointerGetAttributes) pointer_attributes;
   decltype(&cuStreamIsCapturing) is_capturing;

@@ -11,7 +11,7 @@ enum class Form : unsigned { block, block_async, rectangle, rectangle_async };
 
 /// The functions that one caller would have been bound to, had nothing been preloaded.
 struct Runtime {
-  /// By whether stream 0 is the thread's own, then by form.
+  /// Indexed by whether stream 0 is the per-thread stream, then by form.
   std::array<std::array<void*, 4>, 2> copies;
   decltype(&cudaStreamIsCapturing) is_capturing;
 };
@@ -19,7 +19,7 @@ struct Runtime {
 /// For the code at `caller`, which asked for a symbol of that version. Null if no such runtime is loaded.
 [[nodiscard]] const Runtime* runtime_for(const void* caller, const char* version);
 
-/// One call that the program made. A block is a rectangle of one row.
+/// One call that the program made. A contiguous copy is a rectangle of one row.
 struct Call {
   [[nodiscard]] bool is_async() const { return form == Form::block_async || form == Form::rectangle_async; }
   [[nodiscard]] bool is_rectangle() const { return form == Form::rectangle || form == Form::rectangle_async; }
@@ -31,7 +31,7 @@ struct Call {
     return per_thread ? cudaStreamPerThread : cudaStreamLegacy;
   }
 
-  /// Makes the very call in the program's own runtime.
+  /// Makes the unchanged call in the program's own runtime.
   [[nodiscard]] cudaError_t forward() const;
 
   const Runtime* runtime;

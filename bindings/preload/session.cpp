@@ -15,7 +15,8 @@ std::atomic<int> segment{-1};
 std::atomic<Tally*> attached{nullptr};
 Tally unread_tally;
 
-/// At the start, before the program can change its environment. Another library's start may come earlier.
+/// Runs at load time, before the program can change its environment. Another library's constructor may still
+/// call a hook first.
 [[gnu::constructor]] void read_variable() {
   Mode found = Mode::off;
   if (char* text = std::getenv(kRunVariable)) {  // NOLINT(concurrency-mt-unsafe)
@@ -29,7 +30,7 @@ Tally unread_tally;
 }
 
 Tally* attach() {
-  // Once the run has ended, its number may come to name another segment.
+  // Once the run has ended, its id may be reused for another shared memory segment.
   shmid_ds status{};
   if (mode() == Mode::off || shmctl(segment, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(Tally)) {
     return &unread_tally;
@@ -47,7 +48,7 @@ bool is_loaded(const char* name) {
   return dl_iterate_phdr(matches, const_cast<char*>(name)) != 0;
 }
 
-/// Lets the run say why it caught no call.
+/// Lets `xferplan run` explain why no call was intercepted.
 [[gnu::destructor]] void note_what_was_loaded() {
   if (is_loaded("libcudart")) {
     tally().saw_shared_runtime = true;

@@ -8,7 +8,7 @@ namespace xferplan::preload {
 
 [[nodiscard]] Mode mode();
 
-/// The run's, or one that nobody reads if the run has ended or is out of this process's reach.
+/// The run's counters, or a dummy if the run has ended or this process cannot reach them.
 [[nodiscard]] Tally& tally();
 
 void note_failure_to_start(const char* why);

@@ -53,7 +53,7 @@ struct Tally {
   static constexpr std::size_t kDirections = 4;
   static constexpr std::size_t kMemories = 5;
 
-  /// A mark for memory that is a tally, and of this layout.
+  /// A magic number that identifies a tally of this layout.
   static constexpr std::uint64_t seal() { return 0x7866'6572'0000'0000 + sizeof(Tally); }
 
   std::uint64_t sealed;

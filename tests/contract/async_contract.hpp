@@ -8,7 +8,7 @@ namespace xferplan::test {
 
 /// A base of Async, so that it also watches the context's destruction.
 struct Watched {
-  /// The fake may share its CPUs with a build, or run under a sanitizer.
+  /// The fake gets longer, since it may share its CPUs with a build, or run under a sanitizer.
   Watchdog watchdog{std::chrono::seconds(backend_names().front() == "cuda" ? 15 : 120)};
 };
 

@@ -44,8 +44,9 @@ class Backend : detail::Immovable {
   virtual void synchronize(Stream stream) = 0;
   /// Holds the stream for some milliseconds, then fills host or device memory.
   virtual void queue_slow_fill(void* memory, std::byte value, std::size_t bytes, Stream stream) = 0;
-  /// Holds the stream until the result is called. That returns false if the hold had given up by then, as it
-  /// does after some seconds. Free no CUDA memory meanwhile: that waits for every stream. For one thread.
+  /// Blocks the stream until the returned function is called. That returns false if the hold had timed out,
+  /// as it does after some seconds. Free no CUDA memory meanwhile: that waits for every stream. For one
+  /// thread.
   [[nodiscard]] virtual std::function<bool()> hold(Stream stream) = 0;
   /// Captures what `work` queues in the stream. The result launches the graph there and waits for it.
   [[nodiscard]] virtual std::function<void()> capture(Stream stream, const std::function<void()>& work) = 0;

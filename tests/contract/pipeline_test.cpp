@@ -113,7 +113,8 @@ TEST_P(Contract, PipelineInOrderCarriesStateFromChunkToChunk) {
   Echo echo(12 * kChunk);
   const Buffer state(backend(), Kind::device, kChunk);
   PipelineStages stages = echo.stages(context());
-  // Each chunk puts out the one before. Every other is slow, so that the next would overtake it.
+  // Each chunk outputs the previous one's input. Every second chunk is slow, so that the next could overtake
+  // it.
   stages.launch = [&](const DeviceChunk& chunk) {
     if (chunk.index % 2 == 0) backend().queue_slow_fill(chunk.results, std::byte{0}, kChunk, chunk.stream);
     plan_and_copy_async(chunk.results, state.data(), kChunk, chunk.stream, planned());

@@ -15,8 +15,8 @@ inline Transfer queue(const Trial& trial, const Options& options, Stream stream 
   return trial.dst().holds(trial.src().initial());
 }
 
-/// Buffers that hand their bytes on, each to the next. The last gets the first's only if every copy reads
-/// after the one before it has written.
+/// A chain of buffers, each copied to the next. The last gets the first's bytes only if every copy reads
+/// after the previous one has written.
 class Relay {
  public:
   /// By default it goes up and down twice.

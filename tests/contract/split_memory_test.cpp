@@ -119,7 +119,7 @@ TEST_P(Contract, RefusesWhatIsReservedButNotMapped) {
       })) << form.name;
     }
   }
-  // Too small for its pointers to be looked at beforehand.
+  // Too small for its pointers to be classified beforehand.
   EXPECT_TRUE(is_refused(ErrorCode::out_of_range, "destination", [&] {
     plan_and_copy(parts.get() + kPartBytes - 1, host.data(), 2, {}, {.context = &context()});
   }));

@@ -13,7 +13,7 @@ constexpr std::size_t kChunkBytes = 4 * kKiB;
 constexpr std::size_t kBytes = 2 * kChunkBytes + 1;
 
 Plan small(Route route, Scatter scatter = Scatter::copy_engine) {
-  // Shapes add nothing to how workers are started and stopped, which takes most of a use_case's time.
+  // Shapes add nothing to how workers are started and stopped, which takes most of a use case's time.
   Plan plan = scattering(
       scatter, staged(kChunkBytes, 2, 2, route == Route::staged && scatter == Scatter::copy_engine ? 2 : 1));
   plan.route = route;

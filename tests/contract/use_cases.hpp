@@ -24,7 +24,7 @@ struct UseCaseKind {
 /// Each route and shape, blocking and asynchronous, then files and the pipeline.
 [[nodiscard]] std::vector<UseCaseKind> every_use_case();
 
-/// One of every use_case, made ahead so that a test can disturb the library's calls alone.
+/// One of every use case, made ahead so that a test can disturb the library's calls alone.
 class AllUseCases {
  public:
   AllUseCases(Backend& backend, Context& context, Stream stream) {

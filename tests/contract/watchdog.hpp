@@ -10,7 +10,7 @@
 
 namespace xferplan::test {
 
-/// Ends the program, naming the running test, unless it is destroyed in time. Nothing less frees a hung
+/// Ends the program, naming the running test, unless it is destroyed in time. Nothing else frees a hung
 /// stream.
 class Watchdog {
  public:

@@ -58,7 +58,7 @@ TEST_F(AsyncEngine, APlanThatGotFewerSlotsHasItsOwnPrediction) {
 }
 
 TEST_F(AsyncEngine, RandomInterleavingsMoveTheRightBytes) {
-  // With --gtest_shuffle, each run gets others.
+  // With --gtest_shuffle, each run gets other seeds.
   const auto first =
       static_cast<unsigned>(GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 1);
   for (unsigned seed = first; seed < first + 12; ++seed) {

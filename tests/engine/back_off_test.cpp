@@ -1,4 +1,4 @@
-// The fake's clock stands still, but for the calls that a test slows down.
+// The fake's clock stands still, except in the calls that a test slows down.
 
 #include "engine/adapt/back_off.hpp"
 

@@ -1,4 +1,4 @@
-// The other tests are only as strict as the fake, so this holds it to its unkindness.
+// The other tests are only as strict as the fake, so these check that it is strict.
 
 #include "tests/support/fake_driver.hpp"
 

@@ -1,4 +1,4 @@
-// Which lone copies of a few MiB get a look at their pointers. The fake's clock stands still unless slowed.
+// Which isolated copies of a few MiB are examined. The fake's clock stands still unless slowed.
 
 #include <thread>
 

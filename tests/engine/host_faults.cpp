@@ -44,7 +44,7 @@ int fail_with(int error) {
   return -1;
 }
 
-/// Signals take turns: one interrupts a call, and the next cuts it short.
+/// Signals alternate: one makes a call fail with EINTR, and the next makes it move only half.
 template <typename Call>
 auto interruptible(std::size_t bytes, Call call) -> decltype(call(bytes)) {
   if (strikes(HostFault::file)) {

@@ -30,7 +30,7 @@ int lowest_free_descriptor() {
 
 enum class Steps : std::uint8_t {
   every,
-  doubling,  ///< For what makes thousands of calls, and keeps nothing for a next time.
+  doubling,  ///< For cases that make thousands of calls, and keep no state between runs.
 };
 
 class Sweep : public testing::TestWithParam<HostFault> {
@@ -49,7 +49,7 @@ class Sweep : public testing::TestWithParam<HostFault> {
   }
 
  private:
-  /// False if the use_case ended before the failure was due.
+  /// False if the use case ended before the failure was due.
   static bool survives(const UseCaseKind& kind, const Failure& failure, Steps steps) {
     SCOPED_TRACE(testing::Message() << kind.name << ": call " << failure.after
                                     << (failure.once ? " fails" : " and the rest fail"));

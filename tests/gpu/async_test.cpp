@@ -130,7 +130,7 @@ TEST_P(Async, NoCallBlocksBeforeItsPlanSaysSo) {
     for (const Direction direction : kUpAndDown) {
       const Stream stream = new_stream();
       const Trial trial(backend(), direction, chunks * 4 * kKiB);
-      // The first that says so may block, so it has to be found in a stream that lets go.
+      // The first call that sets may_block may really block, so use a hold that ends by itself.
       std::size_t calls = 0;
       must(queue_holding_kernel(nullptr, 0.3, stream.handle()));
       while (calls < 1000 && !queue(trial, options, stream).plan().may_block) {

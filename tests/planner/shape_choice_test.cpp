@@ -15,7 +15,7 @@ using detail::kMiB;
 using detail::Layout;
 using detail::Path;
 
-/// That of a block, and two calls.
+/// A contiguous copy's latency, and two calls.
 constexpr double kUnpinnedRowsLatency = 10e-6 + 2 * 1.5e-6;
 
 /// Packed on the device, unless that pitch is given.

@@ -289,7 +289,7 @@ def test_finished_transfers_are_let_go_beside_a_stalled_stream(torch, real_gpu):
     values, src = noise(LARGE), noise(LARGE).copy()
     alive = weakref.ref(src)
     xferplan.prepare()
-    xferplan.to_host(busy)  # Letting go of earlier tests' arrays would sit out the stall.
+    xferplan.to_host(busy)  # Frees earlier tests' arrays now, since doing so later would wait out the stall.
     gc.collect()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(20 * CYCLES)
@@ -347,7 +347,7 @@ def in_a_new_thread(function):
 def test_another_thread_copies_during_a_capture(torch, real_gpu, size):
     values, count, graph = noise(size), torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
     count += 1
-    xferplan.to_host(count)  # Lets go of earlier tests' arrays.
+    xferplan.to_host(count)  # Frees earlier tests' arrays.
     gc.collect()
 
     def load():
@@ -379,7 +379,7 @@ def test_a_host_source_that_is_read_first_follows_the_legacy_stream(cupy):
     values, host, stall = noise(LARGE), np.zeros(LARGE, np.uint8), Cupy(cupy).stall
     first, second, third = map(cupy.array, [values, host, host])
     blocking = cupy.cuda.Stream()
-    xferplan.to_host(first)  # Letting go of earlier tests' arrays would sit out the stall.
+    xferplan.to_host(first)  # Frees earlier tests' arrays now, since doing so later would wait out the stall.
     with xferplan.pin(host):
         stall()
         xferplan.copy_async(host, first)

@@ -47,7 +47,7 @@ struct Failure {
   bool once = false;
 };
 
-/// What system_driver() returns in tests: GPUs that move real bytes. It is as unkind as CUDA's contract
+/// What system_driver() returns in tests: GPUs that move real bytes. It behaves as badly as CUDA's contract
 /// allows, and it fails the running test when it is misused. Take a FakeGpus to use it.
 class FakeDriver final : public detail::Driver {
  public:
@@ -136,15 +136,16 @@ class FakeDriver final : public detail::Driver {
  private:
   /// Every call that can fail starts here.
   void admit(Call call);
-  /// So does every wait. No caller could make sure of its memory if waits that keep failing did not wait.
+  /// Every wait starts here. One that keeps failing still waits, or no caller could know that its memory is
+  /// free.
   void admit_wait(Call call, const std::function<void()>& wait);
   void throw_if_crashed();
   void forbid_beside_capture();
   [[nodiscard]] FakeStreams::Stream uncaptured(detail::StreamHandle stream);
   /// The GPUs have no peer access.
   void refuse_without_peer_call(const void* dst, const void* src);
-  /// Queues them as one operation. True if one has a side on the host that it has not yet finished with.
-  /// CUDA takes the rows of one box for the kind of memory in which the first starts.
+  /// Queues the copies as one operation. True if any still has to read or write host memory. CUDA classifies
+  /// all rows of a box by the memory in which the first starts.
   bool start_copies(std::vector<Copy> copies, const FakeStreams::Stream& stream, bool are_rows = true);
   void copy_now(const std::vector<Copy>& copies, detail::StreamHandle default_stream);
   template <typename Job>

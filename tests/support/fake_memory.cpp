@@ -52,7 +52,7 @@ std::byte* FakeMemory::map_parts(std::span<const Allocation> parts) {
   for (const Allocation& part : parts) {
     bytes += part.bytes;
   }
-  // The addresses, a page between, then the bytes.
+  // Maps the inaccessible device addresses, a guard page, and then the real bytes.
   const std::size_t half = detail::round_up(bytes, detail::page_bytes()) + detail::page_bytes();
   void* base = mmap(nullptr, 2 * half, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (base == MAP_FAILED) {

@@ -147,7 +147,7 @@ void FakeDriver::queue_batch(std::span<const Copy> copies, StreamHandle stream) 
   for (const Copy& piece : copies) {
     unpinned_bytes += is_unpinned(piece) ? piece.bytes : 0;
   }
-  // Of mixed sizes, a real driver is known to survive either amount alone.
+  // With mixed sizes, a real driver is known to survive passing either limit alone.
   const auto differs = [&](const Copy& piece) { return piece.bytes != copies.front().bytes; };
   if (std::ranges::any_of(copies, differs)) {
     EXPECT_LE(std::ranges::count_if(copies, is_unpinned), 1000) << "such a batch call can fault the GPU";

@@ -47,7 +47,7 @@ class FakeStreams {
   /// Call it with no work queued.
   void set_mode(Mode mode, unsigned seed);
 
-  /// A blocking stream waits for the legacy stream's earlier work, and the legacy stream for its.
+  /// A blocking stream and the legacy stream each wait for the other's earlier work.
   [[nodiscard]] detail::StreamHandle create(int device, bool blocking);
   /// Its queued work still runs.
   void destroy(detail::StreamHandle handle);

@@ -45,7 +45,7 @@ constexpr std::array kStoreShares{std::pair{Store::streaming, 1.0}, std::pair{St
 /// | batch_kernel | 10 ns + 40 GB/s | 10 ns + 1000 GB/s |
 /// | scatter | 0.5 ns + 40 GB/s | |
 /// | pack | 4 ns + 10 GB/s, shared among 1, 4 and 8 threads | |
-/// | mapped, for a whole block | 8 us + 40 GB/s | 8 us + 1000 GB/s |
+/// | mapped, contiguous | 8 us + 40 GB/s | 8 us + 1000 GB/s |
 void add_shapes(detail::ProfileData& data, Direction direction) {
   const auto add = [&](Path path, double nanoseconds, double rate, Memory memory = Memory::pageable,
                        unsigned threads = 1) {

@@ -4,7 +4,7 @@
 
 namespace xferplan::test {
 
-/// While one lives, its thread does the fake GPU's work, which the host's injected faults pass over.
+/// While one lives, its thread is doing the fake GPU's work, and is exempt from injected host faults.
 class NoFaults : detail::Immovable {
  public:
   NoFaults() { ++depth; }

@@ -9,11 +9,11 @@
 namespace xferplan::python {
 namespace {
 
-/// The copies that one stream makes.
+/// The copies that run in one stream.
 struct Leg {
   GpuStream home;
   Moves moves = {};
-  /// The streams of sources that live in another.
+  /// The sources' streams, where they differ from `gpu_stream`.
   std::vector<GpuStream> guests = {};
 };
 
@@ -49,7 +49,7 @@ std::vector<GpuStream> streams_of(const Pairs& pairs) {
   return streams;
 }
 
-/// Calls `move` on the leg's GPU, once its stream follows the pending work on all its arrays.
+/// Calls `move` on the group's GPU, after making its stream wait for the pending work on its sources.
 void run(const Leg& leg, const std::function<void(const Moves&, Stream)>& move) {
   for (const GpuStream& guest : leg.guests) {
     gpu::order(leg.home, guest);
@@ -145,7 +145,7 @@ std::span<const Transfer> Flight::transfers() const {
   return std::span(transfers_).first(getpid() == process_ ? transfers_.size() : 0);
 }
 
-// Freeing an array can run any Python code, which must find the list in order.
+// Freeing an array can run any Python code, so `owners_` is emptied before the arrays are released.
 void Flight::let_go() { std::exchange(owners_, {}); }
 
 bool Flight::done() {

@@ -11,10 +11,10 @@
 
 namespace xferplan::python {
 
-/// Destinations and their sources, each two of one shape and dtype.
+/// Destinations and their sources. The two of a pair have the same shape and dtype.
 using Pairs = std::vector<std::pair<const View*, const View*>>;
 
-/// Queued copies, and a hold on their arrays that ends only after they have.
+/// The transfers of one copy_async(). It keeps their arrays alive until they have ended.
 class Flight {
  public:
   /// Queues the pairs that have a side on a GPU.
@@ -34,7 +34,7 @@ class Flight {
   void wait();
 
  private:
-  /// None in a forked child, which has neither the GPU nor the workers to end them.
+  /// Empty in a forked child, which has neither the GPU nor the workers to finish them.
   [[nodiscard]] std::span<const Transfer> transfers() const;
   void let_go();
 

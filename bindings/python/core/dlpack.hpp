@@ -10,7 +10,7 @@ namespace xferplan::python::dlpack {
 using Tensor = nanobind::dlpack::dltensor;
 
 inline constexpr std::uint64_t kReadOnlyFlag = 1;
-/// The owner gave a copy, so it would never see a write.
+/// The owner exported a copy, so it would never see a write.
 inline constexpr std::uint64_t kCopiedFlag = 2;
 
 struct Version {

@@ -46,7 +46,7 @@ auto record(const GpuStream& stream, unsigned flags) {
 
 }  // namespace
 
-// Going back with cudaSetDevice() would put a primary context in place of the caller's own, or of none.
+// Restores the context itself, since cudaSetDevice() would replace the caller's own with a primary one.
 void use(int device, const std::function<void()>& work) {
   static const auto get_context = from_driver<PFN_cuCtxGetCurrent_v4000>("cuCtxGetCurrent");
   static const auto set_context = from_driver<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent");

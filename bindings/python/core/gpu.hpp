@@ -8,7 +8,7 @@
 
 namespace xferplan::python {
 
-/// A default stream is known only together with its GPU.
+/// Includes the GPU, since a default stream's handle is the same on all of them.
 struct GpuStream {
   int device = 0;
   Stream stream = {};
@@ -20,8 +20,7 @@ struct GpuStream {
 
 namespace gpu {
 
-/// Runs `work` with that GPU as the thread's current one, and its calls legal beside another thread's
-/// capture.
+/// Runs `work` with that GPU current, and with calls allowed while another thread captures a graph.
 void use(int device, const std::function<void()>& work);
 
 [[nodiscard]] void* allocate(int device, std::size_t bytes);
@@ -31,12 +30,13 @@ void free(int device, void* memory) noexcept;
 /// Makes the further work of `later` wait for what `earlier` holds now.
 void order(const GpuStream& later, const GpuStream& earlier);
 void synchronize(const GpuStream& stream);
-/// Waits for all that new work would follow. In an empty stream, synchronize() misses the legacy stream's.
+/// Waits for all that new work in the stream would follow. On an empty stream, synchronize() misses the
+/// legacy stream's work.
 void await_turn(const GpuStream& stream);
 /// True also for the legacy stream while a blocking stream is being captured.
 [[nodiscard]] bool is_capturing(const GpuStream& stream);
 
-/// Comes before any wait, which would spoil the capture.
+/// Call it before any wait, which would invalidate the capture.
 inline void refuse_if_capturing(const GpuStream& stream) {
   if (is_capturing(stream)) {
     throw Error(ErrorCode::cuda,

@@ -12,7 +12,7 @@ std::ptrdiff_t times(std::size_t count, std::ptrdiff_t stride) {
   return static_cast<std::ptrdiff_t>(count * static_cast<std::size_t>(stride));
 }
 
-/// Those of more than one element, the destination's smallest stride first.
+/// The dimensions of more than one element, by rising stride in the destination.
 std::vector<Dimension> inner_first(const Layout& dst, const Layout& src) {
   std::vector<Dimension> dimensions;
   for (std::size_t axis = 0; axis < dst.shape.size(); ++axis) {
@@ -24,7 +24,7 @@ std::vector<Dimension> inner_first(const Layout& dst, const Layout& src) {
   return dimensions;
 }
 
-/// Takes off the outer dimensions that are past the library's limit, one copy for each of their indices.
+/// Splits a copy with more than kMaxDimensions into one copy for each index of its outer dimensions.
 void add_in_parts(std::vector<StridedCopy>& parts, StridedCopy whole) {
   if (whole.dimensions.size() <= kMaxDimensions) {
     parts.push_back(std::move(whole));
@@ -85,7 +85,8 @@ bool Layout::may_overlap_itself() const {
 }
 
 void Moves::add(const Layout& dst, const Layout& src) {
-  // The first is the bytes of an element. Each further one joins the last, if it continues it on both sides.
+  // Starts with an element's bytes. Each dimension merges into the previous one if it continues it on both
+  // sides.
   std::vector<Dimension> merged{{dst.itemsize, 1, 1}};
   for (const Dimension& next : inner_first(dst, src)) {
     Dimension& last = merged.back();
@@ -106,7 +107,8 @@ void Moves::add(const Layout& dst, const Layout& src) {
 
 std::vector<std::size_t> endangered(std::vector<Extent> destinations, std::span<const Extent> sources) {
   std::ranges::sort(destinations, {}, &Extent::begin);
-  // Each then ends where the furthest so far does, so the last to begin below a source speaks for them all.
+  // Make each end a running maximum, so that only the last destination that begins before a source's end
+  // needs checking.
   for (std::size_t index = 1; index < destinations.size(); ++index) {
     destinations[index].end = std::max(destinations[index].end, destinations[index - 1].end);
   }

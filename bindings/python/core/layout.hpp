@@ -42,11 +42,11 @@ struct Moves {
   std::vector<Copy> blocks = {};
   std::vector<StridedCopy> strided = {};
 
-  /// The two have one shape and itemsize, and are not empty.
+  /// The two must have the same shape and itemsize, and not be empty.
   void add(const Layout& dst, const Layout& src);
 };
 
-/// The indices of the sources that meet any of the destinations.
+/// The indices of the sources that overlap any of the destinations.
 [[nodiscard]] std::vector<std::size_t> endangered(std::vector<Extent> destinations,
                                                   std::span<const Extent> sources);
 

@@ -117,7 +117,7 @@ void bind_copies(nb::module_& module) {
   module.def("pin", pin_extent, Unlocked());
 }
 
-/// That of this process's copies, or without a GPU, of the profile that they would fall back on.
+/// The planner of this process's copies or, without a GPU, one for XFERPLAN_PROFILE or the embedded profile.
 Planner planner_here() {
   try {
     return Context::shared().planner();

@@ -14,8 +14,8 @@
 namespace xferplan::python::pending {
 namespace {
 
-/// Flights that end in the order in which they stand. The thread matters because threads race to a shared
-/// stream, and because the per-thread default stream has the same handle in all of them.
+/// Copies that finish in order. Queues are by thread because threads race to a shared stream, and because the
+/// per-thread default stream has the same handle in all of them.
 struct Queue {
   std::thread::id thread;
   std::vector<GpuStream> streams;
@@ -28,8 +28,8 @@ std::list<Queue>& queues() {
   return *all;
 }
 
-/// Takes a flight off the front of its queue, and returns the next. Returns null if there is none, or if
-/// another caller has taken it off, and so goes on from there.
+/// Removes `oldest` from the front of its queue, and returns the next copy. Returns null if there is none, or
+/// if another caller has already removed it and will handle the rest.
 std::shared_ptr<Flight> pop(const std::shared_ptr<Flight>& oldest) {
   const auto queue = std::ranges::find(queues(), oldest, [](const Queue& it) { return it.flights.front(); });
   if (queue == queues().end()) {

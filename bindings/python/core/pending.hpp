@@ -1,4 +1,4 @@
-// Keeps flights alive until they end, so that dropping a Transfer neither waits nor frees its arrays.
+// Keeps queued copies alive until they end, so that dropping a Transfer neither waits nor frees its arrays.
 // Callers hold the GIL, which is the only lock.
 #pragma once
 
@@ -8,14 +8,13 @@
 
 namespace xferplan::python::pending {
 
-/// By the thread that started the flight.
+/// Call it on the thread that started the copy.
 void add(const std::shared_ptr<Flight>& flight);
 
-/// Lets go of the flights that have ended. Of the others, it asks CUDA only about the oldest that each thread
-/// has in each stream.
+/// Releases the copies that have ended. For each thread and stream, it stops at the oldest unfinished one.
 void let_go_of_finished();
 
-/// A flight's error is left for its Transfer to report.
+/// A copy's error is left for its Transfer to report.
 void wait_for_all();
 
 }  // namespace xferplan::python::pending

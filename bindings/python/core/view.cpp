@@ -52,7 +52,8 @@ Layout layout_of(const dlpack::Tensor& tensor) {
   }
   layout.strides.reserve(layout.shape.size());
   for (const std::int64_t stride : std::span(tensor.strides, layout.shape.size())) {
-    // Unsigned, because CuPy divides a negative stride as if it were, and the product must wrap back.
+    // Multiplies as unsigned, because CuPy divides a negative stride as unsigned and the product must wrap
+    // back.
     layout.strides.push_back(static_cast<std::ptrdiff_t>(static_cast<std::size_t>(stride) * layout.itemsize));
   }
   return layout;
@@ -109,7 +110,7 @@ View view_of_numpy(nb::handle array, nb::handle owner) {
           .owner = nb::borrow(owner)};
 }
 
-// The capsule is not marked as used, so it stays the one to free the tensor.
+// The capsule is not marked as used, so it still owns and frees the tensor.
 View view_of_capsule(const nb::capsule& capsule, std::uintptr_t stream, nb::handle name_dtype) {
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
     return view_of(*static_cast<dlpack::Tensor*>(capsule.data()), 0, stream_from(stream), capsule,

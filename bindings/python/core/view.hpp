@@ -16,12 +16,12 @@ namespace nb = nanobind;
 /// DLPack's description of a dtype: code, bits and lanes.
 using DtypeTriple = std::array<std::uint16_t, 3>;
 
-/// Some library's array, and a hold on its memory.
+/// An array of any library, and a reference that keeps its memory alive.
 struct View {
   Layout layout;
   nb::object dtype;
   bool read_only = false;
-  /// For an array on a GPU: where its owner's pending work is, and where further work will go.
+  /// For an array on a GPU: the stream of its owner's pending and future work.
   std::optional<GpuStream> home = std::nullopt;
   nb::object owner;
 };
@@ -40,7 +40,7 @@ struct View {
 
 /// New device memory for the elements of `like`, in C order. By default, on the current GPU.
 [[nodiscard]] View allocate_like(const View& like, std::optional<int> device);
-/// An object whose __dlpack__() lends out a view in C order. It orders no stream.
+/// An object whose __dlpack__() exports a view that is in C order. It does not synchronize any stream.
 [[nodiscard]] nb::object lend(const View& view, const DtypeTriple& dtype);
 
 }  // namespace xferplan::python

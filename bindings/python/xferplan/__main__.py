@@ -8,7 +8,8 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    # `xferplan run` hands on its signals and environment, but Python has ignored these and may set LC_CTYPE.
+    # `xferplan run` passes on its signal dispositions and environment, so undo Python's changes: it ignores
+    # these signals and may set LC_CTYPE.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     entries = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))

@@ -22,7 +22,7 @@ CUDA = 2
 LEGACY_STREAM = 1
 _CUDA_MANAGED = 13
 
-# Their arrays are immutable, but the form of DLPack that they speak cannot say so.
+# Their arrays are immutable, but their version of DLPack has no read-only flag.
 _IMMUTABLE_PACKAGES = {"jax", "jaxlib", "tensorflow"}
 
 
@@ -79,7 +79,7 @@ def _hold_on_memory(array: np.ndarray[Any, Any]) -> list[object]:
         elif isinstance(owner, mmap.mmap) and owner.closed:
             raise BufferError("the array has no memory, since its mapping is closed; copy before closing it")
         else:
-            with suppress(TypeError, ValueError, BufferError):  # It need not be a buffer: a tensor is none.
+            with suppress(TypeError, ValueError, BufferError):  # Not every owner is a buffer, e.g. a tensor.
                 holds.append(memoryview(owner))
             break
     return holds
@@ -104,7 +104,7 @@ def _read_dlpack(array: Any) -> View:
 def _read_in_stream(array: Any, stream: int | None) -> View:
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 1))
-    except TypeError:  # How DLPack has an owner say that it is older than 1.0.
+    except TypeError:  # An owner older than DLPack 1.0 rejects max_version.
         capsule = array.__dlpack__(stream=stream)
     return _core.view_of_capsule(capsule, stream or 0, name_of)
 
@@ -144,7 +144,7 @@ def _read_torch(tensor: Any) -> View:
 
 
 def _export_torch(tensor: Any) -> View:
-    # It names the current stream, and costs a small part of what __dlpack__() does.
+    # The exchange API gives the current stream, and is much cheaper than __dlpack__().
     if api := getattr(type(tensor), "__dlpack_c_exchange_api__", None):
         return _core.view_by_exchange(tensor, api, name_of)
     if not tensor.is_cuda:
