@@ -8,8 +8,8 @@
 #include <xferplan/copy_shapes.hpp>
 #include <xferplan/examine.hpp>
 
-#include "bindings/c/structs.hpp"
 #include "base/immovable.hpp"
+#include "bindings/c/structs.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): C's names.
 struct xferplan_transfer {

@@ -81,7 +81,7 @@ TEST_F(AsyncEngine, RandomInterleavingsMoveTheRightBytes) {
   }
 }
 
-TEST_F(AsyncEngine, MoreStreamsThanLanesAllArriveAndGiveEverythingBack) {
+TEST_F(AsyncEngine, MoreStreamsThanChannelsAllArriveAndGiveEverythingBack) {
   FakeBackend fake;
   Context context({.profile = known_profile(), .limits = {.max_pinned_bytes = 8 * kMiB}});
   const Options options{.context = &context, .plan = staged(64 * kKiB, 2)};

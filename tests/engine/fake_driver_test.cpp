@@ -6,8 +6,8 @@
 
 #include <xferplan/xferplan.hpp>
 
-#include "planner/profile/profile_toml.hpp"
 #include "base/units.hpp"
+#include "planner/profile/profile_toml.hpp"
 #include "tests/support/known_profile.hpp"
 
 namespace xferplan::test {

@@ -111,7 +111,7 @@ TEST(Faults, WithoutPrivateStreamsTheCallersStreamCarriesTheChunks) {
   EXPECT_EQ(plan.streams, 1U);
 }
 
-TEST(Faults, NoNumberOfFailuresUsesUpTheLanesOrTheRing) {
+TEST(Faults, NoNumberOfFailuresUsesUpTheChannelsOrTheRing) {
   FakeBackend fake;
   Context context(small_ring());
   context.prepare();

@@ -17,7 +17,7 @@ using detail::Ring;
 
 const Ring::Growth kNoDeadline;
 
-TEST(Ring, PinsOnlyTheSegmentsThatAreNeeded) {
+TEST(Ring, PinsOnlyTheRegionsThatAreNeeded) {
   const FakeGpus fake;
   Ring ring(*fake, 64 * kMiB, -1);
   EXPECT_TRUE(ring.take(1, 1, kMiB).slots().empty());
@@ -38,7 +38,7 @@ TEST(Ring, StopsAtItsLimit) {
   EXPECT_EQ(ring.take(100, 1, 4 * kMiB).slots().size(), 1U);
 }
 
-TEST(Ring, PastTheDeadlinePinsOneSegmentInAll) {
+TEST(Ring, PastTheDeadlinePinsOneRegionInAll) {
   const FakeGpus fake;
   Ring ring(*fake, 64 * kMiB, -1);
   ring.grow(32, kMiB, {.deadline = Clock::now()});

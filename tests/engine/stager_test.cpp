@@ -207,7 +207,7 @@ TEST_P(Staging, WhatANewStreamWasGivenNeverTurnsAFlagBack) {
   EXPECT_TRUE(lease->channel().moved().front().has_reached(ticket));
 }
 
-TEST_P(Staging, EachSeatLeavesRoomForTheNext) {
+TEST_P(Staging, EachLeaseLeavesRoomForTheNext) {
   std::vector<std::unique_ptr<Stager::ChannelLease>> leases;
   std::size_t lent = 0;
   for (int copy = 0; copy < 5; ++copy) {
@@ -221,7 +221,7 @@ TEST_P(Staging, EachSeatLeavesRoomForTheNext) {
   EXPECT_LT(lent, kRingBytes);
 }
 
-TEST_P(Staging, WithEveryLaneTakenThereIsNoSeatUntilOneIsFreed) {
+TEST_P(Staging, WithEveryChannelTakenThereIsNoLeaseUntilOneIsFreed) {
   const Plan plan = sized(staged(kKiB, 1, 1), Direction::up, kKiB);
   std::vector<std::unique_ptr<Stager::ChannelLease>> leases(detail::kChannels);
   for (auto& lease : leases) {

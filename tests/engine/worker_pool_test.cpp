@@ -57,7 +57,7 @@ TEST(WorkerPool, WorkersSleepAfterACopyAndAllWakeForTheNext) {
   }
 }
 
-TEST(WorkerPool, MusteredWorkersStayAwakeUntilTheirCopyIsDue) {
+TEST(WorkerPool, WorkersWokenAheadStayAwakeUntilTheirCopyIsDue) {
   WorkerPool pool = pool_of(2);
   pool.keep_awake(1, std::chrono::hours(1));
   std::this_thread::sleep_for(50 * detail::kSpinBeforeSleep);
@@ -81,7 +81,7 @@ TEST(WorkerPool, CallersCountAgainstTheThreads) {
   EXPECT_EQ(threads_used(pool, 3), 1U);
 }
 
-TEST(WorkerPool, TheLargestPoolServesTheLastLane) {
+TEST(WorkerPool, TheLargestPoolServesTheLastChannel) {
   WorkerPool pool = pool_of(detail::kMaxThreads);
   EXPECT_EQ(pool.start(detail::kMaxThreads - 1), detail::kMaxThreads - 1);
   std::atomic<unsigned> moved = 0;

@@ -139,7 +139,7 @@ TEST(Choice, UsesASecondStreamUnlessItHurts) {
   EXPECT_EQ(Planner(profile_of(data)).plan({kGB}).streams, 2);
 }
 
-TEST(Choice, MoreChunksDoNotHideTheCrewsLatency) {
+TEST(Choice, MoreChunksDoNotHideTheHostsLatency) {
   ProfileData data = RoundMachine{}.data();
   for (auto& [key, curve] : data.curves) {
     if (key.path == Path::host) {
@@ -155,7 +155,7 @@ TEST(Choice, MoreChunksDoNotHideTheCrewsLatency) {
   EXPECT_GT(pipeline_seconds(2), pipeline_seconds(1));
 }
 
-TEST(Choice, AvoidsACrewWhoseCliffLiesWithinTheClassOfSizes) {
+TEST(Choice, AvoidsAHostConfigWhoseCliffLiesWithinTheClassOfSizes) {
   ProfileData data = RoundMachine{.thread_gb_per_s = 12}.data();
   ASSERT_EQ(Planner(profile_of(data)).plan({21 * kMiB}).threads, 8);
   data.curves[{Path::staging, Direction::up, Memory::pageable, Store::streaming, 8}].segments = {
@@ -163,7 +163,7 @@ TEST(Choice, AvoidsACrewWhoseCliffLiesWithinTheClassOfSizes) {
   EXPECT_EQ(Planner(profile_of(data)).plan({21 * kMiB}).threads, 16);
 }
 
-TEST(Choice, PrefersACrewWithTimeToSpare) {
+TEST(Choice, PrefersAHostConfigWithTimeToSpare) {
   EXPECT_EQ(planner_for({.thread_gb_per_s = 6.3}).plan({kGB}).threads, 16);
 }
 

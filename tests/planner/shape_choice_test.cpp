@@ -32,7 +32,7 @@ Plan plan_of(const Request& request, const Limits& limits = {}) {
   return Planner(known_profile(), limits).plan(request);
 }
 
-TEST(ShapeChoice, ARectangleWithoutGapsIsPlannedAsOneBlock) {
+TEST(ShapeChoice, ARectangleWithoutGapsIsPlannedAsContiguous) {
   EXPECT_EQ(to_string(plan_of(rows_up(1024, 4096, 4096))), to_string(plan_of({.bytes = 4 * kMiB})));
   EXPECT_EQ(to_string(plan_of(pieces_up(1, 4 * kMiB))), to_string(plan_of({.bytes = 4 * kMiB})));
 }
@@ -45,7 +45,7 @@ TEST(ShapeChoice, SmallShapesAndWidePinnedRowsStayWithCuda) {
   EXPECT_NEAR(wide.predicted_seconds, 10e-6 + 1000 * (20e-9 + 1e-6), 1e-9);
 }
 
-TEST(ShapeChoice, APageableTileIsStagedAsFastAsOneBlock) {
+TEST(ShapeChoice, APageableTileIsStagedAsFastAsAContiguousCopy) {
   const Plan tile = plan_of(rows_up(4096, 16384, 32768));
   EXPECT_EQ(tile.route, Route::staged);
   EXPECT_EQ(tile.scatter, Scatter::copy_engine);
@@ -166,7 +166,7 @@ TEST(ShapeChoice, AKernelInTheSlotsNeedsNoDemoting) {
   }
 }
 
-TEST(ShapeChoice, ASlowDemotingCrewMakesNoOtherLookFaster) {
+TEST(ShapeChoice, ASlowDemotingHostConfigMakesNoOtherLookFaster) {
   detail::ProfileData data = known_profile_data();
   for (auto& [key, curve] : data.curves) {
     if (key.path == Path::host && key.store == Store::demoting) {
@@ -178,7 +178,7 @@ TEST(ShapeChoice, ASlowDemotingCrewMakesNoOtherLookFaster) {
             planner.plan({.bytes = 4 * kMiB, .memory = Memory::pinned}).predicted_seconds);
 }
 
-TEST(ShapeChoice, RowsThatAreOneThreadsPieceAreNotShared) {
+TEST(ShapeChoice, RowsThatAreOneThreadsSliceAreNotShared) {
   detail::ProfileData data = known_profile_data();
   data.curves.at({.path = Path::rows, .layout = Layout::far}).segments = {{.latency_seconds = 10e-6}};
   for (auto& [key, curve] : data.curves) {

@@ -31,7 +31,7 @@ Numbers numbers_of(const Strided& shape) {
   return numbers;
 }
 
-TEST(ShapeForm, WhatIsContiguousBecomesOneBlock) {
+TEST(ShapeForm, WhatIsContiguousBecomesOneRun) {
   EXPECT_THAT(numbers_of(detail::checked_rectangle(nullptr, 40, nullptr, 40, 40, 7)), ElementsAre(0, 0, 280));
   EXPECT_THAT(numbers_of(detail::checked_rectangle(nullptr, 90, nullptr, 50, 40, 1)), ElementsAre(0, 0, 40));
   EXPECT_THAT(numbers_of(canonical(4, {{5, 24, 24}, {1, 999, -3}, {2, 4, 4}, {3, 8, 8}})),

@@ -173,7 +173,7 @@ def test_arrays_live_until_the_copy_has_ended(gpu, ending):
     assert_same(xferplan.to_host(memory), noise(LARGE))
 
 
-def test_finished_transfers_are_let_go_behind_a_pending_one(framework, fake):
+def test_finished_transfers_are_released_behind_a_pending_one(framework, fake):
     stalled, memory, sources = framework(zeros_on_gpu()), xferplan.to_device(noise(8)), []
     fake.fake_stall(ctypes.c_void_p(support.current.ptr))
     pending = xferplan.copy_async(stalled, noise(LARGE))
@@ -200,7 +200,7 @@ def test_a_call_asks_only_about_a_streams_oldest_transfer(framework, fake):
     transfers[-1].wait()
 
 
-def test_threads_let_go_of_each_others_transfers(gpu):
+def test_threads_release_each_others_transfers(gpu):
     sources = []
 
     def work():

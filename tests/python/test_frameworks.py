@@ -284,7 +284,7 @@ def test_a_deleted_jax_array_lasts_for_its_transfer(jax, torch, real_gpu):
     assert_same(result, values)
 
 
-def test_finished_transfers_are_let_go_beside_a_stalled_stream(torch, real_gpu):
+def test_finished_transfers_are_released_beside_a_stalled_stream(torch, real_gpu):
     stalled, busy = (torch.empty(LARGE, dtype=torch.uint8, device="cuda") for _ in range(2))
     values, src = noise(LARGE), noise(LARGE).copy()
     alive = weakref.ref(src)

@@ -10,39 +10,40 @@ namespace xferplan::python {
 namespace {
 
 /// The copies that run in one stream.
-struct Leg {
-  GpuStream home;
+struct StreamGroup {
+  GpuStream gpu_stream;
   Moves moves = {};
   /// The sources' streams, where they differ from `gpu_stream`.
-  std::vector<GpuStream> guests = {};
+  std::vector<GpuStream> source_streams = {};
 };
 
 /// A copy runs in its destination's stream, or else in its source's.
-std::vector<Leg> legs_of(const Pairs& pairs) {
-  std::vector<Leg> legs;
+std::vector<StreamGroup> group_by_stream(const Pairs& pairs) {
+  std::vector<StreamGroup> groups;
   for (const auto& [dst, src] : pairs) {
-    const std::optional<GpuStream> home = dst->home ? dst->home : src->home;
-    if (!home || dst->layout.bytes() == 0) {
+    const std::optional<GpuStream> gpu_stream = dst->gpu_stream ? dst->gpu_stream : src->gpu_stream;
+    if (!gpu_stream || dst->layout.bytes() == 0) {
       continue;
     }
-    auto leg = std::ranges::find(legs, *home, &Leg::home);
-    if (leg == legs.end()) {
-      leg = legs.insert(leg, {*home});
+    auto group = std::ranges::find(groups, *gpu_stream, &StreamGroup::gpu_stream);
+    if (group == groups.end()) {
+      group = groups.insert(group, {*gpu_stream});
     }
-    leg->moves.add(dst->layout, src->layout);
-    if (src->home && src->home != home && std::ranges::count(leg->guests, *src->home) == 0) {
-      leg->guests.push_back(*src->home);
+    group->moves.add(dst->layout, src->layout);
+    if (src->gpu_stream && src->gpu_stream != gpu_stream &&
+        std::ranges::count(group->source_streams, *src->gpu_stream) == 0) {
+      group->source_streams.push_back(*src->gpu_stream);
     }
   }
-  return legs;
+  return groups;
 }
 
 std::vector<GpuStream> streams_of(const Pairs& pairs) {
   std::vector<GpuStream> streams;
   for (const auto& [dst, src] : pairs) {
     for (const View* view : {dst, src}) {
-      if (view->home && std::ranges::count(streams, *view->home) == 0) {
-        streams.push_back(*view->home);
+      if (view->gpu_stream && std::ranges::count(streams, *view->gpu_stream) == 0) {
+        streams.push_back(*view->gpu_stream);
       }
     }
   }
@@ -50,18 +51,18 @@ std::vector<GpuStream> streams_of(const Pairs& pairs) {
 }
 
 /// Calls `move` on the group's GPU, after making its stream wait for the pending work on its sources.
-void run(const Leg& leg, const std::function<void(const Moves&, Stream)>& move) {
-  for (const GpuStream& guest : leg.guests) {
-    gpu::order(leg.home, guest);
+void run(const StreamGroup& group, const std::function<void(const Moves&, Stream)>& move) {
+  for (const GpuStream& source_stream : group.source_streams) {
+    gpu::order(group.gpu_stream, source_stream);
   }
-  gpu::use(leg.home.device, [&] { move(leg.moves, leg.home.stream); });
+  gpu::use(group.gpu_stream.device, [&] { move(group.moves, group.gpu_stream.stream); });
 }
 
 void move_now(const Moves& moves, Stream stream) {
-  if (moves.blocks.size() == 1) {
-    plan_and_copy(moves.blocks[0].dst, moves.blocks[0].src, moves.blocks[0].bytes, stream);
+  if (moves.contiguous.size() == 1) {
+    plan_and_copy(moves.contiguous[0].dst, moves.contiguous[0].src, moves.contiguous[0].bytes, stream);
   } else {
-    plan_and_copy_batch(moves.blocks, stream);
+    plan_and_copy_batch(moves.contiguous, stream);
   }
   for (const StridedCopy& array : moves.strided) {
     plan_and_copy_strided(array.dst, array.src, array.element_bytes, array.dimensions, stream);
@@ -69,7 +70,7 @@ void move_now(const Moves& moves, Stream stream) {
 }
 
 void queue(const Moves& moves, Stream stream, std::vector<Transfer>& transfers) {
-  transfers.push_back(plan_and_copy_batch_async(moves.blocks, stream));
+  transfers.push_back(plan_and_copy_batch_async(moves.contiguous, stream));
   for (const StridedCopy& array : moves.strided) {
     transfers.push_back(
         plan_and_copy_strided_async(array.dst, array.src, array.element_bytes, array.dimensions, stream));
@@ -92,14 +93,14 @@ std::exception_ptr first_error_of(std::span<const Transfer> transfers) {
 }  // namespace
 
 void copy_now(const Pairs& pairs) {
-  const std::vector<Leg> legs = legs_of(pairs);
+  const std::vector<StreamGroup> groups = group_by_stream(pairs);
   const WithoutGil unlocked;
   refuse_if_captured(pairs);
-  for (const Leg& leg : legs) {
-    run(leg, [&](const Moves& moves, Stream stream) {
+  for (const StreamGroup& group : groups) {
+    run(group, [&](const Moves& moves, Stream stream) {
       move_now(moves, stream);
       // CUDA's own call may return before the copy has ended.
-      gpu::synchronize(leg.home);
+      gpu::synchronize(group.gpu_stream);
     });
   }
 }
@@ -115,66 +116,66 @@ void await_turn(const Pairs& pairs) {
   std::ranges::for_each(streams_of(pairs), gpu::await_turn);
 }
 
-std::shared_ptr<Flight> Flight::start(const Pairs& pairs) {
-  auto flight = std::make_shared<Flight>();
+std::shared_ptr<QueuedCopy> QueuedCopy::start(const Pairs& pairs) {
+  auto queued = std::make_shared<QueuedCopy>();
   for (const auto& [dst, src] : pairs) {
-    flight->owners_.insert(flight->owners_.end(), {dst->owner, src->owner});
+    queued->owners_.insert(queued->owners_.end(), {dst->owner, src->owner});
   }
-  const std::vector<Leg> legs = legs_of(pairs);
+  const std::vector<StreamGroup> groups = group_by_stream(pairs);
   const WithoutGil unlocked;
-  if (std::ranges::any_of(legs, [](const Leg& leg) { return !leg.guests.empty(); })) {
+  if (std::ranges::any_of(groups, [](const StreamGroup& group) { return !group.source_streams.empty(); })) {
     refuse_if_captured(pairs);
   }
-  for (const Leg& leg : legs) {
-    flight->streams_.push_back(leg.home);
-    run(leg, [&](const Moves& moves, Stream stream) { queue(moves, stream, flight->transfers_); });
-    for (const GpuStream& guest : leg.guests) {
-      gpu::order(guest, leg.home);
+  for (const StreamGroup& group : groups) {
+    queued->streams_.push_back(group.gpu_stream);
+    run(group, [&](const Moves& moves, Stream stream) { queue(moves, stream, queued->transfers_); });
+    for (const GpuStream& source_stream : group.source_streams) {
+      gpu::order(source_stream, group.gpu_stream);
     }
   }
-  return flight;
+  return queued;
 }
 
-Flight::~Flight() {
+QueuedCopy::~QueuedCopy() {
   if (!owners_.empty()) {
     first_error_of(transfers());
   }
 }
 
-std::span<const Transfer> Flight::transfers() const {
+std::span<const Transfer> QueuedCopy::transfers() const {
   return std::span(transfers_).first(getpid() == process_ ? transfers_.size() : 0);
 }
 
 // Freeing an array can run any Python code, so `owners_` is emptied before the arrays are released.
-void Flight::let_go() { std::exchange(owners_, {}); }
+void QueuedCopy::release_arrays() { std::exchange(owners_, {}); }
 
-bool Flight::done() {
+bool QueuedCopy::done() {
   const bool ended = [this] {
     const WithoutGil unlocked;
     return std::ranges::all_of(transfers(), &Transfer::done);
   }();
   if (ended) {
-    let_go();
+    release_arrays();
   }
   return ended;
 }
 
-void Flight::wait() {
+void QueuedCopy::wait() {
   const std::exception_ptr error = first_error_of(transfers());
-  let_go();
+  release_arrays();
   if (error) {
     std::rethrow_exception(error);
   }
 }
 
-std::vector<std::size_t> endangered_sources(const Pairs& pairs) {
+std::vector<std::size_t> overlapped_sources(const Pairs& pairs) {
   std::vector<Extent> destinations;
   std::vector<Extent> sources;
   for (const auto& [dst, src] : pairs) {
     destinations.push_back(dst->layout.extent());
     sources.push_back(src->layout.extent());
   }
-  return endangered(std::move(destinations), sources);
+  return overlapped(std::move(destinations), sources);
 }
 
 }  // namespace xferplan::python

@@ -15,17 +15,17 @@ namespace xferplan::python {
 using Pairs = std::vector<std::pair<const View*, const View*>>;
 
 /// The transfers of one copy_async(). It keeps their arrays alive until they have ended.
-class Flight {
+class QueuedCopy {
  public:
   /// Queues the pairs that have a side on a GPU.
-  [[nodiscard]] static std::shared_ptr<Flight> start(const Pairs& pairs);
+  [[nodiscard]] static std::shared_ptr<QueuedCopy> start(const Pairs& pairs);
 
-  Flight() = default;
-  ~Flight();
-  Flight(const Flight&) = delete;
-  Flight& operator=(const Flight&) = delete;
-  Flight(Flight&&) = delete;
-  Flight& operator=(Flight&&) = delete;
+  QueuedCopy() = default;
+  ~QueuedCopy();
+  QueuedCopy(const QueuedCopy&) = delete;
+  QueuedCopy& operator=(const QueuedCopy&) = delete;
+  QueuedCopy(QueuedCopy&&) = delete;
+  QueuedCopy& operator=(QueuedCopy&&) = delete;
 
   /// The streams that its copies run in.
   [[nodiscard]] const std::vector<GpuStream>& streams() const { return streams_; }
@@ -36,7 +36,7 @@ class Flight {
  private:
   /// Empty in a forked child, which has neither the GPU nor the workers to finish them.
   [[nodiscard]] std::span<const Transfer> transfers() const;
-  void let_go();
+  void release_arrays();
 
   std::vector<GpuStream> streams_;
   std::vector<Transfer> transfers_;
@@ -55,6 +55,6 @@ void refuse_if_captured(const Pairs& pairs);
 void await_turn(const Pairs& pairs);
 
 /// The indices of the pairs whose source some destination may overwrite.
-[[nodiscard]] std::vector<std::size_t> endangered_sources(const Pairs& pairs);
+[[nodiscard]] std::vector<std::size_t> overlapped_sources(const Pairs& pairs);
 
 }  // namespace xferplan::python

@@ -36,15 +36,15 @@ FileProgress progress_for(bool handles_signals) {
 template <typename File, typename Offset>
 void bind_for(nb::module_& module) {
   const auto read = [](const View& dst, const File& file, Offset offset, bool handles_signals) {
-    gpu::use(dst.home->device, [&] {
+    gpu::use(dst.gpu_stream->device, [&] {
       copy_from_file(reinterpret_cast<void*>(dst.layout.address), file, offset_from(offset),
-                     dst.layout.bytes(), dst.home->stream, {}, progress_for(handles_signals));
+                     dst.layout.bytes(), dst.gpu_stream->stream, {}, progress_for(handles_signals));
     });
   };
   const auto write = [](const File& file, const View& src, Offset offset, bool handles_signals) {
-    gpu::use(src.home->device, [&] {
+    gpu::use(src.gpu_stream->device, [&] {
       copy_to_file(file, offset_from(offset), reinterpret_cast<const void*>(src.layout.address),
-                   src.layout.bytes(), src.home->stream, {}, progress_for(handles_signals));
+                   src.layout.bytes(), src.gpu_stream->stream, {}, progress_for(handles_signals));
     });
   };
   const nb::call_guard<WithoutGil> unlocked;

@@ -99,13 +99,13 @@ void Moves::add(const Layout& dst, const Layout& src) {
   }
   const Copy run{reinterpret_cast<void*>(dst.address), reinterpret_cast<void*>(src.address), merged[0].count};
   if (merged.size() == 1) {
-    blocks.push_back(run);
+    contiguous.push_back(run);
   } else {
     add_in_parts(strided, {run.dst, run.src, run.bytes, {merged.begin() + 1, merged.end()}});
   }
 }
 
-std::vector<std::size_t> endangered(std::vector<Extent> destinations, std::span<const Extent> sources) {
+std::vector<std::size_t> overlapped(std::vector<Extent> destinations, std::span<const Extent> sources) {
   std::ranges::sort(destinations, {}, &Extent::begin);
   // Make each end a running maximum, so that only the last destination that begins before a source's end
   // needs checking.

@@ -39,7 +39,7 @@ struct StridedCopy {
 
 /// Copies between arrays, in the forms that the library takes.
 struct Moves {
-  std::vector<Copy> blocks = {};
+  std::vector<Copy> contiguous = {};
   std::vector<StridedCopy> strided = {};
 
   /// The two must have the same shape and itemsize, and not be empty.
@@ -47,7 +47,7 @@ struct Moves {
 };
 
 /// The indices of the sources that overlap any of the destinations.
-[[nodiscard]] std::vector<std::size_t> endangered(std::vector<Extent> destinations,
+[[nodiscard]] std::vector<std::size_t> overlapped(std::vector<Extent> destinations,
                                                   std::span<const Extent> sources);
 
 }  // namespace xferplan::python

@@ -71,8 +71,9 @@ void bind_views(nb::module_& module) {
   nb::class_<View>(module, "View")
       .def_ro("dtype", &View::dtype)
       .def_rw("read_only", &View::read_only)
-      .def_prop_ro("device",
-                   [](const View& it) { return it.home ? std::optional(it.home->device) : std::nullopt; })
+      .def_prop_ro(
+          "device",
+          [](const View& it) { return it.gpu_stream ? std::optional(it.gpu_stream->device) : std::nullopt; })
       .def_prop_ro("address", [](const View& it) { return it.layout.address; })
       .def_prop_ro("itemsize", [](const View& it) { return it.layout.itemsize; })
       .def_prop_ro("shape", [](const View& it) { return it.layout.shape; })
@@ -88,24 +89,24 @@ void bind_views(nb::module_& module) {
       .def("view_of_capsule", view_of_capsule)
       .def("view_by_exchange", view_by_exchange)
       .def("allocate_like", allocate_like, "like"_a, "device"_a.none())
-      .def("lend", lend)
+      .def("export_dlpack", export_dlpack)
       .def(
           "make_follow",
           [](std::uintptr_t stream, const View& view) {
-            gpu::order({view.home->device, stream_from(stream)}, *view.home);
+            gpu::order({view.gpu_stream->device, stream_from(stream)}, *view.gpu_stream);
           },
           Unlocked());
 }
 
 void bind_copies(nb::module_& module) {
-  nb::class_<Flight>(module, "Flight").def("done", &Flight::done).def("wait", &Flight::wait);
+  nb::class_<QueuedCopy>(module, "QueuedCopy").def("done", &QueuedCopy::done).def("wait", &QueuedCopy::wait);
   const auto start = [](const Pairs& pairs) {
-    std::shared_ptr<Flight> flight = Flight::start(pairs);
-    pending::add(flight);
-    return flight;
+    std::shared_ptr<QueuedCopy> queued = QueuedCopy::start(pairs);
+    pending::add(queued);
+    return queued;
   };
-  module.def("copy_now", copy_now).def("start", start).def("endangered_sources", endangered_sources);
-  module.def("let_go_of_finished", pending::let_go_of_finished).def("wait_for_all", pending::wait_for_all);
+  module.def("copy_now", copy_now).def("start", start).def("overlapped_sources", overlapped_sources);
+  module.def("release_finished", pending::release_finished).def("wait_for_all", pending::wait_for_all);
   module.def("is_captured", is_captured, Unlocked()).def("await_turn", await_turn, Unlocked());
   module.def("refuse_if_captured", refuse_if_captured, Unlocked());
 

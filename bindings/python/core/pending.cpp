@@ -8,8 +8,8 @@
 #include <vector>
 #include <xferplan/error.hpp>
 
-// Flight::done() and Flight::wait() release the GIL and can run any Python code, so no iterator or reference
-// into the queues is kept across them.
+// QueuedCopy::done() and QueuedCopy::wait() release the GIL and can run any Python code, so no iterator or
+// reference into the queues is kept across them.
 
 namespace xferplan::python::pending {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 struct Queue {
   std::thread::id thread;
   std::vector<GpuStream> streams;
-  std::deque<std::shared_ptr<Flight>> flights;  ///< Never empty.
+  std::deque<std::shared_ptr<QueuedCopy>> copies;  ///< Never empty.
 };
 
 std::list<Queue>& queues() {
@@ -30,53 +30,53 @@ std::list<Queue>& queues() {
 
 /// Removes `oldest` from the front of its queue, and returns the next copy. Returns null if there is none, or
 /// if another caller has already removed it and will handle the rest.
-std::shared_ptr<Flight> pop(const std::shared_ptr<Flight>& oldest) {
-  const auto queue = std::ranges::find(queues(), oldest, [](const Queue& it) { return it.flights.front(); });
+std::shared_ptr<QueuedCopy> pop(const std::shared_ptr<QueuedCopy>& oldest) {
+  const auto queue = std::ranges::find(queues(), oldest, [](const Queue& it) { return it.copies.front(); });
   if (queue == queues().end()) {
     return nullptr;
   }
-  queue->flights.pop_front();
-  if (queue->flights.empty()) {
+  queue->copies.pop_front();
+  if (queue->copies.empty()) {
     queues().erase(queue);
     return nullptr;
   }
-  return queue->flights.front();
+  return queue->copies.front();
 }
 
 }  // namespace
 
-void add(const std::shared_ptr<Flight>& flight) {
+void add(const std::shared_ptr<QueuedCopy>& queued) {
   const std::thread::id thread = std::this_thread::get_id();
   const auto queue = std::ranges::find_if(
-      queues(), [&](const Queue& it) { return it.thread == thread && it.streams == flight->streams(); });
+      queues(), [&](const Queue& it) { return it.thread == thread && it.streams == queued->streams(); });
   if (queue == queues().end()) {
-    queues().push_back({thread, flight->streams(), {flight}});
+    queues().push_back({thread, queued->streams(), {queued}});
   } else {
-    queue->flights.push_back(flight);
+    queue->copies.push_back(queued);
   }
 }
 
-void let_go_of_finished() {
-  std::vector<std::shared_ptr<Flight>> oldest;
+void release_finished() {
+  std::vector<std::shared_ptr<QueuedCopy>> oldest;
   oldest.reserve(queues().size());
   for (const Queue& queue : queues()) {
-    oldest.push_back(queue.flights.front());
+    oldest.push_back(queue.copies.front());
   }
-  for (std::shared_ptr<Flight>& flight : oldest) {
-    while (flight != nullptr && flight->done()) {
-      flight = pop(flight);
+  for (std::shared_ptr<QueuedCopy>& queued : oldest) {
+    while (queued != nullptr && queued->done()) {
+      queued = pop(queued);
     }
   }
 }
 
 void wait_for_all() {
-  std::vector<std::shared_ptr<Flight>> flights;
+  std::vector<std::shared_ptr<QueuedCopy>> copies;
   for (const Queue& queue : queues()) {
-    flights.insert(flights.end(), queue.flights.begin(), queue.flights.end());
+    copies.insert(copies.end(), queue.copies.begin(), queue.copies.end());
   }
-  for (const std::shared_ptr<Flight>& flight : flights) {
+  for (const std::shared_ptr<QueuedCopy>& queued : copies) {
     try {
-      flight->wait();
+      queued->wait();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): Transfer.wait() throws it again.
     }
   }

@@ -9,10 +9,10 @@
 namespace xferplan::python::pending {
 
 /// Call it on the thread that started the copy.
-void add(const std::shared_ptr<Flight>& flight);
+void add(const std::shared_ptr<QueuedCopy>& queued);
 
 /// Releases the copies that have ended. For each thread and stream, it stops at the oldest unfinished one.
-void let_go_of_finished();
+void release_finished();
 
 /// A copy's error is left for its Transfer to report.
 void wait_for_all();

@@ -64,12 +64,12 @@ View view_of(const dlpack::Tensor& tensor, std::uint64_t flags, Stream stream, n
   return {.layout = layout_of(tensor),
           .dtype = name_dtype(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes),
           .read_only = (flags & (dlpack::kReadOnlyFlag | dlpack::kCopiedFlag)) != 0,
-          .home = is_on_gpu(tensor.device) ? std::optional(GpuStream{tensor.device.device_id, stream})
-                                           : std::nullopt,
+          .gpu_stream = is_on_gpu(tensor.device) ? std::optional(GpuStream{tensor.device.device_id, stream})
+                                                 : std::nullopt,
           .owner = std::move(owner)};
 }
 
-void let_go(void* managed_tensor) noexcept {
+void delete_tensor(void* managed_tensor) noexcept {
   if (auto* const managed = static_cast<dlpack::ManagedTensor*>(managed_tensor);
       managed->deleter != nullptr) {
     managed->deleter(managed);
@@ -128,7 +128,7 @@ View view_by_exchange(nb::handle array, const nb::capsule& api, nb::handle name_
   if (exchange->managed_tensor_from_object(array.ptr(), &managed) != 0) {
     throw nb::python_error();
   }
-  const nb::capsule owner(managed, let_go);
+  const nb::capsule owner(managed, delete_tensor);
   const nb::dlpack::device device = managed->tensor.device;
   void* stream = nullptr;
   if (is_on_gpu(device) && exchange->current_stream(device.device_type, device.device_id, &stream) != 0) {
@@ -144,25 +144,26 @@ View allocate_like(const View& like, std::optional<int> device) {
     memory->device = Context::shared(device).device();
     // The copy that follows would be refused, and freeing the array would then spoil the capture.
     gpu::refuse_if_capturing({memory->device});
-    if (like.home) {
-      gpu::refuse_if_capturing(*like.home);
+    if (like.gpu_stream) {
+      gpu::refuse_if_capturing(*like.gpu_stream);
     }
     // Frameworks ask CUDA about the pointer even of an empty array.
     memory->data = gpu::allocate(memory->device, std::max<std::size_t>(like.layout.bytes(), 1));
   }
   return {.layout = like.layout.packed_at(reinterpret_cast<std::uintptr_t>(memory->data)),
           .dtype = like.dtype,
-          .home = GpuStream{memory->device},
+          .gpu_stream = GpuStream{memory->device},
           .owner = nb::capsule(memory.release(), free_memory)};
 }
 
-nb::object lend(const View& view, const DtypeTriple& dtype) {
+nb::object export_dlpack(const View& view, const DtypeTriple& dtype) {
   const auto [code, bits, lanes] = dtype;
   const Layout& layout = view.layout;
-  return nb::ndarray<nb::array_api>(
-             reinterpret_cast<void*>(layout.address), layout.shape.size(), layout.shape.data(), view.owner,
-             nullptr, {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(bits), lanes},
-             view.home ? nb::device::cuda::value : nb::device::cpu::value, view.home ? view.home->device : 0)
+  return nb::ndarray<nb::array_api>(reinterpret_cast<void*>(layout.address), layout.shape.size(),
+                                    layout.shape.data(), view.owner, nullptr,
+                                    {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(bits), lanes},
+                                    view.gpu_stream ? nb::device::cuda::value : nb::device::cpu::value,
+                                    view.gpu_stream ? view.gpu_stream->device : 0)
       .cast(nb::rv_policy::reference);
 }
 

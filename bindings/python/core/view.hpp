@@ -22,7 +22,7 @@ struct View {
   nb::object dtype;
   bool read_only = false;
   /// For an array on a GPU: the stream of its owner's pending and future work.
-  std::optional<GpuStream> home = std::nullopt;
+  std::optional<GpuStream> gpu_stream = std::nullopt;
   nb::object owner;
 };
 
@@ -41,6 +41,6 @@ struct View {
 /// New device memory for the elements of `like`, in C order. By default, on the current GPU.
 [[nodiscard]] View allocate_like(const View& like, std::optional<int> device);
 /// An object whose __dlpack__() exports a view that is in C order. It does not synchronize any stream.
-[[nodiscard]] nb::object lend(const View& view, const DtypeTriple& dtype);
+[[nodiscard]] nb::object export_dlpack(const View& view, const DtypeTriple& dtype);
 
 }  // namespace xferplan::python

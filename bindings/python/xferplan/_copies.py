@@ -36,8 +36,8 @@ def copy_async(dst: Array, src: Array) -> Transfer:
     """
     pairs = _checked_pairs(dst, src)
     if not _core.is_captured(pairs):  # Freeing a DeviceArray would spoil the capture.
-        _core.let_go_of_finished()
-    on_host = _host_pairs_in_turn(pairs)
+        _core.release_finished()
+    on_host = _ready_host_pairs(pairs)
     transfer = Transfer(_core.start(pairs))
     _move_on_host(on_host)
     return transfer
@@ -52,10 +52,10 @@ def prepare(device: int | None = None) -> None:
 
 
 def move(pairs: Pairs) -> None:
-    on_host = _host_pairs_in_turn(pairs)
+    on_host = _ready_host_pairs(pairs)
     _core.copy_now(pairs)
     _move_on_host(on_host)
-    _core.let_go_of_finished()
+    _core.release_finished()
 
 
 def _checked_pairs(dst: Array, src: Array) -> Pairs:
@@ -65,9 +65,9 @@ def _checked_pairs(dst: Array, src: Array) -> Pairs:
         pairs = [_checked_pair(dst[index], src[index], f"[{index}]") for index in range(len(dst))]
     else:
         pairs = [_checked_pair(dst, src, "")]
-    if endangered := _core.endangered_sources(pairs):
+    if overlapped := _core.overlapped_sources(pairs):
         _core.await_turn(pairs)
-    for index in endangered:
+    for index in overlapped:
         pairs[index] = (pairs[index][0], _snapshot(pairs[index][1]))
     return pairs
 
@@ -95,8 +95,8 @@ def _snapshot(view: View) -> View:
     return snapshot
 
 
-def _host_pairs_in_turn(pairs: Pairs) -> Pairs:
-    """The pairs that lie on the host, once the streams of the others have done with them."""
+def _ready_host_pairs(pairs: Pairs) -> Pairs:
+    """Returns the host-to-host pairs, after waiting for the streams of the other pairs."""
     on_host = [(dst, src) for dst, src in pairs if dst.device is None and src.device is None]
     if on_host:
         _core.await_turn(pairs)

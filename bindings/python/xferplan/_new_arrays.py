@@ -68,7 +68,7 @@ class DeviceArray:
             view = to_device(self, device=self.device)._view if copy else self._view
             if stream is not None and stream > LEGACY_STREAM:
                 _core.make_follow(stream, view)
-        return _core.lend(view, self._dtype).__dlpack__(max_version=max_version, dl_device=dl_device)
+        return _core.export_dlpack(view, self._dtype).__dlpack__(max_version=max_version, dl_device=dl_device)
 
 
 @overload

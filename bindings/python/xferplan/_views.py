@@ -27,7 +27,7 @@ _IMMUTABLE_PACKAGES = {"jax", "jaxlib", "tensorflow"}
 
 
 class LazySignError(BufferError, ValueError):
-    """A tensor's memory does not hold its values. Programs catch it as either."""
+    """A tensor's memory does not hold its values. It can be caught as either base class."""
 
 
 def view_of(array: Array) -> View:
