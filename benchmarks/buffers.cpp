@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/size_text.hpp"
-#include "calibrate/cold_pool.hpp"
+#include "calibrate/fixture/cold_pool.hpp"
 
 namespace xferplan::bench {
 

@@ -8,7 +8,7 @@
 
 #include "base/units.hpp"
 #include "benchmarks/comparison.hpp"
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 #include "engine/device/cuda/status.hpp"
 
 namespace xferplan::bench {

@@ -4,7 +4,7 @@
 #include <thread>
 #include <xferplan/context.hpp>
 
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 
 namespace xferplan::bench {
 namespace {

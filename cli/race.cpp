@@ -9,7 +9,7 @@
 #include <vector>
 #include <xferplan/copy.hpp>
 
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 #include "cli/pattern.hpp"
 #include "base/names.hpp"
 #include "base/size_text.hpp"

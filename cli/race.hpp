@@ -6,7 +6,7 @@
 #include <optional>
 #include <xferplan/context.hpp>
 
-#include "calibrate/cold_pool.hpp"
+#include "calibrate/fixture/cold_pool.hpp"
 #include "cli/tiling.hpp"
 #include "engine/device/driver_scopes.hpp"
 

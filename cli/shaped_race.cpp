@@ -5,7 +5,7 @@
 #include <vector>
 #include <xferplan/copy_shapes.hpp>
 
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 #include "cli/pattern.hpp"
 #include "cli/race.hpp"
 #include "engine/copies/batch.hpp"

@@ -1,6 +1,6 @@
 #include "calibrate/verify/stopwatch.hpp"
 
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 #include "engine/staging/worker_pool.hpp"
 #include "planner/select/model.hpp"
 
@@ -30,45 +30,45 @@ Stopwatch::Stopwatch(Context& context, std::size_t pool_bytes)
   context.prepare();
 }
 
-Lap Stopwatch::run(const VerifyCase& verify_case, const Options& options) {
-  const bool down = verify_case.direction == Direction::down;
-  std::byte* const far = device(verify_case.device_extent());
+Lap Stopwatch::run(const CopyCase& copy, const Options& options) {
+  const bool down = copy.direction == Direction::down;
+  std::byte* const far = device(copy.device_extent());
   std::byte* const near =
-      verify_case.host_offset + (verify_case.direction == Direction::device
-                                     ? device(verify_case.host_extent())
-                                     : pools_[index_of(verify_case.memory)]->take(verify_case.host_extent()));
+      copy.host_offset + (copy.direction == Direction::device
+                                     ? device(copy.host_extent())
+                                     : pools_[index_of(copy.memory)]->take(copy.host_extent()));
   std::byte* const dst = down ? near : far;
   const std::byte* const src = down ? far : near;
   pieces_.clear();
-  for (std::size_t piece = 0; verify_case.form == Form::batch && piece < verify_case.runs; ++piece) {
+  for (std::size_t piece = 0; copy.form == Form::batch && piece < copy.runs; ++piece) {
     pieces_.push_back(
-        {dst + piece * verify_case.dst_pitch(), src + piece * verify_case.src_pitch(), verify_case.width});
+        {dst + piece * copy.dst_pitch(), src + piece * copy.src_pitch(), copy.width});
   }
   Lap lap;
   lap.seconds = time_of([&] {
-    if (verify_case.form == Form::contiguous) {
-      lap.plan = plan_and_copy(dst, src, verify_case.width, {}, options);
-    } else if (verify_case.form == Form::batch) {
+    if (copy.form == Form::contiguous) {
+      lap.plan = plan_and_copy(dst, src, copy.width, {}, options);
+    } else if (copy.form == Form::batch) {
       lap.plan = plan_and_copy_batch(pieces_, {}, options);
     } else {
-      lap.plan = plan_and_copy_2d(dst, verify_case.dst_pitch(), src, verify_case.src_pitch(),
-                                  verify_case.width, verify_case.runs, {}, options);
+      lap.plan = plan_and_copy_2d(dst, copy.dst_pitch(), src, copy.src_pitch(),
+                                  copy.width, copy.runs, {}, options);
     }
     driver_.synchronize(Stream().handle());
   });
   if (!lap.plan.examined) {
-    lap.plan = context_.planner().model().direct(verify_case.request());
+    lap.plan = context_.planner().model().direct(copy.request());
   }
   return lap;
 }
 
-std::vector<Lap> Stopwatch::take_turn(const VerifyCase& verify_case, const std::optional<Plan>& plan) {
+std::vector<Lap> Stopwatch::take_turn(const CopyCase& copy, const std::optional<Plan>& plan) {
   const Options options{.context = &context_, .plan = plan};
   const Clock::time_point start = Clock::now();
   std::vector<Lap> laps;
   while (laps.empty() || (laps.size() < kMostLapsInTurn && seconds_since(start) < kTurnSeconds)) {
     const bool settled = seconds_since(start) > kSettleSeconds;
-    if (const Lap lap = run(verify_case, options); settled || lap.seconds > kLongSeconds) {
+    if (const Lap lap = run(copy, options); settled || lap.seconds > kLongSeconds) {
       laps.push_back(lap);
     }
   }

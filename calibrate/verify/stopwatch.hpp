@@ -5,8 +5,8 @@
 #include <vector>
 #include <xferplan/copy_shapes.hpp>
 
-#include "calibrate/cold_pool.hpp"
-#include "calibrate/verify/verify_case.hpp"
+#include "calibrate/fixture/cold_pool.hpp"
+#include "calibrate/verify/case_generator.hpp"
 #include "planner/cost/costs.hpp"
 
 namespace xferplan::detail {
@@ -17,7 +17,7 @@ struct Lap {
   double seconds = 0;
 };
 
-/// Copies verify_cases through the public calls, between buffers that are not in cache. For the thread that
+/// Copies cases through the public calls, between buffers that are not in cache. For the thread that
 /// made it.
 class Stopwatch : Immovable {
  public:
@@ -28,10 +28,10 @@ class Stopwatch : Immovable {
 
   /// Copies back to back, by the plan or else as the planner chooses. Returns at least one lap, and leaves
   /// out those that ran while the workers were still settling.
-  [[nodiscard]] std::vector<Lap> take_turn(const VerifyCase& verify_case, const std::optional<Plan>& plan);
+  [[nodiscard]] std::vector<Lap> take_turn(const CopyCase& copy, const std::optional<Plan>& plan);
 
  private:
-  [[nodiscard]] Lap run(const VerifyCase& verify_case, const Options& options);
+  [[nodiscard]] Lap run(const CopyCase& copy, const Options& options);
   [[nodiscard]] std::byte* device(std::size_t bytes) { return device_.data() + device_rotation_.next(bytes); }
 
   Context& context_;

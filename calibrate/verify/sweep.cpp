@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "calibrate/experiments.hpp"
+#include "calibrate/experiments/experiments.hpp"
 #include "engine/host/copy_loops.hpp"
 
 namespace xferplan::detail {
@@ -21,7 +21,7 @@ class Sweep {
       : task_(task), budget_(budget), time_(time) {}
 
   void try_routes(const Plan& chosen) {
-    const Plan plain = cut_up({.threads = budget_.threads, .store = Store::streaming},
+    const Plan plain = with_chunks({.threads = budget_.threads, .store = Store::streaming},
                               std::clamp(task_.bytes / 8, 4 * kMinSlotBytes, kMaxChunkBytes), 2);
     for (std::size_t index = 0; index < kRoutes.size(); ++index) {
       const auto route = static_cast<Route>(index);
@@ -63,7 +63,7 @@ class Sweep {
       for (std::size_t limit = kMaxChunkBytes; limit >= kMinSlotBytes && limit * kMostChunks >= task_.bytes;
            limit /= 2) {
         for (const unsigned streams : {1U, 2U, kMaxStreams}) {
-          if (const Plan variant = cut_up(*plan, limit, streams); variant.slots > 0) {
+          if (const Plan variant = with_chunks(*plan, limit, streams); variant.slots > 0) {
             attempt(variant);
           }
         }
@@ -81,7 +81,7 @@ class Sweep {
   }
 
  private:
-  [[nodiscard]] Plan cut_up(Plan plan, std::size_t chunk_limit, unsigned streams) const {
+  [[nodiscard]] Plan with_chunks(Plan plan, std::size_t chunk_limit, unsigned streams) const {
     const std::size_t bytes = packed_bytes(task_, traits_of(plan).gaps);
     const Chunking chunking = cut(bytes, chunk_limit, streams, budget_.share_bytes());
     plan.chunk_bytes = chunking.chunk_bytes;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <exception>
 
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 #include "calibrate/verify/stopwatch.hpp"
 #include "calibrate/verify/sweep.hpp"
 #include "engine/exec/engine.hpp"
@@ -25,13 +25,13 @@ Lap median_lap(std::vector<Lap> laps) {
   return *middle;
 }
 
-/// Tries one verify_case.
+/// Tries one copy.
 class Judge {
  public:
-  Judge(Stopwatch& stopwatch, const VerifyCase& verify_case, std::function<void()> between)
-      : stopwatch_(stopwatch), verify_case_(verify_case), between_(std::move(between)) {}
+  Judge(Stopwatch& stopwatch, const CopyCase& copy, std::function<void()> between)
+      : stopwatch_(stopwatch), verify_case_(copy), between_(std::move(between)) {}
 
-  [[nodiscard]] Verdict verdict(const Budget& budget) {
+  [[nodiscard]] CaseResult result(const Budget& budget) {
     const Plan chosen = race({std::nullopt}, 1).front().plan;
     std::vector<Plan> ranking = sweep(verify_case_.request(), chosen, budget,
                                       [&](const Plan& plan) { return race({plan}, 1).front().seconds; });
@@ -45,7 +45,7 @@ class Judge {
     const Lap& ours = laps[0];
     const double seconds = (ours.seconds + laps[2].seconds) / 2;
     const bool beaten = laps[1].seconds < seconds && !run_alike(laps[1].plan, ours.plan);
-    return {.verify_case = verify_case_,
+    return {.copy = verify_case_,
             .chosen = ours.plan,
             .seconds = seconds,
             .best = beaten ? laps[1].plan : ours.plan,
@@ -69,21 +69,21 @@ class Judge {
   }
 
   Stopwatch& stopwatch_;
-  VerifyCase verify_case_;
+  CopyCase verify_case_;
   std::function<void()> between_;
 };
 
 }  // namespace
 
-Scores Scores::of(std::span<const Verdict> verdicts) {
-  const auto count = static_cast<double>(verdicts.size());
+Scores Scores::of(std::span<const CaseResult> results) {
+  const auto count = static_cast<double>(results.size());
   Scores scores;
   std::vector<double> errors;
-  for (const Verdict& verdict : verdicts) {
-    errors.push_back(verdict.error());
-    scores.mean_regret += verdict.regret() / count;
-    scores.max_regret = std::max(scores.max_regret, verdict.regret());
-    scores.noise_floor += verdict.noise / count;
+  for (const CaseResult& result : results) {
+    errors.push_back(result.error());
+    scores.mean_regret += result.regret() / count;
+    scores.max_regret = std::max(scores.max_regret, result.regret());
+    scores.noise_floor += result.noise / count;
   }
   std::ranges::sort(errors);
   scores.median_error = median(errors);
@@ -91,32 +91,32 @@ Scores Scores::of(std::span<const Verdict> verdicts) {
   return scores;
 }
 
-std::vector<Verdict> verify(Context& context, const Verification& verification) {
+std::vector<CaseResult> verify(Context& context, const VerifyOptions& options) {
   const Clock::time_point start = Clock::now();
   // Backing off would hide the very mistakes that are looked for.
   context.engine().keep_to_profile();
-  Stopwatch stopwatch(context, verification.pool_bytes);
-  VerifyCaseSource source(verification.seed, stopwatch.largest_extent());
-  std::vector<Verdict> verdicts;
+  Stopwatch stopwatch(context, options.pool_bytes);
+  CaseGenerator source(options.seed, stopwatch.largest_extent());
+  std::vector<CaseResult> results;
   try {
-    while (verdicts.size() < verification.most_verify_cases) {
-      const VerifyCase verify_case = source.next();
+    while (results.size() < options.max_cases) {
+      const CopyCase copy = source.next();
       const auto between = [&] {
-        if (Clock::now() > verification.deadline) {
+        if (Clock::now() > options.deadline) {
           throw OutOfTime();
         }
         const double by_time =
-            seconds_since(start) / std::chrono::duration<double>(verification.deadline - start).count();
+            seconds_since(start) / std::chrono::duration<double>(options.deadline - start).count();
         const double by_count =
-            static_cast<double>(verdicts.size()) / static_cast<double>(verification.most_verify_cases);
-        verification.progress(std::max(by_time, by_count), verify_case);
+            static_cast<double>(results.size()) / static_cast<double>(options.max_cases);
+        options.progress(std::max(by_time, by_count), copy);
       };
-      verdicts.push_back(
-          Judge(stopwatch, verify_case, between).verdict(context.planner().model().costs().budget));
+      results.push_back(
+          Judge(stopwatch, copy, between).result(context.planner().model().costs().budget));
     }
-  } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): the unfinished verify_case is left out.
+  } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): the unfinished copy is left out.
   }
-  return verdicts;
+  return results;
 }
 
 }  // namespace xferplan::detail

@@ -7,13 +7,13 @@
 #include <xferplan/context.hpp>
 
 #include "base/clock.hpp"
-#include "calibrate/verify/verify_case.hpp"
+#include "calibrate/verify/case_generator.hpp"
 
 namespace xferplan::detail {
 
-/// How the planner did on one verify_case. Times are medians.
-struct Verdict {
-  VerifyCase verify_case;
+/// How the planner did on one copy. Times are medians.
+struct CaseResult {
+  CopyCase copy;
   Plan chosen;
   double seconds = 0;
   Plan best;  ///< The chosen one, unless another was faster.
@@ -32,21 +32,21 @@ struct Scores {
   double max_regret = 0;
   double noise_floor = 0;  ///< The mean noise.
 
-  /// Of at least one verdict.
-  [[nodiscard]] static Scores of(std::span<const Verdict> verdicts);
+  /// Of at least one result.
+  [[nodiscard]] static Scores of(std::span<const CaseResult> results);
 };
 
-struct Verification {
+struct VerifyOptions {
   std::uint64_t seed = 0;
-  std::size_t most_verify_cases = 0;
+  std::size_t max_cases = 0;
   Clock::time_point deadline;
   std::size_t pool_bytes = 0;  ///< At least 16 MiB.
-  /// Called between timings with the fraction done and the current verify_case. It may throw.
-  std::function<void(double, const VerifyCase&)> progress;
+  /// Called between timings with the fraction done and the current copy. It may throw.
+  std::function<void(double, const CopyCase&)> progress;
 };
 
-/// Judges verify_cases until there are enough, or until the deadline, which may leave none. The context must
+/// Judges cases until there are enough, or until the deadline, which may leave none. The context must
 /// be new, and no longer backs off afterwards. Throws Error.
-[[nodiscard]] std::vector<Verdict> verify(Context& context, const Verification& verification);
+[[nodiscard]] std::vector<CaseResult> verify(Context& context, const VerifyOptions& options);
 
 }  // namespace xferplan::detail

@@ -10,7 +10,7 @@
 #include <xferplan/error.hpp>
 
 #include "base/clock.hpp"
-#include "calibrate/calibration.hpp"
+#include "calibrate/fit/calibration.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"

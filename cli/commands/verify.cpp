@@ -38,12 +38,12 @@ VerifyResult measure(const VerifyArguments& arguments, const Session& session) {
 
   ProgressBar bar(session.console);
   bar.show(0, "buffers");
-  const auto progress = [&](double fraction, const detail::VerifyCase& verify_case) {
-    bar.show(fraction, verify_case_words(verify_case));
+  const auto progress = [&](double fraction, const detail::CopyCase& copy) {
+    bar.show(fraction, case_words(copy));
   };
-  const std::vector<detail::Verdict> verdicts =
+  const std::vector<detail::CaseResult> verdicts =
       detail::verify(context, {.seed = arguments.seed,
-                               .most_verify_cases = arguments.cases,
+                               .max_cases = arguments.cases,
                                .deadline = deadline,
                                .pool_bytes = std::max(session.console.cold_bytes, 16 * detail::kMiB),
                                .progress = progress});

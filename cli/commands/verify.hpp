@@ -15,7 +15,7 @@ struct VerifyResult {
   int device = 0;
   std::string gpu;  ///< The one that ran, which a named profile need not describe.
   std::uint64_t seed = 0;
-  std::vector<detail::Verdict> verdicts;
+  std::vector<detail::CaseResult> verdicts;
   detail::Scores scores;
   bool fits = false;
 };
@@ -27,6 +27,6 @@ struct VerifyResult {
 /// "contiguous", "rectangle" or "batch".
 [[nodiscard]] std::string_view form_word(detail::Form form);
 /// "1.3 MiB up, pageable", and for a shape its rows or pieces.
-[[nodiscard]] std::string verify_case_words(const detail::VerifyCase& verify_case);
+[[nodiscard]] std::string case_words(const detail::CopyCase& copy);
 
 }  // namespace xferplan::cli

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 #include "cli/doctor/system.hpp"
 #include "base/clock.hpp"
 #include "engine/device/driver_scopes.hpp"

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <system_error>
 
-#include "calibrate/cold_pool.hpp"
+#include "calibrate/fixture/cold_pool.hpp"
 #include "cli/cli.hpp"
 
 int main(int argc, char** argv) {

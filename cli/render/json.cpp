@@ -277,13 +277,13 @@ std::string to_json(const BenchResult& result) {
 
 std::string to_json(const VerifyResult& result) {
   Json cases = Json::array();
-  for (const detail::Verdict& verdict : result.verdicts) {
-    const detail::VerifyCase& verify_case = verdict.verify_case;
-    cases.push_back({{"request", verify_case_words(verify_case)},
-                     {"bytes", verify_case.bytes()},
-                     {"direction", to_string(verify_case.direction)},
-                     {"memory", to_string(verify_case.memory)},
-                     {"form", form_word(verify_case.form)},
+  for (const detail::CaseResult& verdict : result.verdicts) {
+    const detail::CopyCase& copy = verdict.copy;
+    cases.push_back({{"request", case_words(copy)},
+                     {"bytes", copy.bytes()},
+                     {"direction", to_string(copy.direction)},
+                     {"memory", to_string(copy.memory)},
+                     {"form", form_word(copy.form)},
                      {"route", to_string(verdict.chosen.route)},
                      {"predicted_seconds", verdict.chosen.predicted_seconds},
                      {"measured_seconds", verdict.seconds},

@@ -13,7 +13,7 @@ namespace xferplan::cli {
 namespace {
 
 using detail::format_seconds;
-using detail::Verdict;
+using detail::CaseResult;
 
 constexpr std::size_t kWorstShown = 5;
 
@@ -33,13 +33,13 @@ std::string_view form_word(detail::Form form) {
   return std::to_array<std::string_view>({"contiguous", "rectangle", "batch"})[detail::index_of(form)];
 }
 
-std::string verify_case_words(const detail::VerifyCase& verify_case) {
+std::string case_words(const detail::CopyCase& copy) {
   std::string words =
-      detail::format_size(verify_case.bytes()) + ' ' + path_words(verify_case.direction, verify_case.memory);
-  if (verify_case.form != detail::Form::contiguous) {
-    const Tiling tiling{verify_case.form == detail::Form::batch, verify_case.width, verify_case.host_pitch,
-                        verify_case.device_pitch};
-    words += ", in " + tiling_words(tiling, verify_case.direction);
+      detail::format_size(copy.bytes()) + ' ' + path_words(copy.direction, copy.memory);
+  if (copy.form != detail::Form::contiguous) {
+    const Tiling tiling{copy.form == detail::Form::batch, copy.width, copy.host_pitch,
+                        copy.device_pitch};
+    words += ", in " + tiling_words(tiling, copy.direction);
   }
   return words;
 }
@@ -58,13 +58,13 @@ std::string to_text(const VerifyResult& result) {
   text += "\nThe worst predictions\n";
   for (const Verdict& verdict : worst(result.verdicts, &Verdict::error)) {
     text += fmt::format("{:>7}  {}\n         took {}, predicted {}, {}\n", percent(verdict.error()),
-                        verify_case_words(verdict.verify_case), format_seconds(verdict.seconds),
+                        case_words(verdict.copy), format_seconds(verdict.seconds),
                         format_seconds(verdict.chosen.predicted_seconds), route_words(verdict.chosen));
   }
   text += scores.max_regret > 0 ? "\nThe worst choices\n" : "";
   for (const Verdict& verdict : worst(result.verdicts, &Verdict::regret)) {
     text += fmt::format("{:>7}  {}\n         took {}, {}\n         best {}, {}\n", percent(verdict.regret()),
-                        verify_case_words(verdict.verify_case), format_seconds(verdict.seconds),
+                        case_words(verdict.copy), format_seconds(verdict.seconds),
                         route_words(verdict.chosen), format_seconds(verdict.best_seconds),
                         route_words(verdict.best));
   }

@@ -8,7 +8,7 @@
 #include <vector>
 #include <xferplan/copy.hpp>
 
-#include "calibrate/cold_pool.hpp"
+#include "calibrate/fixture/cold_pool.hpp"
 #include "cli/soak/soak_case.hpp"
 
 namespace xferplan::cli {

@@ -1,4 +1,4 @@
-#include "calibrate/calibration.hpp"
+#include "calibrate/fit/calibration.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,7 +1,7 @@
 #include <csignal>
 #include <thread>
 
-#include "calibrate/calibration_fixture.hpp"
+#include "calibrate/experiments/calibration_fixture.hpp"
 #include "planner/profile/profile_toml.hpp"
 #include "tests/cli/cli_fixture.hpp"
 
@@ -22,7 +22,7 @@ class ImpatientTerminal : public std::stringbuf {
 class StalledTerminal : public std::stringbuf {
   int sync() override {
     if (!std::exchange(stalled_, true)) {
-      std::this_thread::sleep_for(std::chrono::duration<double>(detail::Effort::of(true).seconds));
+      std::this_thread::sleep_for(std::chrono::duration<double>(detail::CalibrationSettings::of(true).seconds));
     }
     return 0;
   }

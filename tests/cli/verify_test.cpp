@@ -64,25 +64,25 @@ TEST_F(CliVerify, RefusesWhatItCannotDo) {
 
 TEST_F(CliVerify, StopsAtItsDeadline) {
   Context context;
-  EXPECT_THAT(detail::verify(context, {.most_verify_cases = 1000,
+  EXPECT_THAT(detail::verify(context, {.max_cases = 1000,
                                        .deadline = detail::Clock::now(),
                                        .pool_bytes = 16 * kMiB,
-                                       .progress = [](double, const detail::VerifyCase&) {}}),
+                                       .progress = [](double, const detail::CopyCase&) {}}),
               testing::IsEmpty());
 }
 
 TEST(Specimens, FollowFromTheSeedFitTheirBuffersAndCoverEveryKind) {
-  detail::VerifyCaseSource source(7, 4 * kMiB);
-  detail::VerifyCaseSource again(7, 4 * kMiB);
+  detail::CaseGenerator source(7, 4 * kMiB);
+  detail::CaseGenerator again(7, 4 * kMiB);
   std::set<std::tuple<Direction, Memory, detail::Form>> kinds;
   std::set<std::size_t> sizes;
   for (int drawn = 0; drawn < 5000; ++drawn) {
-    const detail::VerifyCase verify_case = source.next();
-    ASSERT_EQ(verify_case.host_extent(), again.next().host_extent());
-    ASSERT_LE(std::max(verify_case.host_extent(), verify_case.device_extent()), 4 * kMiB);
-    ASSERT_EQ(detail::Task(verify_case.request()).form, verify_case.form);
-    kinds.emplace(verify_case.direction, verify_case.memory, verify_case.form);
-    sizes.insert(verify_case.bytes());
+    const detail::CopyCase copy = source.next();
+    ASSERT_EQ(copy.host_extent(), again.next().host_extent());
+    ASSERT_LE(std::max(copy.host_extent(), copy.device_extent()), 4 * kMiB);
+    ASSERT_EQ(detail::Task(copy.request()).form, copy.form);
+    kinds.emplace(copy.direction, copy.memory, copy.form);
+    sizes.insert(copy.bytes());
   }
   EXPECT_EQ(kinds.size(), 15U);
   EXPECT_GT(sizes.size(), 4000U);
@@ -100,7 +100,7 @@ TEST(Sweep, FindsSettingsFarFromTheChosenOnes) {
 }
 
 TEST(Scores, AreTheMedianThePercentileTheMeanAndTheWorst) {
-  std::vector<detail::Verdict> verdicts(100);
+  std::vector<detail::CaseResult> verdicts(100);
   for (std::size_t index = 0; index < verdicts.size(); ++index) {
     verdicts[index].chosen.predicted_seconds = 200 - static_cast<double>(index);
     verdicts[index].seconds = 100;

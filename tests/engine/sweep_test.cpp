@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "calibrate/calibration.hpp"
+#include "calibrate/fit/calibration.hpp"
 #include "tests/contract/use_cases.hpp"
 #include "tests/contract/watchdog.hpp"
 #include "tests/engine/host_faults.hpp"

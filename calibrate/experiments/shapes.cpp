@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "calibrate/experiments.hpp"
+#include "calibrate/experiments/experiments.hpp"
 #include "engine/copies/batch.hpp"
 #include "engine/copies/batch_sorting.hpp"
 #include "engine/copies/strided.hpp"
@@ -15,7 +15,7 @@ constexpr std::size_t kWidestRow = 64 * kKiB;
 constexpr std::size_t kLargestPiece = 2 * kMiB;
 
 /// How much one sample moves: enough for some hundred microseconds, whatever the width.
-struct Amount {
+struct SampleSize {
   std::size_t bytes;
   std::size_t most_runs;
 };
@@ -33,7 +33,7 @@ std::size_t pitch_of(Layout layout, std::size_t width) {
 /// Rows in fresh buffers. The device's side has the host's layout, but is far where that is dense or
 /// `packed`.
 Strided rectangle(CalibrationFixture& fixture, const CurveKey& key, Memory memory, std::size_t width,
-                  Amount amount, bool packed = false) {
+                  SampleSize amount, bool packed = false) {
   const std::size_t device_pitch = pitch_of(key.layout == Layout::dense ? Layout::far : key.layout, width);
   const std::size_t spread_pitch = pitch_of(key.layout, width);
   // Odd too, where a byte less makes little other difference.
@@ -72,7 +72,7 @@ double for_each_run(double seconds, const Curve* latency, const Strided& shape) 
 }
 
 std::vector<std::size_t> widths(const CalibrationFixture& fixture, std::size_t first, std::size_t last) {
-  return fixture.ladder(first, std::min(last, fixture.largest_bytes() / 32));
+  return fixture.sizes(first, std::min(last, fixture.largest_bytes() / 32));
 }
 
 const Curve* cuda_curve(const Costs& known, const CurveKey& key) {
@@ -80,10 +80,10 @@ const Curve* cuda_curve(const Costs& known, const CurveKey& key) {
 }
 
 Experiment cuda_rows(CalibrationFixture& fixture, const Costs& known, const CurveKey& key) {
-  const Amount over_link = key.memory == Memory::pinned
-                               ? Amount{8 * kMiB, 32 * kKiB}
-                               : Amount{2 * kMiB, is_unaligned(key.layout) ? 2 * kKiB : 16 * kKiB};
-  const Amount amount = key.direction == Direction::device ? Amount{64 * kMiB, 256 * kKiB} : over_link;
+  const SampleSize over_link = key.memory == Memory::pinned
+                               ? SampleSize{8 * kMiB, 32 * kKiB}
+                               : SampleSize{2 * kMiB, is_unaligned(key.layout) ? 2 * kKiB : 16 * kKiB};
+  const SampleSize amount = key.direction == Direction::device ? SampleSize{64 * kMiB, 256 * kKiB} : over_link;
   return {key, widths(fixture, 1, kWidestRow), [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(fixture, key, key.memory, width, amount);
             const StridedDescriptor descriptor(fixture.driver(), fixture.ends(key.direction, key.memory),
@@ -104,7 +104,7 @@ Experiment cuda_batch(CalibrationFixture& fixture, const Costs& known, const Cur
   // Keeps short unpinned pieces in the batch call. More of them would go one by one, but are staged.
   const bool is_limited = key.direction == Direction::up && key.memory != Memory::pinned;
   const Capabilities& can = fixture.driver().capabilities();
-  const Amount amount{is_limited ? can.most_unpinned_batch_bytes : 4 * kMiB, can.most_unpinned_batch_pieces};
+  const SampleSize amount{is_limited ? can.most_unpinned_batch_bytes : 4 * kMiB, can.most_unpinned_batch_pieces};
   return {key, sizes, [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(fixture, key, key.memory, width, amount);
             BatchDescriptor batch(fixture.driver(), fixture.ends(key.direction, key.memory));
@@ -113,7 +113,7 @@ Experiment cuda_batch(CalibrationFixture& fixture, const Costs& known, const Cur
           }};
 }
 
-Amount kernel_amount(Direction direction) {
+SampleSize kernel_amount(Direction direction) {
   return {direction == Direction::device ? 64 * kMiB : 8 * kMiB, 256 * kKiB};
 }
 

@@ -9,7 +9,7 @@
 namespace xferplan::detail {
 
 /// A copy to try the planner on: `runs` runs of `width` bytes.
-struct VerifyCase {
+struct CopyCase {
   Direction direction = Direction::up;
   Memory memory = Memory::pageable;
   Form form = Form::contiguous;
@@ -32,19 +32,19 @@ struct VerifyCase {
   [[nodiscard]] Request request() const;
 };
 
-/// Draws verify_cases of each kind in turn, with sizes that are as often in one octave as in another. A seed
+/// Draws cases of each kind in turn, with sizes that are as often in one octave as in another. A seed
 /// gives the same ones everywhere.
-class VerifyCaseSource {
+class CaseGenerator {
  public:
-  /// No side of a verify_case spans more than `largest_extent`, which is at least 4 MiB.
-  VerifyCaseSource(std::uint64_t seed, std::size_t largest_extent)
+  /// No side of a copy spans more than `largest_extent`, which is at least 4 MiB.
+  CaseGenerator(std::uint64_t seed, std::size_t largest_extent)
       : random_(seed), largest_extent_(largest_extent) {}
 
-  [[nodiscard]] VerifyCase next();
+  [[nodiscard]] CopyCase next();
 
  private:
   [[nodiscard]] std::size_t size_between(std::size_t least, std::size_t most);
-  void draw_runs(VerifyCase& verify_case);
+  void draw_runs(CopyCase& copy);
 
   std::mt19937_64 random_;
   std::size_t largest_extent_;

@@ -1,4 +1,4 @@
-#include "calibrate/verify/verify_case.hpp"
+#include "calibrate/verify/case_generator.hpp"
 
 #include <algorithm>
 #include <array>
@@ -46,7 +46,7 @@ constexpr auto kKinds = [] {
 constexpr std::size_t kSmallestBytes = 4 * kKiB;
 /// As malloc() aligns a block.
 constexpr std::size_t kBlockAlignment = 16;
-// With more, a single one of CUDA's calls would take tens of milliseconds, and few verify_cases would be
+// With more, a single one of CUDA's calls would take tens of milliseconds, and few cases would be
 // tried.
 constexpr std::size_t kMostRows = 128 * kKiB;
 constexpr std::size_t kMostPieces = 4 * kKiB;
@@ -56,48 +56,48 @@ constexpr std::size_t kWidestGap = 16 * kKiB;
 
 }  // namespace
 
-Request VerifyCase::request() const {
+Request CopyCase::request() const {
   const Shape shape = form == Form::strided ? Shape{width, dst_pitch(), src_pitch()}
                                             : Shape{.piece_bytes = form == Form::batch ? width : 0};
   return {.bytes = bytes(), .direction = direction, .memory = memory, .shape = shape};
 }
 
-std::size_t VerifyCaseSource::size_between(std::size_t least, std::size_t most) {
+std::size_t CaseGenerator::size_between(std::size_t least, std::size_t most) {
   const double share = std::ldexp(static_cast<double>(random_()), -64);
   const double size = static_cast<double>(least) *
                       std::pow(static_cast<double>(most + 1) / static_cast<double>(least), share);
   return std::min(static_cast<std::size_t>(size), most);
 }
 
-void VerifyCaseSource::draw_runs(VerifyCase& verify_case) {
-  const bool is_batch = verify_case.form == Form::batch;
+void CaseGenerator::draw_runs(CopyCase& copy) {
+  const bool is_batch = copy.form == Form::batch;
   const std::size_t element = std::size_t{1} << random_() % 5;
   const std::size_t room = largest_extent_ / 2;
   const std::size_t widest = std::min(is_batch ? kLargestPiece : kWidestRow, room / 8);
-  verify_case.width = round_up(size_between(is_batch ? 64 : 1, widest), element);
-  const auto padded = [&] { return verify_case.width + round_up(size_between(16, kWidestGap), element); };
-  verify_case.host_pitch = padded();
+  copy.width = round_up(size_between(is_batch ? 64 : 1, widest), element);
+  const auto padded = [&] { return copy.width + round_up(size_between(16, kWidestGap), element); };
+  copy.host_pitch = padded();
   // Many rectangles are cut from a larger array into one of their own.
-  verify_case.device_pitch = !is_batch && random_() % 2 == 0 ? verify_case.width : padded();
-  verify_case.host_offset = round_down(random_() % kSmallestPageBytes, element);
+  copy.device_pitch = !is_batch && random_() % 2 == 0 ? copy.width : padded();
+  copy.host_offset = round_down(random_() % kSmallestPageBytes, element);
   const std::size_t most_runs = std::min(is_batch ? kMostPieces : kMostRows,
-                                         room / std::max(verify_case.host_pitch, verify_case.device_pitch));
-  verify_case.runs = size_between(std::min<std::size_t>(16, most_runs), most_runs);
+                                         room / std::max(copy.host_pitch, copy.device_pitch));
+  copy.runs = size_between(std::min<std::size_t>(16, most_runs), most_runs);
 }
 
-VerifyCase VerifyCaseSource::next() {
+CopyCase CaseGenerator::next() {
   const Kind& kind = kKinds[drawn_++ % kKinds.size()];
-  VerifyCase verify_case{.direction = kind.direction, .memory = kind.memory, .form = kind.form};
+  CopyCase copy{.direction = kind.direction, .memory = kind.memory, .form = kind.form};
   if (kind.form != Form::contiguous) {
-    draw_runs(verify_case);
-    return verify_case;
+    draw_runs(copy);
+    return copy;
   }
-  verify_case.host_offset = round_down(random_() % kSmallestPageBytes, kBlockAlignment);
+  copy.host_offset = round_down(random_() % kSmallestPageBytes, kBlockAlignment);
   // Smaller blocks of pages that fault are planned as pageable ones, and larger ones take long to map anew.
   const bool faults = kind.memory == Memory::untouched || kind.memory == Memory::file_mapped;
-  verify_case.width = faults ? size_between(kProbeFromBytes, std::max(largest_extent_ / 4, kProbeFromBytes))
+  copy.width = faults ? size_between(kProbeFromBytes, std::max(largest_extent_ / 4, kProbeFromBytes))
                              : size_between(kSmallestBytes, largest_extent_ - kSmallestPageBytes);
-  return verify_case;
+  return copy;
 }
 
 }  // namespace xferplan::detail

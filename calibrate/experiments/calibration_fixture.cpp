@@ -1,10 +1,10 @@
-#include "calibrate/calibration_fixture.hpp"
+#include "calibrate/experiments/calibration_fixture.hpp"
 
 #include <algorithm>
 #include <xferplan/error.hpp>
 #include <xferplan/stream.hpp>
 
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 #include "engine/exec/executor.hpp"
 #include "engine/staging/blocking_run.hpp"
 #include "planner/cost/staging_model.hpp"
@@ -27,14 +27,14 @@ Profile as_own(const Profile& profile) {
 
 }  // namespace
 
-Effort Effort::of(bool quick) {
+CalibrationSettings CalibrationSettings::of(bool quick) {
   // The rest of the promised time is for starting CUDA and for giving the buffers back.
-  return quick ? Effort{true, 3.5, ColdPool::kColdBytes / 2} : Effort{false, 28, ColdPool::kColdBytes};
+  return quick ? CalibrationSettings{true, 3.5, ColdPool::kColdBytes / 2} : CalibrationSettings{false, 28, ColdPool::kColdBytes};
 }
 
-CalibrationFixture::CalibrationFixture(Driver& driver, const Topology& topology, const Effort& effort)
+CalibrationFixture::CalibrationFixture(Driver& driver, const Topology& topology, const CalibrationSettings& settings)
     : driver_(driver),
-      effort_(effort),
+      settings_(settings),
       // Given plans need no profile, and the environment is that of copies, not of the machine.
       engine_(driver, {.device = topology.device, .profile = as_own(Profile::embedded())}, {}),
       scope_(driver, topology.device),
@@ -42,7 +42,7 @@ CalibrationFixture::CalibrationFixture(Driver& driver, const Topology& topology,
       device_rotation_(2 * largest_bytes()),
       streams_{OwnedStream(driver), OwnedStream(driver)},
       resources_(engine_.resources(scope_)) {
-  pools_[index_of(Memory::pageable)].emplace(driver, Memory::pageable, effort.pool_bytes);
+  pools_[index_of(Memory::pageable)].emplace(driver, Memory::pageable, settings.pool_bytes);
   pools_[index_of(Memory::pinned)].emplace(driver, Memory::pinned, largest_bytes());
   pools_[index_of(Memory::untouched)].emplace(driver, Memory::untouched, largest_bytes());
   try {
@@ -62,7 +62,7 @@ CalibrationFixture::~CalibrationFixture() {
   }
 }
 
-std::vector<std::size_t> CalibrationFixture::ladder(std::size_t first, std::size_t last) const {
+std::vector<std::size_t> CalibrationFixture::sizes(std::size_t first, std::size_t last) const {
   std::vector<std::size_t> sizes{std::min(first, largest_bytes())};
   for (const std::size_t step = is_quick() ? 4 : 2; sizes.back() * step <= std::min(last, largest_bytes());) {
     sizes.push_back(sizes.back() * step);

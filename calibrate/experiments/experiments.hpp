@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "calibrate/calibration_fixture.hpp"
-#include "calibrate/sampler.hpp"
+#include "calibrate/experiments/calibration_fixture.hpp"
+#include "calibrate/fit/sampler.hpp"
 
 namespace xferplan::detail {
 

@@ -1,4 +1,4 @@
-#include "calibrate/calibration.hpp"
+#include "calibrate/fit/calibration.hpp"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <xferplan/error.hpp>
 
-#include "calibrate/experiments.hpp"
+#include "calibrate/experiments/experiments.hpp"
 
 namespace xferplan {
 namespace detail {
@@ -28,7 +28,7 @@ constexpr auto kSteps = std::to_array<Step>({
 
 }  // namespace
 
-Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Effort& effort) {
+Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const CalibrationSettings& settings) {
   const Clock::time_point start = Clock::now();
   const auto report = [&](double fraction, std::string_view step) {
     if (options.progress && !options.progress(fraction, step)) {
@@ -38,11 +38,11 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ef
   const Topology topology = Topology::survey(driver, options.device);
   auto profile = std::make_shared<ProfileData>();
   profile->machine = topology.machine;
-  profile->quick = effort.quick;
+  profile->quick = settings.quick;
   profile->calibrated = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
 
   report(0, "buffers");
-  CalibrationFixture fixture(driver, topology, effort);
+  CalibrationFixture fixture(driver, topology, settings);
   double total_weight = 0;
   for (const Step& step : kSteps) {
     total_weight += step.weight;
@@ -51,7 +51,7 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ef
   bool in_time = true;
   for (const Step& step : kSteps) {
     const Clock::time_point step_start = Clock::now();
-    const std::chrono::duration<double> allowed(std::max(effort.seconds - seconds_since(start), 1e-3) *
+    const std::chrono::duration<double> allowed(std::max(settings.seconds - seconds_since(start), 1e-3) *
                                                 step.weight / weight_left);
     const auto between = [&] {
       const double done = std::min(seconds_since(step_start) / allowed.count(), 1.0);
@@ -70,7 +70,7 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ef
 }  // namespace detail
 
 Profile calibrate(const CalibrateOptions& options) {
-  return detail::calibrate_with(detail::system_driver(), options, detail::Effort::of(options.quick));
+  return detail::calibrate_with(detail::system_driver(), options, detail::CalibrationSettings::of(options.quick));
 }
 
 }  // namespace xferplan

@@ -2,7 +2,7 @@
 #include <bit>
 #include <thread>
 
-#include "calibrate/experiments.hpp"
+#include "calibrate/experiments/experiments.hpp"
 #include "planner/cost/staging_model.hpp"
 
 namespace xferplan::detail {
@@ -46,7 +46,7 @@ double time_warm(CalibrationFixture& fixture, const Plan& plan, bool with_link) 
 }
 
 std::vector<std::size_t> staged_sizes(const CalibrationFixture& fixture, Memory memory) {
-  std::vector<std::size_t> sizes = fixture.ladder(kSmallestStagedBytes);
+  std::vector<std::size_t> sizes = fixture.sizes(kSmallestStagedBytes);
   if (memory == Memory::pageable && sizes.back() > kFullShareBytes) {
     // Whole laps of the ring flatter a host_config: most copies start on slots that the last has just left in
     // cache.
@@ -93,7 +93,7 @@ std::vector<Experiment> host_experiments(CalibrationFixture& fixture, const Cost
   for (const Memory memory : kUnpinnedMemories) {
     for (const Direction direction : kLinkDirections) {
       for (const CurveKey& key : host_configs_to_measure(fixture, direction, memory)) {
-        experiments.push_back({key, fixture.ladder(kSmallestStagedBytes), [&fixture, key](std::size_t bytes) {
+        experiments.push_back({key, fixture.sizes(kSmallestStagedBytes), [&fixture, key](std::size_t bytes) {
                                  const std::size_t chunk =
                                      std::clamp(bytes / 16, kMinSlotBytes, kMaxChunkBytes);
                                  return time_warm(fixture, staged_plan(key, bytes, chunk, 1), false);
@@ -153,7 +153,7 @@ std::vector<Experiment> wake_experiments(CalibrationFixture& fixture, const Cost
                        bytes);
     };
     experiments.push_back({.key = {.path = Path::wake, .direction = direction},
-                           .sizes = fixture.ladder(4 * kMinSlotBytes, 64 * kMiB),
+                           .sizes = fixture.sizes(4 * kMinSlotBytes, 64 * kMiB),
                            .run =
                                [&fixture, plan_of](std::size_t bytes) {
                                  const Plan plan = plan_of(bytes);

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "calibrate/experiments.hpp"
+#include "calibrate/experiments/experiments.hpp"
 #include "engine/device/pinning.hpp"
 #include "engine/staging/blocking_run.hpp"
 
@@ -16,7 +16,7 @@ class IdleHost final : public HostSide {
 };
 
 Experiment cuda_call(CalibrationFixture& fixture, Direction direction, Memory memory) {
-  std::vector<std::size_t> sizes = fixture.ladder(4 * kKiB);
+  std::vector<std::size_t> sizes = fixture.sizes(4 * kKiB);
   sizes.insert(sizes.begin(), {1, kKiB});
   if (!fixture.is_quick()) {
     // The call changes its method somewhere among these.
@@ -36,7 +36,7 @@ Experiment cuda_call(CalibrationFixture& fixture, Direction direction, Memory me
 
 Experiment kernel_in_place(CalibrationFixture& fixture, Direction direction) {
   return {{.path = Path::mapped, .direction = direction},
-          fixture.ladder(kKiB),
+          fixture.sizes(kKiB),
           [&fixture, direction](std::size_t bytes) {
             return fixture.time_plan({.route = Route::kernel},
                                      fixture.descriptor(direction, Memory::pinned, bytes));
@@ -45,7 +45,7 @@ Experiment kernel_in_place(CalibrationFixture& fixture, Direction direction) {
 
 Experiment both_ways(CalibrationFixture& fixture) {
   return {{.path = Path::both_ways},
-          fixture.ladder(4 * kKiB, fixture.largest_bytes() / 2),
+          fixture.sizes(4 * kKiB, fixture.largest_bytes() / 2),
           [&fixture](std::size_t bytes) {
             const ContiguousDescriptor up = fixture.descriptor(Direction::up, Memory::pinned, bytes);
             const ContiguousDescriptor down = fixture.descriptor(Direction::down, Memory::pinned, bytes);
@@ -61,7 +61,7 @@ Experiment both_ways(CalibrationFixture& fixture) {
 Experiment chunks(CalibrationFixture& fixture, Direction direction, unsigned streams) {
   const CurveKey key{.path = Path::chunk, .direction = direction, .streams = streams};
   const std::size_t largest = std::min(kMaxChunkBytes, fixture.largest_bytes() / kChunksInRun);
-  return {key, fixture.ladder(kMinSlotBytes / 4, largest), [&fixture, key](std::size_t chunk_bytes) {
+  return {key, fixture.sizes(kMinSlotBytes / 4, largest), [&fixture, key](std::size_t chunk_bytes) {
             const Plan plan = staged_plan(key, chunk_bytes * kChunksInRun, chunk_bytes, key.streams);
             ContiguousDevice device(fixture.driver(), key.direction, fixture.device(plan.bytes));
             const auto lease = fixture.lease(plan);
@@ -72,7 +72,7 @@ Experiment chunks(CalibrationFixture& fixture, Direction direction, unsigned str
 
 Experiment submitting(CalibrationFixture& fixture, Direction direction) {
   const CurveKey key{.path = Path::submit, .direction = direction};
-  return {key, fixture.ladder(kMinSlotBytes, kMiB), [&fixture, key](std::size_t bytes) {
+  return {key, fixture.sizes(kMinSlotBytes, kMiB), [&fixture, key](std::size_t bytes) {
             const auto lease = fixture.lease(staged_plan(key, bytes, bytes, 1));
             Channel& channel = lease->channel();
             ContiguousDevice device(fixture.driver(), key.direction, fixture.device(bytes));
@@ -90,7 +90,7 @@ Experiment submitting(CalibrationFixture& fixture, Direction direction) {
 
 Experiment pinning(CalibrationFixture& fixture, Memory memory) {
   return {{.path = Path::pin, .memory = memory},
-          fixture.ladder(64 * kKiB),
+          fixture.sizes(64 * kKiB),
           [&fixture, memory](std::size_t bytes) {
             const std::byte* host = fixture.host(memory, bytes);
             return time_of([&] {

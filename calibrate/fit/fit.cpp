@@ -1,4 +1,4 @@
-#include "calibrate/fit.hpp"
+#include "calibrate/fit/fit.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -22,7 +22,7 @@ constexpr double kSmallestScaleSeconds = 1e-9;
 constexpr double kSlowestSecondsPerByte = 1e-9;
 // In variances. Only breaks ties: a segment with two samples has a measured slope, and the last segment needs
 // one most, as it is extrapolated.
-constexpr double kLonePiecePenalty = 0.5;
+constexpr double kLoneSamplePenalty = 0.5;
 
 struct Observation {
   std::size_t bytes = 0;
@@ -131,7 +131,7 @@ std::vector<FittedSegment> split(Observations points) {
       const Observations run = points.subspan(begin, end - begin);
       const Line line = fit_line(run);
       double cost = prefix_cost[begin] + misfit(run, line) + segment_penalty;
-      if (run.size() == 1) cost += end == points.size() ? 2 * kLonePiecePenalty : kLonePiecePenalty;
+      if (run.size() == 1) cost += end == points.size() ? 2 * kLoneSamplePenalty : kLoneSamplePenalty;
       if (begin == 0 || cost < prefix_cost[end]) {
         prefix_cost[end] = cost;
         last_segment[end] = {.points = run, .line = line};

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "calibrate/cold_pool.hpp"
+#include "calibrate/fixture/cold_pool.hpp"
 #include "engine/copies/contiguous.hpp"
 #include "engine/exec/engine.hpp"
 #include "planner/cost/costs.hpp"
@@ -12,30 +12,30 @@
 namespace xferplan::detail {
 
 /// How thorough a calibration is.
-struct Effort {
+struct CalibrationSettings {
   bool quick = false;
   double seconds = 0;
   /// Of pageable memory. The other buffers are smaller in proportion.
   std::size_t pool_bytes = 0;
 
-  [[nodiscard]] static Effort of(bool quick);
+  [[nodiscard]] static CalibrationSettings of(bool quick);
 };
 
 /// The buffers and the engine that a calibration measures with. For the thread that made it.
 class CalibrationFixture : Immovable {
  public:
-  CalibrationFixture(Driver& driver, const Topology& topology, const Effort& effort);
+  CalibrationFixture(Driver& driver, const Topology& topology, const CalibrationSettings& settings);
   ~CalibrationFixture();
 
   [[nodiscard]] Driver& driver() const { return driver_; }
   [[nodiscard]] const Budget& budget() const { return engine_.planner().model().costs().budget; }
-  [[nodiscard]] bool is_quick() const { return effort_.quick; }
+  [[nodiscard]] bool is_quick() const { return settings_.quick; }
   [[nodiscard]] StreamHandle stream(std::size_t index = 0) const { return streams_.at(index).handle(); }
 
   /// The largest buffer that host() and device() can give.
-  [[nodiscard]] std::size_t largest_bytes() const { return effort_.pool_bytes / 4; }
-  /// Sizes from `first` to `last` or largest_bytes(), in steps as fine as the effort allows.
-  [[nodiscard]] std::vector<std::size_t> ladder(std::size_t first, std::size_t last = kMaxRequestBytes) const;
+  [[nodiscard]] std::size_t largest_bytes() const { return settings_.pool_bytes / 4; }
+  /// Sizes from `first` to `last` or largest_bytes(), in steps as fine as the settings allows.
+  [[nodiscard]] std::vector<std::size_t> sizes(std::size_t first, std::size_t last = kMaxRequestBytes) const;
 
   /// A buffer that is not in cache. Throws Error if that kind cannot be had.
   [[nodiscard]] std::byte* host(Memory memory, std::size_t bytes);
@@ -62,7 +62,7 @@ class CalibrationFixture : Immovable {
   void note_warm(const Plan& plan);
 
   Driver& driver_;
-  const Effort effort_;
+  const CalibrationSettings settings_;
   Engine engine_;
   const DeviceScope scope_;
   const DeviceBuffer device_;

@@ -1,4 +1,4 @@
-#include "calibrate/sampler.hpp"
+#include "calibrate/fit/sampler.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -25,9 +25,9 @@ constexpr double kLowNoise = 0.012;
 constexpr double kUnknownNoise = 0.05;
 
 /// One experiment's timings so far.
-class Trial {
+class ExperimentTimings {
  public:
-  explicit Trial(const Experiment& experiment) : experiment_(&experiment) {}
+  explicit ExperimentTimings(const Experiment& experiment) : experiment_(&experiment) {}
 
   [[nodiscard]] bool is_required() const { return experiment_->required; }
   [[nodiscard]] bool has_run() const { return failed_ || passes_ > 0; }
@@ -143,21 +143,21 @@ Sample summarize(std::size_t bytes, const std::vector<double>& seconds) {
 
 bool measure(std::span<const Experiment> experiments, Clock::time_point deadline,
              const std::function<void()>& between, ProfileData& profile) {
-  std::vector<Trial> trials(experiments.begin(), experiments.end());
-  const auto is_unsettled = [](const Trial& trial) { return !trial.is_settled(); };
-  for (unsigned turn = 0; turn == 0 || (Clock::now() < deadline && std::ranges::any_of(trials, is_unsettled));
+  std::vector<ExperimentTimings> all_timings(experiments.begin(), experiments.end());
+  const auto is_unsettled = [](const ExperimentTimings& timings) { return !timings.is_settled(); };
+  for (unsigned turn = 0; turn == 0 || (Clock::now() < deadline && std::ranges::any_of(all_timings, is_unsettled));
        ++turn) {
-    for (Trial& trial : trials) {
-      if (trial.is_due(turn) && (Clock::now() < deadline || (turn == 0 && trial.is_required()))) {
+    for (ExperimentTimings& timings : all_timings) {
+      if (timings.is_due(turn) && (Clock::now() < deadline || (turn == 0 && timings.is_required()))) {
         between();
-        trial.run_pass();
+        timings.run_pass();
       }
     }
   }
-  for (const Trial& trial : trials) {
-    trial.add_curve(profile);
+  for (const ExperimentTimings& timings : all_timings) {
+    timings.add_curve(profile);
   }
-  return std::all_of(trials.begin(), trials.end(), [](const Trial& trial) { return trial.has_run(); });
+  return std::all_of(all_timings.begin(), all_timings.end(), [](const ExperimentTimings& timings) { return timings.has_run(); });
 }
 
 }  // namespace xferplan::detail
