@@ -8,7 +8,7 @@
 
 #include "base/units.hpp"
 #include "benchmarks/comparison.hpp"
-#include "calibrate/fit/sampler.hpp"
+#include "calibrate/fixture/timing.hpp"
 #include "engine/device/cuda/status.hpp"
 
 namespace xferplan::bench {

@@ -4,7 +4,7 @@
 #include <thread>
 #include <xferplan/context.hpp>
 
-#include "calibrate/fit/sampler.hpp"
+#include "calibrate/fixture/timing.hpp"
 
 namespace xferplan::bench {
 namespace {

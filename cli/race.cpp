@@ -3,138 +3,172 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <stdexcept>
 #include <vector>
-#include <xferplan/copy.hpp>
 
-#include "calibrate/fit/sampler.hpp"
-#include "cli/pattern.hpp"
 #include "base/names.hpp"
 #include "base/size_text.hpp"
+#include "cli/pattern.hpp"
 
 namespace xferplan::cli {
 namespace {
 
-constexpr int kRounds = 5;
-/// A runner's turn repeats a short transfer, so that the median is that of copies which follow each other.
-constexpr std::size_t kTurnBytes = 256 * detail::kMiB;
-constexpr std::size_t kMostCallsInTurn = 9;
+using detail::CopyCase;
+using detail::Form;
+using detail::TimedCopy;
 
-Timing median_of(const std::vector<Timing>& timings) {
+constexpr int kRounds = 5;
+/// In each round a variant repeats a short transfer, so that the median is that of back-to-back copies.
+constexpr std::size_t kRoundBytes = 256 * detail::kMiB;
+constexpr std::size_t kMostCallsInRound = 9;
+
+Timing median_of(const std::vector<TimedCopy>& copies) {
   std::vector<double> measured;
   std::vector<double> predicted;
-  for (const Timing& timing : timings) {
-    measured.push_back(timing.seconds);
-    predicted.push_back(timing.predicted_seconds);
+  for (const TimedCopy& copy : copies) {
+    measured.push_back(copy.seconds);
+    predicted.push_back(copy.predicted_seconds);
   }
   return {detail::median(measured), detail::median(predicted)};
 }
 
+detail::FixtureSizes fixture_sizes(const Transfer& largest, std::size_t cold_bytes) {
+  const std::size_t extent = std::max(largest.shaped().host_extent(), largest.shaped().device_extent());
+  return {.device = extent,
+          .pageable = std::max(extent, cold_bytes),
+          .pinned = std::max(largest.bytes, detail::FixtureSizes::all_kinds(cold_bytes).pinned)};
+}
+
 }  // namespace
 
-Race::Race(Context& context, std::size_t largest_bytes, std::size_t largest_extent, std::size_t cold_bytes)
+CopyCase Transfer::contiguous(Memory memory) const {
+  return {.direction = direction, .memory = memory, .width = bytes, .calls = calls};
+}
+
+CopyCase Transfer::shaped() const {
+  if (!tiling) {
+    return contiguous();
+  }
+  return {.direction = direction,
+          .form = tiling->is_batch ? Form::batch : Form::strided,
+          .width = tiling->piece_bytes,
+          .runs = bytes / tiling->piece_bytes,
+          .host_pitch = tiling->host_pitch,
+          .device_pitch = tiling->device_pitch};
+}
+
+Race::Race(Context& context, const Transfer& largest, std::size_t cold_bytes)
     : context_(context),
-      driver_(detail::system_driver()),
-      scope_(driver_, context.device()),
-      device_(driver_, largest_extent),
-      pageable_(driver_, Memory::pageable, std::max(largest_extent, cold_bytes)),
-      // As much as calibration pins.
-      pinned_(driver_, Memory::pinned, std::max(largest_bytes, cold_bytes / 4)) {
+      fixture_(detail::system_driver(), context.device(), fixture_sizes(largest, cold_bytes)) {
   context.prepare();
 }
 
-std::byte* Race::cold_buffer(Runner runner, const Transfer& transfer) {
-  const std::size_t bytes = is_shaped(runner) ? transfer.extent(&Tiling::host_pitch) : transfer.bytes;
-  return (runner == Runner::cuda_pinned ? pinned_ : pageable_).take(bytes);
+std::byte* Race::cold_buffer(const CopyCase& copy) { return fixture_.host(copy.memory, copy.host_extent()); }
+
+TimedCopy Race::time(const Variant& variant, std::byte* host) {
+  const CopyCase& copy = variant.copy;
+  const detail::CopyBuffers buffers{host, fixture_.device_start()};
+  // CUDA's batch call refuses the legacy stream.
+  const Stream stream =
+      copy.form == Form::batch ? Stream(nullptr, detail::DefaultStream::per_thread) : Stream();
+  TimedCopy timed = variant.by_xferplan
+                        ? fixture_.time_xferplan(copy, buffers, {.context = &context_}, stream)
+                        : TimedCopy{.plan = {}, .seconds = fixture_.time_cuda(copy, buffers, stream)};
+  if (missing_curves(context_.planner().profile(), copy.request())) {
+    timed.predicted_seconds = 0;
+  } else if (!variant.by_xferplan || (copy.form == Form::contiguous && !timed.plan.examined)) {
+    // Neither CUDA's call nor a small copy that went straight to it returns a prediction.
+    timed.predicted_seconds =
+        static_cast<double>(copy.calls) * context_.planner().plan(copy.request()).baseline_seconds;
+  }
+  return timed;
 }
 
-Timing Race::copy(Runner runner, const Transfer& transfer, std::byte* host) {
-  if (is_shaped(runner) && transfer.tiling) {
-    return copy_shaped(runner, transfer, *transfer.tiling, host);
-  }
-  const bool up = transfer.direction == Direction::up;
-  std::byte* const dst = up ? device_.data() : host;
-  const std::byte* const src = up ? host : device_.data();
-  const Options options{.context = &context_};
-  const Stream stream;
-  Timing timing;
-  timing.seconds = detail::time_of([&] {
-    for (std::size_t call = 0, begin = 0; call < transfer.calls; ++call) {
-      const std::size_t end = transfer.bytes * (call + 1) / transfer.calls;
-      if (runner == Runner::xferplan) {
-        last_plan_ = plan_and_copy(dst + begin, src + begin, end - begin, stream, options);
-        timing.predicted_seconds += last_plan_.predicted_seconds;
-      } else {
-        driver_.copy(dst + begin, src + begin, end - begin, stream.handle());
-      }
-      driver_.synchronize(stream.handle());
-      begin = end;
-    }
-  });
-  // A call that went to CUDA unexamined predicts nothing.
-  if (runner != Runner::xferplan || !last_plan_.examined) {
-    const Request call{transfer.bytes / transfer.calls, transfer.direction,
-                       runner == Runner::cuda_pinned ? Memory::pinned : Memory::pageable};
-    timing.predicted_seconds =
-        static_cast<double>(transfer.calls) * context_.planner().plan(call).baseline_seconds;
-  }
-  return timing;
+void Race::copy_with_cuda(Direction direction, std::span<std::byte> host) {
+  fixture_.time_cuda({.direction = direction, .width = host.size()}, {host.data(), fixture_.device_start()});
 }
 
-bool Race::is_right(Runner runner, const Transfer& transfer) {
+bool Race::copies_block_correctly(const Variant& variant) {
+  const std::span host(cold_buffer(variant.copy), variant.copy.bytes());
   // A round trip, of which CUDA makes the other half. The seed is new, so stale bytes on the GPU show.
-  const auto travel = [&](Direction direction, std::byte* host) {
-    const bool is_tested = direction == transfer.direction;
-    copy(is_tested ? runner : Runner::cuda_pageable,
-         is_tested ? transfer : Transfer{direction, transfer.bytes}, host);
+  const auto move = [&](Direction direction) {
+    if (direction == variant.copy.direction) {
+      time(variant, host.data());
+    } else {
+      copy_with_cuda(direction, host);
+    }
   };
-  const std::uint64_t seed = ++checks_;
-  std::byte* const host = cold_buffer(runner, transfer);
-  write_pattern({host, transfer.bytes}, seed);
-  travel(Direction::up, host);
-  std::memset(host, 0, transfer.bytes);
-  travel(Direction::down, host);
-  return holds_pattern({host, transfer.bytes}, seed);
+  write_pattern(host, ++checks_);
+  move(Direction::up);
+  std::memset(host.data(), 0, host.size());
+  move(Direction::down);
+  return holds_pattern(host, checks_);
 }
 
-void Race::check(Runner runner, const Transfer& transfer) {
-  const bool right = is_shaped(runner) && transfer.tiling
-                         ? is_right_shaped(runner, transfer, *transfer.tiling)
-                         : is_right(runner, transfer);
-  if (!right) {
-    const bool is_ours = runner == Runner::xferplan || runner == Runner::xferplan_shaped;
-    throw std::runtime_error(
-        fmt::format("{} gave wrong bytes in a copy of {} {}; {}", is_ours ? "xferplan" : "CUDA",
-                    detail::format_size(transfer.bytes), to_string(transfer.direction),
-                    is_ours ? "set XFERPLAN_DISABLE=1 and report this bug" : "check the GPU's health"));
+bool Race::copies_shape_correctly(const Variant& variant) {
+  const CopyCase& copy = variant.copy;
+  const bool up = copy.direction == Direction::up;
+  const std::span host(cold_buffer(copy), copy.host_extent());
+  std::vector<std::byte> device_image(copy.device_extent());
+  const std::span<std::byte> dst = up ? std::span(device_image) : host;
+  const std::span<std::byte> src = up ? host : std::span(device_image);
+  write_pattern(src, ++checks_);
+  std::memset(dst.data(), 0, dst.size());
+
+  copy_with_cuda(Direction::up, device_image);
+  time(variant, host.data());
+  copy_with_cuda(Direction::down, device_image);
+
+  for (std::size_t index = 0; index < copy.runs; ++index) {
+    std::byte* const run = &dst[index * copy.dst_pitch()];
+    if (std::memcmp(run, &src[index * copy.src_pitch()], copy.width) != 0) {
+      return false;
+    }
+    std::memset(run, 0, copy.width);
   }
+  // What is left is the padding, which must be untouched.
+  return std::all_of(dst.begin(), dst.end(), [](std::byte value) { return value == std::byte{0}; });
+}
+
+void Race::check(const Variant& variant) {
+  if (variant.copy.form == Form::contiguous ? copies_block_correctly(variant)
+                                            : copies_shape_correctly(variant)) {
+    return;
+  }
+  throw std::runtime_error(fmt::format(
+      "{} gave wrong bytes in a copy of {} {}; {}", variant.by_xferplan ? "xferplan" : "CUDA",
+      detail::format_size(variant.copy.bytes()), to_string(variant.copy.direction),
+      variant.by_xferplan ? "set XFERPLAN_DISABLE=1 and report this bug" : "check the GPU's health"));
 }
 
 RaceResult Race::run(const Transfer& transfer) {
-  constexpr std::array kRunners{Runner::cuda_pageable, Runner::cuda_pinned, Runner::xferplan,
-                                Runner::cuda_shaped, Runner::xferplan_shaped};
-  const std::span<const Runner> runners =
-      std::span(kRunners).first(transfer.tiling ? kRunners.size() : detail::index_of(Runner::cuda_shaped));
-  for (const Runner runner : runners) {
-    check(runner, transfer);
+  std::vector<Variant> variants{
+      {transfer.contiguous()}, {transfer.contiguous(Memory::pinned)}, {transfer.contiguous(), true}};
+  if (transfer.tiling) {
+    variants.insert(variants.end(), {Variant{transfer.shaped()}, Variant{transfer.shaped(), true}});
+  }
+  for (const Variant& variant : variants) {
+    check(variant);
   }
   const std::size_t repeats =
-      std::max<std::size_t>(std::min(kTurnBytes / transfer.bytes, kMostCallsInTurn / transfer.calls), 1);
-  std::array<std::vector<Timing>, kRunners.size()> timings;
+      std::max<std::size_t>(std::min(kRoundBytes / transfer.bytes, kMostCallsInRound / transfer.calls), 1);
+  std::vector<std::vector<TimedCopy>> timed(variants.size());
   for (int round = 0; round < kRounds; ++round) {
-    for (const Runner runner : runners) {
+    for (std::size_t index = 0; index < variants.size(); ++index) {
       for (std::size_t repeat = 0; repeat < repeats; ++repeat) {
-        timings[detail::index_of(runner)].push_back(copy(runner, transfer, cold_buffer(runner, transfer)));
+        timed[index].push_back(time(variants[index], cold_buffer(variants[index].copy)));
       }
     }
   }
-  const auto median = [&](Runner runner) { return median_of(timings[detail::index_of(runner)]); };
-  RaceResult result{transfer, median(Runner::xferplan), median(Runner::cuda_pageable),
-                    median(Runner::cuda_pinned), last_plan_};
+  RaceResult result{.transfer = transfer,
+                    .xferplan = median_of(timed[2]),
+                    .cuda_pageable = median_of(timed[0]),
+                    .cuda_pinned = median_of(timed[1]),
+                    .plan = timed[2].back().plan};
   if (transfer.tiling) {
-    result.shaped = {median(Runner::xferplan_shaped), median(Runner::cuda_shaped), last_shaped_plan_};
+    result.shaped = {
+        .xferplan = median_of(timed[4]), .cuda = median_of(timed[3]), .plan = timed[4].back().plan};
   }
   return result;
 }

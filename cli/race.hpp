@@ -1,14 +1,13 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <xferplan/context.hpp>
 
-#include "calibrate/fixture/cold_pool.hpp"
+#include "calibrate/fixture/timing_fixture.hpp"
 #include "cli/tiling.hpp"
-#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::cli {
 
@@ -20,13 +19,9 @@ struct Transfer {
   /// Has the same bytes timed in this shape too, in one call.
   std::optional<Tiling> tiling = std::nullopt;
 
-  /// From the first byte to the last on one side, or on the sparser of the two.
-  [[nodiscard]] std::size_t extent(std::size_t Tiling::* pitch) const {
-    return tiling ? (bytes / tiling->piece_bytes - 1) * ((*tiling).*pitch) + tiling->piece_bytes : bytes;
-  }
-  [[nodiscard]] std::size_t extent() const {
-    return std::max(extent(&Tiling::host_pitch), extent(&Tiling::device_pitch));
-  }
+  /// The bytes as one block, and in the tiling if there is one.
+  [[nodiscard]] detail::CopyCase contiguous(Memory memory = Memory::pageable) const;
+  [[nodiscard]] detail::CopyCase shaped() const;
 };
 
 /// For a whole transfer.
@@ -54,33 +49,29 @@ struct RaceResult {
 /// Times xferplan against CUDA's copies on a context's GPU. For the thread that made it.
 class Race : detail::Immovable {
  public:
-  /// Host buffers rotate through `cold_bytes` of memory, or more. Throws Error.
-  Race(Context& context, std::size_t largest_bytes, std::size_t largest_extent, std::size_t cold_bytes);
+  /// Host buffers rotate through at least `cold_bytes` of memory. Throws Error.
+  Race(Context& context, const Transfer& largest, std::size_t cold_bytes);
 
   /// One round that checks every byte, then timed ones. Throws if a byte is wrong.
   [[nodiscard]] RaceResult run(const Transfer& transfer);
 
  private:
-  enum class Runner : std::uint8_t { cuda_pageable, cuda_pinned, xferplan, cuda_shaped, xferplan_shaped };
+  /// One way to make a transfer: a column of the result.
+  struct Variant {
+    detail::CopyCase copy;
+    bool by_xferplan = false;
+  };
 
-  static constexpr bool is_shaped(Runner runner) { return runner >= Runner::cuda_shaped; }
-
-  [[nodiscard]] std::byte* cold_buffer(Runner runner, const Transfer& transfer);
-  Timing copy(Runner runner, const Transfer& transfer, std::byte* host);
-  Timing copy_shaped(Runner runner, const Transfer& transfer, const Tiling& tiling, std::byte* host);
-  [[nodiscard]] bool is_right(Runner runner, const Transfer& transfer);
-  [[nodiscard]] bool is_right_shaped(Runner runner, const Transfer& transfer, const Tiling& tiling);
-  void check(Runner runner, const Transfer& transfer);
+  [[nodiscard]] std::byte* cold_buffer(const detail::CopyCase& copy);
+  detail::TimedCopy time(const Variant& variant, std::byte* host);
+  void copy_with_cuda(Direction direction, std::span<std::byte> host);
+  [[nodiscard]] bool copies_block_correctly(const Variant& variant);
+  [[nodiscard]] bool copies_shape_correctly(const Variant& variant);
+  void check(const Variant& variant);
 
   Context& context_;
-  detail::Driver& driver_;
-  const detail::DeviceScope scope_;
-  const detail::DeviceBuffer device_;
-  detail::ColdPool pageable_;
-  detail::ColdPool pinned_;
+  detail::TimingFixture fixture_;
   std::uint64_t checks_ = 0;
-  Plan last_plan_;
-  Plan last_shaped_plan_;
 };
 
 }  // namespace xferplan::cli

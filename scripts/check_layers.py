@@ -9,7 +9,8 @@ LAYERS = """
     include base
     planner/shape planner/profile planner/cost planner/routes planner/select planner/pipeline
     engine/device engine/host engine/profiles engine/staging engine/copies engine/adapt engine/exec engine/api
-    calibrate cli bindings
+    calibrate/fixture calibrate/experiments calibrate/fit calibrate/verify
+    cli bindings
 """.split()  # noqa: SIM905
 
 # The bindings are users of the library like any other.

@@ -1,11 +1,29 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "calibrate/experiments/calibration_fixture.hpp"
-#include "calibrate/fit/sampler.hpp"
 
 namespace xferplan::detail {
+
+/// How to measure one curve.
+struct Experiment {
+  CurveKey key;
+  /// In rising order. Sampling stops at the first size that takes long, since the curve is straight by then.
+  std::vector<std::size_t> sizes;
+  /// Runs once, and returns the seconds that count.
+  std::function<double(std::size_t bytes)> run;
+  /// If set, the curve holds only the time that this does not account for.
+  std::function<double(std::size_t bytes)> explained = nullptr;
+  /// Whether a profile is useless without this curve. Other curves are dropped on failure or for lack of
+  /// time.
+  bool required = false;
+  /// Whether to discard the first run of each size, which finds the caches as the previous size left them.
+  bool settles = false;
+  /// In how many of every three turns it is sampled. More than 1 for a curve that must be precise.
+  unsigned passes_in_round = 1;
+};
 
 // Each function lists the experiments of one step. `known` holds the curves of the steps before it.
 
@@ -21,7 +39,7 @@ namespace xferplan::detail {
 /// What each row or piece of a shape costs: in CUDA's calls, in kernels and on the host.
 [[nodiscard]] std::vector<Experiment> shape_experiments(CalibrationFixture& fixture, const Costs& known);
 
-/// Powers of two, the counts half-way between them if `fine`, and all that there are.
+/// Powers of two, the counts half-way between them if `fine`, and `threads` itself.
 [[nodiscard]] std::vector<unsigned> thread_counts(unsigned threads, bool fine);
 
 inline constexpr std::array kLinkDirections{Direction::up, Direction::down};

@@ -89,15 +89,14 @@ Experiment submitting(CalibrationFixture& fixture, Direction direction) {
 }
 
 Experiment pinning(CalibrationFixture& fixture, Memory memory) {
-  return {{.path = Path::pin, .memory = memory},
-          fixture.sizes(64 * kKiB),
-          [&fixture, memory](std::size_t bytes) {
-            const std::byte* host = fixture.host(memory, bytes);
-            return time_of([&] {
-              pin_as_allowed(fixture.driver(), host, bytes, true);
-              fixture.driver().unpin(host);
-            });
-          }};
+  return {
+      {.path = Path::pin, .memory = memory}, fixture.sizes(64 * kKiB), [&fixture, memory](std::size_t bytes) {
+        const std::byte* host = fixture.host(memory, bytes);
+        return time_of([&] {
+          pin_as_allowed(fixture.driver(), host, bytes, true);
+          fixture.driver().unpin(host);
+        });
+      }};
 }
 
 }  // namespace

@@ -30,13 +30,13 @@ std::size_t pitch_of(Layout layout, std::size_t width) {
                                  : width + (near ? width : kFarGapBytes) + (is_unaligned(layout) ? 1 : 0);
 }
 
-/// Rows in fresh buffers. The device's side has the host's layout, but is far where that is dense or
-/// `packed`.
+/// Rows in fresh buffers. Both sides have the key's layout, except that a dense layout means dense on the
+/// host and far on the device. `packed` also makes the host's side dense.
 Strided rectangle(CalibrationFixture& fixture, const CurveKey& key, Memory memory, std::size_t width,
                   SampleSize amount, bool packed = false) {
   const std::size_t device_pitch = pitch_of(key.layout == Layout::dense ? Layout::far : key.layout, width);
   const std::size_t spread_pitch = pitch_of(key.layout, width);
-  // Odd too, where a byte less makes little other difference.
+  // Unaligned layouts get an odd width too, unless rows are so narrow that one byte matters.
   width -= is_unaligned(key.layout) && width >= 8 ? 1U : 0U;
   const std::size_t host_pitch = packed ? width : spread_pitch;
   const std::size_t rows = std::min({std::max<std::size_t>(amount.bytes / width, 8), amount.most_runs,
@@ -66,7 +66,7 @@ double time_sorting(CalibrationFixture& fixture, const BatchDescriptor& batch) {
       [&] { static_cast<void>(sort_batch(fixture.driver(), batch.pieces(), batch.table_bytes())); });
 }
 
-/// What each run adds to the latency.
+/// The seconds for each row or piece, without the call's latency.
 double for_each_run(double seconds, const Curve* latency, const Strided& shape) {
   return std::max(seconds - seconds_or_zero(latency, 1), seconds / 10) / static_cast<double>(shape.runs());
 }
@@ -81,9 +81,10 @@ const Curve* cuda_curve(const Costs& known, const CurveKey& key) {
 
 Experiment cuda_rows(CalibrationFixture& fixture, const Costs& known, const CurveKey& key) {
   const SampleSize over_link = key.memory == Memory::pinned
-                               ? SampleSize{8 * kMiB, 32 * kKiB}
-                               : SampleSize{2 * kMiB, is_unaligned(key.layout) ? 2 * kKiB : 16 * kKiB};
-  const SampleSize amount = key.direction == Direction::device ? SampleSize{64 * kMiB, 256 * kKiB} : over_link;
+                                   ? SampleSize{8 * kMiB, 32 * kKiB}
+                                   : SampleSize{2 * kMiB, is_unaligned(key.layout) ? 2 * kKiB : 16 * kKiB};
+  const SampleSize amount =
+      key.direction == Direction::device ? SampleSize{64 * kMiB, 256 * kKiB} : over_link;
   return {key, widths(fixture, 1, kWidestRow), [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(fixture, key, key.memory, width, amount);
             const StridedDescriptor descriptor(fixture.driver(), fixture.ends(key.direction, key.memory),
@@ -101,10 +102,11 @@ Experiment cuda_batch(CalibrationFixture& fixture, const Costs& known, const Cur
       sizes.push_back(size + size / 2);
     }
   }
-  // Keeps short unpinned pieces in the batch call. More of them would go one by one, but are staged.
+  // Stay within what the batch call takes of unpinned pieces. The planner stages larger batches.
   const bool is_limited = key.direction == Direction::up && key.memory != Memory::pinned;
   const Capabilities& can = fixture.driver().capabilities();
-  const SampleSize amount{is_limited ? can.most_unpinned_batch_bytes : 4 * kMiB, can.most_unpinned_batch_pieces};
+  const SampleSize amount{is_limited ? can.most_unpinned_batch_bytes : 4 * kMiB,
+                          can.most_unpinned_batch_pieces};
   return {key, sizes, [&, key, amount](std::size_t width) {
             const Strided shape = rectangle(fixture, key, key.memory, width, amount);
             BatchDescriptor batch(fixture.driver(), fixture.ends(key.direction, key.memory));

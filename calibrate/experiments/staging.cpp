@@ -48,12 +48,12 @@ double time_warm(CalibrationFixture& fixture, const Plan& plan, bool with_link) 
 std::vector<std::size_t> staged_sizes(const CalibrationFixture& fixture, Memory memory) {
   std::vector<std::size_t> sizes = fixture.sizes(kSmallestStagedBytes);
   if (memory == Memory::pageable && sizes.back() > kFullShareBytes) {
-    // Whole laps of the ring flatter a host_config: most copies start on slots that the last has just left in
-    // cache.
-    const auto laps = std::ranges::lower_bound(sizes, kFullShareBytes);
-    std::for_each(laps, sizes.end() - 1, [](std::size_t& bytes) { bytes += bytes / 4; });
-    // Near here the ring outgrows the cores' caches, and some host_configs become twice as fast.
-    sizes.insert(laps, kFullShareBytes * 3 / 4);
+    // Avoid multiples of the ring's size, which measure too fast: a copy of any other size starts on slots
+    // that the previous copy has just left in cache.
+    const auto large = std::ranges::lower_bound(sizes, kFullShareBytes);
+    std::for_each(large, sizes.end() - 1, [](std::size_t& bytes) { bytes += bytes / 4; });
+    // Near here the ring outgrows the cores' caches, and some host configurations become twice as fast.
+    sizes.insert(large, kFullShareBytes * 3 / 4);
   }
   return sizes;
 }
@@ -62,7 +62,7 @@ CurveKey key_of(Path path, Direction direction, Memory memory, const HostCopyCon
   return {path, direction, memory, host_config.store, host_config.threads};
 }
 
-/// The host_config's copy, cut up as the planner would.
+/// A staged plan for this host configuration, with the chunks that the planner would choose.
 Plan best_plan(const LinkCosts& link, const CurveKey& key, const HostCopyConfig& host_config,
                std::size_t bytes) {
   const ChunkChoice choice =
@@ -129,7 +129,7 @@ std::vector<Experiment> staging_experiments(CalibrationFixture& fixture, const C
                           slower_stage_seconds(link, host_config, bytes);
                  },
              .settles = memory == Memory::pageable,
-             // Most copies take one of these, and the choice among them turns on a few percent.
+             // Most copies use one of these configurations, and the choice among them turns on a few percent.
              .passes_in_round =
                  memory == Memory::pageable && 3 * host_config.threads > fixture.budget().threads ? 3U : 1U});
       }

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <xferplan/error.hpp>
 
-#include "calibrate/experiments/experiments.hpp"
+#include "calibrate/fit/sampler.hpp"
 
 namespace xferplan {
 namespace detail {
@@ -15,7 +15,7 @@ namespace {
 struct Step {
   std::string_view name;
   std::vector<Experiment> (*experiments)(CalibrationFixture&, const Costs&);
-  double weight;  ///< Its share of the time. What a step leaves goes to those after it.
+  double weight;  ///< Its share of the time. Time that a step does not use goes to the later steps.
 };
 
 constexpr auto kSteps = std::to_array<Step>({
@@ -70,7 +70,8 @@ Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const Ca
 }  // namespace detail
 
 Profile calibrate(const CalibrateOptions& options) {
-  return detail::calibrate_with(detail::system_driver(), options, detail::CalibrationSettings::of(options.quick));
+  return detail::calibrate_with(detail::system_driver(), options,
+                                detail::CalibrationSettings::of(options.quick));
 }
 
 }  // namespace xferplan

@@ -6,10 +6,11 @@
 
 namespace xferplan::detail {
 
-/// The last step that is reported, in place of "done", if there was no time for some curves.
+/// Reported as the last step, in place of "done", if time ran out before some curves were measured.
 inline constexpr std::string_view kOutOfTimeStep = "out of time";
 
 /// calibrate(), with the settings given instead of taken from options.quick.
-[[nodiscard]] Profile calibrate_with(Driver& driver, const CalibrateOptions& options, const CalibrationSettings& settings);
+[[nodiscard]] Profile calibrate_with(Driver& driver, const CalibrateOptions& options,
+                                     const CalibrationSettings& settings);
 
 }  // namespace xferplan::detail

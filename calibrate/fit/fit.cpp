@@ -66,7 +66,7 @@ std::vector<Observation> observe(std::span<const Sample> samples, std::span<cons
     indices_by_size[samples[index].bytes].push_back(index);
     if (scale > 0 && (smallest_scale == 0 || scale < smallest_scale)) smallest_scale = scale;
   }
-  // Nothing is relative to a time of 0, so it borrows the smallest scale there is.
+  // An error cannot be relative to a time of 0, so such a sample uses the smallest positive scale.
   smallest_scale = std::max(smallest_scale, kSmallestScaleSeconds);
 
   std::vector<Observation> observations;

@@ -9,7 +9,7 @@
 namespace xferplan::detail {
 namespace {
 
-/// A size that takes this long is followed by no larger one.
+/// Once a size takes this long, larger ones are not measured.
 constexpr double kLongSeconds = 3e-3;
 /// A curve needs this many sizes, however long they take, to tell latency from bandwidth.
 constexpr std::size_t kFewestSizes = 3;
@@ -19,7 +19,7 @@ constexpr std::size_t kMostRepeats = 5;
 /// Fewer passes may all fall within one disturbance.
 constexpr unsigned kFewestPasses = 5;
 constexpr unsigned kTurnsInRound = 3;
-/// The fit cannot use less: medians drift by more between runs.
+/// Sampling stops at this noise, since medians drift by more than that between runs.
 constexpr double kLowNoise = 0.012;
 /// Assumed where there are too few timings to tell.
 constexpr double kUnknownNoise = 0.05;
@@ -122,11 +122,6 @@ class ExperimentTimings {
 
 }  // namespace
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
 Sample summarize(std::size_t bytes, const std::vector<double>& seconds) {
   const double middle = median(seconds);
   if (seconds.size() < 3 || middle <= 0) {
@@ -145,8 +140,8 @@ bool measure(std::span<const Experiment> experiments, Clock::time_point deadline
              const std::function<void()>& between, ProfileData& profile) {
   std::vector<ExperimentTimings> all_timings(experiments.begin(), experiments.end());
   const auto is_unsettled = [](const ExperimentTimings& timings) { return !timings.is_settled(); };
-  for (unsigned turn = 0; turn == 0 || (Clock::now() < deadline && std::ranges::any_of(all_timings, is_unsettled));
-       ++turn) {
+  for (unsigned turn = 0;
+       turn == 0 || (Clock::now() < deadline && std::ranges::any_of(all_timings, is_unsettled)); ++turn) {
     for (ExperimentTimings& timings : all_timings) {
       if (timings.is_due(turn) && (Clock::now() < deadline || (turn == 0 && timings.is_required()))) {
         between();
@@ -157,7 +152,8 @@ bool measure(std::span<const Experiment> experiments, Clock::time_point deadline
   for (const ExperimentTimings& timings : all_timings) {
     timings.add_curve(profile);
   }
-  return std::all_of(all_timings.begin(), all_timings.end(), [](const ExperimentTimings& timings) { return timings.has_run(); });
+  return std::all_of(all_timings.begin(), all_timings.end(),
+                     [](const ExperimentTimings& timings) { return timings.has_run(); });
 }
 
 }  // namespace xferplan::detail

@@ -56,12 +56,6 @@ constexpr std::size_t kWidestGap = 16 * kKiB;
 
 }  // namespace
 
-Request CopyCase::request() const {
-  const Shape shape = form == Form::strided ? Shape{width, dst_pitch(), src_pitch()}
-                                            : Shape{.piece_bytes = form == Form::batch ? width : 0};
-  return {.bytes = bytes(), .direction = direction, .memory = memory, .shape = shape};
-}
-
 std::size_t CaseGenerator::size_between(std::size_t least, std::size_t most) {
   const double share = std::ldexp(static_cast<double>(random_()), -64);
   const double size = static_cast<double>(least) *
@@ -80,8 +74,8 @@ void CaseGenerator::draw_runs(CopyCase& copy) {
   // Many rectangles are cut from a larger array into one of their own.
   copy.device_pitch = !is_batch && random_() % 2 == 0 ? copy.width : padded();
   copy.host_offset = round_down(random_() % kSmallestPageBytes, element);
-  const std::size_t most_runs = std::min(is_batch ? kMostPieces : kMostRows,
-                                         room / std::max(copy.host_pitch, copy.device_pitch));
+  const std::size_t most_runs =
+      std::min(is_batch ? kMostPieces : kMostRows, room / std::max(copy.host_pitch, copy.device_pitch));
   copy.runs = size_between(std::min<std::size_t>(16, most_runs), most_runs);
 }
 
@@ -93,10 +87,11 @@ CopyCase CaseGenerator::next() {
     return copy;
   }
   copy.host_offset = round_down(random_() % kSmallestPageBytes, kBlockAlignment);
-  // Smaller blocks of pages that fault are planned as pageable ones, and larger ones take long to map anew.
+  // Untouched and file-mapped blocks: small ones are planned as pageable, and large ones are slow to map
+  // again.
   const bool faults = kind.memory == Memory::untouched || kind.memory == Memory::file_mapped;
   copy.width = faults ? size_between(kProbeFromBytes, std::max(largest_extent_ / 4, kProbeFromBytes))
-                             : size_between(kSmallestBytes, largest_extent_ - kSmallestPageBytes);
+                      : size_between(kSmallestBytes, largest_extent_ - kSmallestPageBytes);
   return copy;
 }
 

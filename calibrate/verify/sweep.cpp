@@ -10,8 +10,8 @@
 namespace xferplan::detail {
 namespace {
 
-/// No setting makes up for more than this, so such a plan is not tuned.
-constexpr double kHopeless = 3;
+/// A plan that is this many times slower than the fastest is not worth tuning.
+constexpr double kMostSlowdown = 3;
 /// Each chunk costs microseconds.
 constexpr std::size_t kMostChunks = 512;
 
@@ -22,7 +22,7 @@ class Sweep {
 
   void try_routes(const Plan& chosen) {
     const Plan plain = with_chunks({.threads = budget_.threads, .store = Store::streaming},
-                              std::clamp(task_.bytes / 8, 4 * kMinSlotBytes, kMaxChunkBytes), 2);
+                                   std::clamp(task_.bytes / 8, 4 * kMinSlotBytes, kMaxChunkBytes), 2);
     for (std::size_t index = 0; index < kRoutes.size(); ++index) {
       const auto route = static_cast<Route>(index);
       // The planner may not pin the caller's memory unasked.
@@ -96,10 +96,10 @@ class Sweep {
     }
   }
 
-  /// The fastest plan that has settings.
+  /// The fastest plan that uses the ring: only those have settings to tune.
   [[nodiscard]] std::optional<Plan> worth_tuning() const {
     for (const auto& [seconds, plan] : tried_) {
-      if (traits_of(plan).needs_ring && seconds <= kHopeless * tried_.begin()->first) {
+      if (traits_of(plan).needs_ring && seconds <= kMostSlowdown * tried_.begin()->first) {
         return plan;
       }
     }

@@ -3,73 +3,104 @@
 #include <algorithm>
 #include <exception>
 
-#include "calibrate/fit/sampler.hpp"
-#include "calibrate/verify/stopwatch.hpp"
+#include "calibrate/fixture/timing_fixture.hpp"
+#include "calibrate/verify/case_generator.hpp"
 #include "calibrate/verify/sweep.hpp"
 #include "engine/exec/engine.hpp"
+#include "engine/staging/worker_pool.hpp"
+#include "planner/select/model.hpp"
 
 namespace xferplan::detail {
 namespace {
 
-/// One turn cannot tell the sweep's best few apart.
-constexpr std::size_t kFinalists = 4;
-constexpr int kSemifinalRounds = 3;
+/// After this long, the workers that a plan needs are awake, and those of the previous plan are asleep.
+constexpr double kSettleSeconds = 1.2 * std::chrono::duration<double>(kSpinBeforeSleep).count();
+/// A copy this long is hardly affected by the workers' state at its start.
+constexpr double kLongSeconds = 4e-3;
+/// A burst is one plan's copies, back to back.
+constexpr double kBurstSeconds = 2 * kSettleSeconds;
+constexpr std::size_t kMostCopiesInBurst = 9;
+
+/// One burst cannot tell the sweep's fastest few plans apart, so these are timed again.
+constexpr std::size_t kShortlistPlans = 4;
+constexpr int kShortlistRounds = 3;
 constexpr int kFinalRounds = 9;
 
 struct OutOfTime : std::exception {};
 
-/// The median lap's plan, since the planner's choice can differ with the workers' state.
-Lap median_lap(std::vector<Lap> laps) {
-  const auto middle = laps.begin() + std::ssize(laps) / 2;
-  std::ranges::nth_element(laps, middle, {}, &Lap::seconds);
+/// A whole copy and not only its time, since the planner's choice can differ with the workers' state.
+TimedCopy median_copy(std::vector<TimedCopy> copies) {
+  const auto middle = copies.begin() + std::ssize(copies) / 2;
+  std::ranges::nth_element(copies, middle, {}, &TimedCopy::seconds);
   return *middle;
 }
 
-/// Tries one copy.
-class Judge {
+/// Compares the planner's choice for one copy with the fastest plan that a sweep finds.
+class CaseVerifier {
  public:
-  Judge(Stopwatch& stopwatch, const CopyCase& copy, std::function<void()> between)
-      : stopwatch_(stopwatch), verify_case_(copy), between_(std::move(between)) {}
+  CaseVerifier(Context& context, TimingFixture& fixture, const CopyCase& copy, std::function<void()> between)
+      : context_(context), fixture_(fixture), copy_(copy), between_(std::move(between)) {}
 
-  [[nodiscard]] CaseResult result(const Budget& budget) {
-    const Plan chosen = race({std::nullopt}, 1).front().plan;
-    std::vector<Plan> ranking = sweep(verify_case_.request(), chosen, budget,
-                                      [&](const Plan& plan) { return race({plan}, 1).front().seconds; });
-    ranking.resize(std::min(ranking.size(), kFinalists));
-    const std::vector<Lap> finalists = race({ranking.begin(), ranking.end()}, kSemifinalRounds);
-    const auto winner = std::ranges::min_element(finalists, {}, &Lap::seconds) - finalists.begin();
+  [[nodiscard]] CaseResult run() {
+    const Plan chosen = time_plans({std::nullopt}, 1).front().plan;
+    std::vector<Plan> ranking =
+        sweep(copy_.request(), chosen, context_.planner().model().costs().budget,
+              [&](const Plan& plan) { return time_plans({plan}, 1).front().seconds; });
+    ranking.resize(std::min(ranking.size(), kShortlistPlans));
+    const std::vector<TimedCopy> shortlist = time_plans({ranking.begin(), ranking.end()}, kShortlistRounds);
+    const auto fastest = std::ranges::min_element(shortlist, {}, &TimedCopy::seconds) - shortlist.begin();
 
-    // All new timings, so that the luck which picked the winner does not count.
-    const std::vector<Lap> laps =
-        race({std::nullopt, ranking[static_cast<std::size_t>(winner)], std::nullopt}, kFinalRounds);
-    const Lap& ours = laps[0];
-    const double seconds = (ours.seconds + laps[2].seconds) / 2;
-    const bool beaten = laps[1].seconds < seconds && !run_alike(laps[1].plan, ours.plan);
-    return {.copy = verify_case_,
+    // Time again, since the timings that selected the fastest plan are biased in its favour.
+    const std::vector<TimedCopy> timed =
+        time_plans({std::nullopt, ranking[static_cast<std::size_t>(fastest)], std::nullopt}, kFinalRounds);
+    const TimedCopy& ours = timed[0];
+    const double seconds = (ours.seconds + timed[2].seconds) / 2;
+    const bool beaten = timed[1].seconds < seconds && !run_alike(timed[1].plan, ours.plan);
+    return {.copy = copy_,
             .chosen = ours.plan,
             .seconds = seconds,
-            .best = beaten ? laps[1].plan : ours.plan,
-            .best_seconds = beaten ? laps[1].seconds : seconds,
-            .noise = std::abs(ours.seconds - laps[2].seconds) / seconds};
+            .best = beaten ? timed[1].plan : ours.plan,
+            .best_seconds = beaten ? timed[1].seconds : seconds,
+            .noise = std::abs(ours.seconds - timed[2].seconds) / seconds};
   }
 
  private:
-  /// Each plan's median lap, from alternating turns. No plan stands for the planner's choice.
-  [[nodiscard]] std::vector<Lap> race(const std::vector<std::optional<Plan>>& plans, int rounds) {
-    std::vector<std::vector<Lap>> laps(plans.size());
+  /// Each plan's median copy, from alternating bursts. An empty plan lets the planner choose.
+  [[nodiscard]] std::vector<TimedCopy> time_plans(const std::vector<std::optional<Plan>>& plans, int rounds) {
+    std::vector<std::vector<TimedCopy>> copies(plans.size());
     for (int round = 0; round < rounds; ++round) {
       for (std::size_t index = 0; index < plans.size(); ++index) {
         between_();
-        std::ranges::copy(stopwatch_.take_turn(verify_case_, plans[index]), std::back_inserter(laps[index]));
+        std::ranges::copy(time_burst(plans[index]), std::back_inserter(copies[index]));
       }
     }
-    std::vector<Lap> medians(plans.size());
-    std::ranges::transform(laps, medians.begin(), median_lap);
+    std::vector<TimedCopy> medians(plans.size());
+    std::ranges::transform(copies, medians.begin(), median_copy);
     return medians;
   }
 
-  Stopwatch& stopwatch_;
-  CopyCase verify_case_;
+  /// Returns at least one copy, and leaves out those that ran while the workers were still settling.
+  [[nodiscard]] std::vector<TimedCopy> time_burst(const std::optional<Plan>& plan) {
+    const Options options{.context = &context_, .plan = plan};
+    const Clock::time_point start = Clock::now();
+    std::vector<TimedCopy> copies;
+    while (copies.empty() || (copies.size() < kMostCopiesInBurst && seconds_since(start) < kBurstSeconds)) {
+      const bool settled = seconds_since(start) > kSettleSeconds;
+      TimedCopy timed = fixture_.time_xferplan(copy_, fixture_.buffers(copy_), options);
+      // A small copy goes straight to CUDA, and returns no prediction.
+      if (!timed.plan.examined) {
+        timed.plan = context_.planner().model().direct(copy_.request());
+      }
+      if (settled || timed.seconds > kLongSeconds) {
+        copies.push_back(timed);
+      }
+    }
+    return copies;
+  }
+
+  Context& context_;
+  TimingFixture& fixture_;
+  CopyCase copy_;
   std::function<void()> between_;
 };
 
@@ -95,8 +126,9 @@ std::vector<CaseResult> verify(Context& context, const VerifyOptions& options) {
   const Clock::time_point start = Clock::now();
   // Backing off would hide the very mistakes that are looked for.
   context.engine().keep_to_profile();
-  Stopwatch stopwatch(context, options.pool_bytes);
-  CaseGenerator source(options.seed, stopwatch.largest_extent());
+  TimingFixture fixture(system_driver(), context.device(), FixtureSizes::all_kinds(options.pool_bytes));
+  context.prepare();
+  CaseGenerator source(options.seed, FixtureSizes::largest_copy(options.pool_bytes));
   std::vector<CaseResult> results;
   try {
     while (results.size() < options.max_cases) {
@@ -107,12 +139,10 @@ std::vector<CaseResult> verify(Context& context, const VerifyOptions& options) {
         }
         const double by_time =
             seconds_since(start) / std::chrono::duration<double>(options.deadline - start).count();
-        const double by_count =
-            static_cast<double>(results.size()) / static_cast<double>(options.max_cases);
+        const double by_count = static_cast<double>(results.size()) / static_cast<double>(options.max_cases);
         options.progress(std::max(by_time, by_count), copy);
       };
-      results.push_back(
-          Judge(stopwatch, copy, between).result(context.planner().model().costs().budget));
+      results.push_back(CaseVerifier(context, fixture, copy, between).run());
     }
   } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): the unfinished copy is left out.
   }

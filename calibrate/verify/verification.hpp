@@ -7,7 +7,7 @@
 #include <xferplan/context.hpp>
 
 #include "base/clock.hpp"
-#include "calibrate/verify/case_generator.hpp"
+#include "calibrate/fixture/copy_case.hpp"
 
 namespace xferplan::detail {
 
@@ -45,8 +45,8 @@ struct VerifyOptions {
   std::function<void(double, const CopyCase&)> progress;
 };
 
-/// Judges cases until there are enough, or until the deadline, which may leave none. The context must
-/// be new, and no longer backs off afterwards. Throws Error.
+/// Times random copies until there are `max_cases` results or the deadline has passed, so there may be none.
+/// The context must be new, and no longer backs off afterwards. Throws Error.
 [[nodiscard]] std::vector<CaseResult> verify(Context& context, const VerifyOptions& options);
 
 }  // namespace xferplan::detail

@@ -9,10 +9,10 @@
 #include <random>
 #include <xferplan/error.hpp>
 
+#include "base/size_text.hpp"
 #include "cli/commands/soak.hpp"
 #include "cli/render/progress_bar.hpp"
 #include "cli/values.hpp"
-#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -140,7 +140,7 @@ BenchResult bench(const BenchArguments& arguments, const Session& session) {
 
   ProgressBar bar(session.console);
   bar.show(0, "buffers");
-  Race race(context, largest.bytes, largest.extent(), session.console.cold_bytes);
+  Race race(context, largest, session.console.cold_bytes);
   for (const Transfer& transfer : transfers) {
     bar.show(static_cast<double>(result.rows.size()) / static_cast<double>(transfers.size()),
              fmt::format("{} {}", detail::format_size(transfer.bytes), to_string(transfer.direction)));

@@ -7,12 +7,12 @@
 #include <memory>
 #include <vector>
 
+#include "base/clock.hpp"
+#include "base/names.hpp"
 #include "calibrate/fit/sampler.hpp"
 #include "cli/doctor/system.hpp"
-#include "base/clock.hpp"
 #include "engine/device/driver_scopes.hpp"
 #include "planner/cost/budget.hpp"
-#include "base/names.hpp"
 
 namespace xferplan::cli {
 

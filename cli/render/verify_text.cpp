@@ -12,16 +12,16 @@
 namespace xferplan::cli {
 namespace {
 
-using detail::format_seconds;
 using detail::CaseResult;
+using detail::format_seconds;
 
 constexpr std::size_t kWorstShown = 5;
 
 std::string percent(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
 
 /// The few with the highest score, if it is above 0.
-std::vector<Verdict> worst(std::vector<Verdict> verdicts, double (Verdict::*score)() const) {
-  std::erase_if(verdicts, [&](const Verdict& verdict) { return (verdict.*score)() <= 0; });
+std::vector<CaseResult> worst(std::vector<CaseResult> verdicts, double (CaseResult::*score)() const) {
+  std::erase_if(verdicts, [&](const CaseResult& verdict) { return (verdict.*score)() <= 0; });
   std::ranges::stable_sort(verdicts, std::greater(), score);
   verdicts.resize(std::min(verdicts.size(), kWorstShown));
   return verdicts;
@@ -34,11 +34,9 @@ std::string_view form_word(detail::Form form) {
 }
 
 std::string case_words(const detail::CopyCase& copy) {
-  std::string words =
-      detail::format_size(copy.bytes()) + ' ' + path_words(copy.direction, copy.memory);
+  std::string words = detail::format_size(copy.bytes()) + ' ' + path_words(copy.direction, copy.memory);
   if (copy.form != detail::Form::contiguous) {
-    const Tiling tiling{copy.form == detail::Form::batch, copy.width, copy.host_pitch,
-                        copy.device_pitch};
+    const Tiling tiling{copy.form == detail::Form::batch, copy.width, copy.host_pitch, copy.device_pitch};
     words += ", in " + tiling_words(tiling, copy.direction);
   }
   return words;
@@ -56,17 +54,17 @@ std::string to_text(const VerifyResult& result) {
        {"noise floor", "mean " + percent(scores.noise_floor), "between two timings of one plan"}});
 
   text += "\nThe worst predictions\n";
-  for (const Verdict& verdict : worst(result.verdicts, &Verdict::error)) {
+  for (const CaseResult& verdict : worst(result.verdicts, &CaseResult::error)) {
     text += fmt::format("{:>7}  {}\n         took {}, predicted {}, {}\n", percent(verdict.error()),
                         case_words(verdict.copy), format_seconds(verdict.seconds),
                         format_seconds(verdict.chosen.predicted_seconds), route_words(verdict.chosen));
   }
   text += scores.max_regret > 0 ? "\nThe worst choices\n" : "";
-  for (const Verdict& verdict : worst(result.verdicts, &Verdict::regret)) {
-    text += fmt::format("{:>7}  {}\n         took {}, {}\n         best {}, {}\n", percent(verdict.regret()),
-                        case_words(verdict.copy), format_seconds(verdict.seconds),
-                        route_words(verdict.chosen), format_seconds(verdict.best_seconds),
-                        route_words(verdict.best));
+  for (const CaseResult& verdict : worst(result.verdicts, &CaseResult::regret)) {
+    text +=
+        fmt::format("{:>7}  {}\n         took {}, {}\n         best {}, {}\n", percent(verdict.regret()),
+                    case_words(verdict.copy), format_seconds(verdict.seconds), route_words(verdict.chosen),
+                    format_seconds(verdict.best_seconds), route_words(verdict.best));
   }
   return text + (result.fits ? "\nThe profile fits this machine.\n" : "");
 }

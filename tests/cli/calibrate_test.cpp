@@ -22,7 +22,8 @@ class ImpatientTerminal : public std::stringbuf {
 class StalledTerminal : public std::stringbuf {
   int sync() override {
     if (!std::exchange(stalled_, true)) {
-      std::this_thread::sleep_for(std::chrono::duration<double>(detail::CalibrationSettings::of(true).seconds));
+      std::this_thread::sleep_for(
+          std::chrono::duration<double>(detail::CalibrationSettings::of(true).seconds));
     }
     return 0;
   }

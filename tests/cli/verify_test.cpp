@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "calibrate/verify/case_generator.hpp"
 #include "calibrate/verify/sweep.hpp"
 #include "calibrate/verify/verification.hpp"
 #include "tests/cli/cli_fixture.hpp"
