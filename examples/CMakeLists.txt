@@ -4,7 +4,7 @@ function(xferplan_add_example name)
   add_executable(${target} ${ARGN})
   target_link_libraries(${target} PRIVATE xferplan::xferplan CUDA::cudart_static)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wconversion>")
-  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES "${XFERPLAN_CUDA_ARCHITECTURES}" CUDA_STANDARD 17)
+  xferplan_configure_simple_kernels(${target})
   add_test(NAME example.${name} COMMAND ${target})
   # An example exits with 77 if there is no GPU.
   set_tests_properties(example.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 120 RUN_SERIAL ON)

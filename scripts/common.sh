@@ -37,19 +37,19 @@ configure() {
   cmake -S . -B "$1" -G Ninja "${@:2}"
 }
 
-# configure_sanitized SANITIZERS. The folder is build-address or build-thread.
+# configure_sanitized address|thread. The folder is build-address or build-thread, and the first has UBSan too.
 configure_sanitized() {
+  local sanitizers=$1 compiler=g++
   # clang has libFuzzer, and so the tests run with both compilers.
-  local compiler=g++
-  [[ $1 != address* ]] || compiler=clang++-19
+  [[ $1 != address ]] || { sanitizers=address,undefined compiler=clang++-19; }
   # -O1 compiles much faster than -O3, and -g1 is enough for stack traces.
-  configure "build-${1%,*}" -DXFERPLAN_SANITIZE="$1" -DCMAKE_CXX_COMPILER=$compiler -DCMAKE_BUILD_TYPE=None \
+  configure "build-$1" -DXFERPLAN_SANITIZE="$sanitizers" -DCMAKE_CXX_COMPILER=$compiler -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_CXX_FLAGS='-O1 -g1'
 }
 
-# Configures build/ with the tests and the Python module. The Python tools go into .venv.
+# configure_everything FOLDER [CMAKE OPTION...], with the tests and the Python module. The Python tools go into .venv.
 configure_everything() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   .venv/bin/pip install --quiet --disable-pip-version-check --requirement scripts/python-tools.txt
-  configure build -DBUILD_TESTING=ON -DXFERPLAN_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python"
+  configure "$@" -DBUILD_TESTING=ON -DXFERPLAN_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python"
 }

@@ -7,6 +7,8 @@ if(XFERPLAN_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # The tests link the same planner, so that it is compiled once.
   target_compile_options(xferplan_planner PRIVATE -fsanitize=fuzzer-no-link)
   target_compile_options(xferplan_base PRIVATE -fsanitize=fuzzer-no-link)
+  # clang refuses headers that were precompiled without that option.
+  set_target_properties(xferplan_planner xferplan_base PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   target_compile_options(xferplan_fuzzer PRIVATE -fsanitize=fuzzer)
   target_link_options(xferplan_fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

@@ -26,6 +26,9 @@ xferplan_add_install_test(fences_streaming_stores)
 xferplan_add_install_test(headers_compile_alone)
 xferplan_add_install_test(c99_program_links_and_runs)
 xferplan_add_install_test(dependencies_are_named_or_optional)
+# The slowest two start first, and need no lock since they do not install this build.
+set_tests_properties(install.fetch_content_serves_a_program install.dependencies_are_named_or_optional
+  PROPERTIES COST 100 RESOURCE_LOCK "")
 
 # Only so that compile_commands.json, which clang-tidy reads, has the outside program.
 add_executable(xferplan_consumer EXCLUDE_FROM_ALL consumer/main.cpp)

@@ -39,7 +39,7 @@ fetch_content_serves_a_program() {
   # A repository of its own, since the source may be a tarball, or have changes that are not committed.
   local git=(git -C "$SOURCE_DIR" --git-dir="$work/xferplan.git" --work-tree=.)
   git init --quiet --bare --initial-branch=main "$work/xferplan.git"
-  "${git[@]}" add CMakeLists.txt LICENSE bindings calibrate cli cmake engine include planner profiles tests
+  "${git[@]}" add CMakeLists.txt LICENSE base bindings calibrate cli cmake engine include planner profiles tests
   "${git[@]}" -c user.name=test -c user.email=test@example.invalid commit --quiet --message=Snapshot
 
   "$CMAKE" -S "$consumer" -B "$work/build" -DGIT_URL="file://$work/xferplan.git" -DXFERPLAN_CUDA_ARCHITECTURES=90

@@ -46,6 +46,7 @@ endforeach()
 # An ordinary CUDA program. That it passes alone shows that what it expects is what CUDA does.
 add_executable(xferplan_run_gpu_tests gpu_test.cpp ../gpu/kernels.cu ../gpu/mapped_parts.cpp)
 xferplan_configure(xferplan_run_gpu_tests)
+xferplan_configure_simple_kernels(xferplan_run_gpu_tests)
 target_compile_options(xferplan_run_gpu_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_link_libraries(xferplan_run_gpu_tests PRIVATE CUDA::cudart GTest::gtest_main)
 set_target_properties(xferplan_run_gpu_tests PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
