@@ -4,10 +4,12 @@ Every time runs to the copy's completion, and is a median of rounds in which the
 """
 
 import argparse
+import json
 import os
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +23,8 @@ import jax
 import torch
 
 Methods = dict[str, Callable[[], object]]
+# An entry of "benchmarks" in Google Benchmark's JSON.
+Case = dict[str, str | float]
 
 
 def compare(methods: Methods, rounds: int, calls: int = 1) -> dict[str, float]:
@@ -42,15 +46,20 @@ def finished(result: object) -> object:
     return result
 
 
-def print_rates(title: str, nbytes: int, seconds: dict[str, float]) -> None:
-    """Prints each method's rate, and its speed relative to the first method."""
-    print(f"\n{title}, {nbytes >> 20} MiB")
+def report_rates(direction: str, nbytes: int, seconds: dict[str, float]) -> list[Case]:
+    """Prints and returns each method's rate, and its speed relative to the first method."""
+    print(f"\n{'Up' if direction == 'up' else 'Down into a new array'}, {nbytes >> 20} MiB")
     baseline = next(iter(seconds.values()))
+    cases: list[Case] = []
     for name, taken in seconds.items():
-        print(f"  {name:<44}{nbytes / taken / 1e9:7.1f} GB/s{baseline / taken:7.1f}x")
+        rate, gain = nbytes / taken / 1e9, baseline / taken
+        print(f"  {name:<44}{rate:7.1f} GB/s{gain:7.1f}x")
+        case = f"python/{direction}/{name}/{nbytes >> 20}MiB"
+        cases.append({"name": case, "real_time": taken, "time_unit": "s", "GB/s": rate, "vs_first": gain})
+    return cases
 
 
-def large_copies(nbytes: int, rounds: int) -> None:
+def large_copies(nbytes: int, rounds: int) -> list[Case]:
     host = np.random.default_rng(0).random(nbytes // 4, np.float32)
     tensor = torch.from_numpy(host)
     on_gpu = torch.empty_like(tensor, device="cuda")
@@ -62,7 +71,7 @@ def large_copies(nbytes: int, rounds: int) -> None:
         "xferplan.copy() into a tensor": lambda: xferplan.copy(on_gpu, host),
         "xferplan.to_device()": lambda: xferplan.to_device(host),
     }
-    print_rates("Up", nbytes, compare(up, rounds))
+    cases = report_rates("up", nbytes, compare(up, rounds))
 
     in_cupy = cupy.from_dlpack(on_gpu)
     down: Methods = {
@@ -75,9 +84,10 @@ def large_copies(nbytes: int, rounds: int) -> None:
         "JAX device_get()": lambda: jax.device_get(jax.dlpack.from_dlpack(on_gpu)),
         "xferplan.to_host()": lambda: xferplan.to_host(on_gpu),
     }
-    print_rates("Down into a new array", nbytes, compare(down, rounds))
+    cases += report_rates("down", nbytes, compare(down, rounds))
     if not np.array_equal(xferplan.to_host(on_gpu), host):
         raise SystemExit("the bytes that came back are wrong")
+    return cases
 
 
 def small_copies(nbytes: int) -> None:
@@ -108,11 +118,13 @@ def main() -> None:
         "--mib", type=int, nargs="+", default=[256, 1024], help="the sizes of the large arrays"
     )
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--json", type=Path, help="a file to write the large arrays' results to")
     arguments = parser.parse_args()
     versions = ", ".join(f"{module.__name__} {module.__version__}" for module in (torch, cupy, jax))
     print(f"{torch.cuda.get_device_name()}, {len(os.sched_getaffinity(0))} CPUs, {versions}")
-    for mib in arguments.mib:
-        large_copies(mib << 20, arguments.rounds)
+    cases = [case for mib in arguments.mib for case in large_copies(mib << 20, arguments.rounds)]
+    if arguments.json:
+        arguments.json.write_text(json.dumps({"benchmarks": cases}, indent=2))
     small_copies(4096)
 
 

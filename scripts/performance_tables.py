@@ -1,0 +1,375 @@
+#!/usr/bin/env python3
+"""Rewrites the tables of docs/performance.md and README.md from the JSON files that scripts/benchmark makes.
+
+A table stands under a line `<!-- table: NAME -->`, and TABLES below defines it. A row whose cases are not all
+in the files keeps its figures. To add a table, add an entry to TABLES and its line to the page.
+"""
+
+import argparse
+import re
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmark_results import Case, NotMeasured, Results
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "docs/performance.md", ROOT / "README.md"]
+MARKED_TABLE = re.compile(r"^<!-- table: (\S+) -->\n((?:\|.*\n)*)", re.MULTILINE)
+
+# A counter's name, or a function of a case's counters.
+Figure = str | Callable[[Case], float]
+# A format string, or a function that formats.
+Style = str | Callable[[float], str]
+Cell = Callable[[Results], str]
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: dict[str, list[Cell]]  # By the text of the first column.
+
+
+def values(cases: list[Case], figure: Figure) -> list[float]:
+    try:
+        return [case[figure] if isinstance(figure, str) else figure(case) for case in cases]
+    except KeyError as error:
+        raise NotMeasured(error) from error
+
+
+def cell(pattern: str, figure: Figure, style: Style, cases: int = 1) -> Cell:
+    """The figure of the case that matches, or its range over several: at least `cases` of them."""
+
+    def text(results: Results) -> str:
+        found = values(results.matching(pattern, cases), figure)
+        low, high = map(style.format if isinstance(style, str) else style, (min(found), max(found)))
+        return low if low == high else f"{low} to {high}"
+
+    return text
+
+
+def blank(_: Results) -> str:
+    return ""
+
+
+def both_ways(pattern: str, figure: Figure, style: Style, cases: int = 1) -> list[Cell]:
+    """Two cells, with "up" and "down" for the pattern's {}."""
+    return [cell(pattern.format(way), figure, style, cases) for way in ("up", "down")]
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}×" if ratio < 20 else f"{ratio:.0f}×"
+
+
+def two_digits(value: float) -> str:
+    return f"{value:.1f}" if value < 10 else f"{value:.0f}"
+
+
+def fine(value: float) -> str:
+    return f"{value:.2f}" if value < 1.1 else f"{value:.1f}"
+
+
+def duration(us: float) -> str:
+    return f"{us:.0f} us" if us < 1000 else f"{two_digits(us / 1000)} ms"
+
+
+def rate_of(method: str) -> Figure:
+    return lambda case: case["GB/s"] / case[f"vs_{method}"]
+
+
+def scaled(counter: str, factor: float) -> Figure:
+    return lambda case: case[counter] * factor
+
+
+def size_name(size: str) -> str:
+    return size.replace(" ", "")
+
+
+def rates(way: str, size: str) -> list[Cell]:
+    case = f"copy/{way}/pageable/{size_name(size)}"
+    cuda, ring, pinned = (cell(case, rate_of(method), "{:.1f}") for method in ("cuda", "ring", "pinned"))
+    return [cuda, ring, cell(case, "GB/s", "**{:.1f}**"), pinned]
+
+
+def against_ring(results: Results) -> str:
+    cases = results.matching(r"copy/\w+/pageable/((256|512)KiB|\d+MiB|1GiB)", 18)
+    return f"{statistics.geometric_mean(values(cases, 'vs_ring')):.2f}×"
+
+
+def after_pause(group: str, way: str, memory: str, sizes: list[str]) -> list[Cell]:
+    return [
+        cell(f"{group}/{way}/{memory}/{size_name(size)}", "vs_cuda", fine) if size in sizes else blank
+        for size in PAUSE_SIZES
+    ]
+
+
+def within_tolerance(us: float, vs_cuda: float) -> bool:
+    return us <= 1.05 * us * vs_cuda + 1
+
+
+def never_slower(pattern: str, cases: int) -> list[Cell]:
+    def within(results: Results) -> str:
+        found = results.matching(pattern, cases)
+        count = sum(values(found, lambda case: within_tolerance(case["us"], case["vs_cuda"])))
+        return f"{count} of {len(found)}"
+
+    return [within, lambda results: f"{min(values(results.matching(pattern, cases), 'vs_cuda')):.2f}×"]
+
+
+def condition(name: str) -> list[Cell]:
+    """A case of conditions/ has the counters COPY:us, COPY:vs_cuda and COPY:mean_vs_cuda for each copy."""
+
+    def each(case: Case, counter: str) -> list[float]:
+        return [case[key.removesuffix("us") + counter] for key in case if key.endswith(":us")]
+
+    return [
+        cell(name, lambda case: sum(map(within_tolerance, each(case, "us"), each(case, "vs_cuda"))), "{}"),
+        cell(name, lambda case: min(each(case, "vs_cuda")), "{:.2f}×"),
+        cell(name, lambda case: min(each(case, "mean_vs_cuda")), "{:.2f}×"),
+    ]
+
+
+def percent(fraction: float) -> str:
+    return two_digits(100 * fraction) + "%"
+
+
+def headline(case: str, has_pinned: bool) -> list[Cell]:
+    def style(rate: float) -> str:
+        return two_digits(rate) + " GB/s"
+
+    pinned = cell(case, rate_of("pinned"), style) if has_pinned else blank
+    return [cell(case, rate_of("cuda"), style), cell(case, "GB/s", style), pinned]
+
+
+def framework(way: str, method: str) -> list[Cell]:
+    style = "**{:.1f}**" if method.startswith("xferplan") else "{:.1f}"
+    return [cell(f"python/{way}/{re.escape(method)}/{mib}MiB", "GB/s", style) for mib in (256, 1024)]
+
+
+def framework_gain(way: str, method: str) -> list[Cell]:
+    return [cell(f"python/{way}/{re.escape(method)}/{mib}MiB", "vs_first", times) for mib in (256, 1024)]
+
+
+def reported_time(case: str) -> Cell:
+    return cell(case, lambda counters: 1 / counters["vs_alone"] - 1, "{:+.0%}")
+
+
+PAUSE_SIZES = ["256 KiB", "512 KiB", "1 MiB", "2 MiB", "4 MiB", "16 MiB", "64 MiB"]
+SIZES = [*PAUSE_SIZES, "256 MiB", "1 GiB", "4 GiB"]
+SMALL = "(256KiB|512KiB|[124]MiB)"
+LARGE = "(16MiB|64MiB|256MiB|[14]GiB)"
+HUGE = "(256MiB|1GiB)"
+PIECES = r"\d+x(16KiB|64KiB|256KiB|1MiB)"
+SET_UP = "set_up/(4MiB|64MiB|1GiB)"
+UNCACHED = "file/up/uncached/1GiB"
+SCORES = {
+    "Median error": "median_error",
+    "95th percentile": "p95_error",
+    "Mean regret": "mean_regret",
+    "Worst regret": "max_regret",
+}
+UP_DOWN = ["Case", "Up", "Down"]
+MEASURED = ["Case", "Measured"]
+
+# One row a line reads better than the formatter's layout.
+# fmt: off
+TABLES = {
+    "headline": Table(["", "`cudaMemcpy`", "xferplan", "pinned memory"], {
+        "up from pageable memory": headline("copy/up/pageable/1GiB", True),
+        "down into pageable memory": headline("copy/down/pageable/1GiB", True),
+        "down into a fresh allocation": headline("copy/down/untouched/1GiB", False),
+        "up from a mapped file": headline("copy/up/file-mapped/1GiB", False),
+    }),
+    "contiguous": Table(
+        ["Size", "Up: `cudaMemcpy`", "fixed ring", "xferplan", "pinned",
+         "Down: `cudaMemcpy`", "fixed ring", "xferplan", "pinned"],
+        {size: rates("up", size) + rates("down", size) for size in SIZES},
+    ),
+    "ratios": Table(UP_DOWN, {
+        "256 MiB and more, against pinned":
+            both_ways("copy/{}/pageable/(256MiB|[14]GiB)", "vs_pinned", "{:.0%}", 3),
+        "64 MiB, against pinned": both_ways("copy/{}/pageable/64MiB", "vs_pinned", "{:.0%}"),
+        "16 MiB, against pinned": both_ways("copy/{}/pageable/16MiB", "vs_pinned", "{:.0%}"),
+        "4 MiB, against `cudaMemcpy`": both_ways("copy/{}/pageable/4MiB", "vs_cuda", times),
+        "1 MiB, against `cudaMemcpy`": both_ways("copy/{}/pageable/1MiB", "vs_cuda", times),
+        "CPU seconds for each GB, 16 MiB and more":
+            both_ways("copy/{}/pageable/" + LARGE, "xferplan_cpu_s/GB", "{:.2f}", 5),
+        "the same, 256 KiB to 4 MiB":
+            both_ways("copy/{}/pageable/" + SMALL, "xferplan_cpu_s/GB", "{:.1f}", 5),
+        "the same for `cudaMemcpy`, 256 KiB and more":
+            both_ways(f"copy/{{}}/pageable/({SMALL}|{LARGE})", "cuda_cpu_s/GB", "{:.2f}", 10),
+    }),
+    "other_memory": Table(MEASURED, {
+        "pageable, 256 KiB to 1 GiB both ways: geometric mean against the fixed ring": [against_ring],
+        "down into untouched pages, 256 MiB and 1 GiB, against `cudaMemcpy`":
+            [cell("copy/down/untouched/" + HUGE, "vs_cuda", times, 2)],
+        "the same, in GB/s": [cell("copy/down/untouched/" + HUGE, "GB/s", "{:.1f}", 2)],
+        "up from a mapping of a cached file, 256 MiB and 1 GiB, against `cudaMemcpy`":
+            [cell("copy/up/file-mapped/" + HUGE, "vs_cuda", times, 2)],
+        "the same mapping, in GB/s": [cell("copy/up/file-mapped/" + HUGE, "GB/s", "{:.1f}", 2)],
+        "a mapping of 16 and 64 MiB, against `cudaMemcpy`":
+            [cell("copy/up/file-mapped/(16|64)MiB", "vs_cuda", times, 2)],
+        "a mapping of 1 to 4 MiB, against `cudaMemcpy`":
+            [cell("copy/up/file-mapped/[124]MiB", "vs_cuda", times, 3)],
+    }),
+    "after_a_pause": Table(["", *PAUSE_SIZES], {
+        "`after_10ms/up`": after_pause("after_10ms", "up", "pageable", PAUSE_SIZES),
+        "`after_10ms/down`": after_pause("after_10ms", "down", "pageable", PAUSE_SIZES),
+        "`after_10ms/down/untouched`": after_pause("after_10ms", "down", "untouched", PAUSE_SIZES[2:5]),
+        "`after_1s/up`": after_pause("after_1s", "up", "pageable", ["1 MiB", "4 MiB"]),
+        "`after_1s/down`": after_pause("after_1s", "down", "pageable", ["1 MiB", "4 MiB"]),
+    }),
+    "never_slower": Table(["Cases", "Within the tolerance", "The slowest, against CUDA's speed"], {
+        "`copy/`: 1 B to 4 GiB, every kind of memory": never_slower("copy/.*", 70),
+        "`copy/` under `taskset -c 0,1`: pageable, up to 256 MiB": never_slower("two_cpus:copy/.*", 24),
+        "`after_10ms/`: pageable, pinned and untouched": never_slower("after_10ms/.*", 35),
+        "`after_1s/`: pageable": never_slower("after_1s/.*", 6),
+        "`batch/`": never_slower("batch/.*", 29),
+        "`random_shape/`: random rectangles, volumes and batches": never_slower("random_shape/.*", 200),
+    }),
+    "conditions": Table(["Condition", "Medians within tolerance", "Slowest median", "Slowest mean"], {
+        "`quiet`": condition("conditions/quiet"),
+        "`full_gpu`: long kernels fill it": condition("conditions/full_gpu"),
+        "`busy_cpus`: other work on every core": condition("conditions/busy_cpus"),
+        "`four_processes` share the GPU and the CPUs": condition("conditions/four_processes"),
+        "`hot`: the host buffer is in cache": condition("conditions/hot"),
+        "`both_ways`: a copy runs the other way": condition("conditions/both_ways"),
+        "`quiet` under `XFERPLAN_MAX_THREADS=2 taskset -c 0,1`": condition("two_threads:conditions/quiet"),
+    }),
+    "accuracy": Table(["Profile", "Requests", *SCORES], {
+        "the machine's own": [
+            cell("verify", "requests", "{}"),
+            *(cell("verify", key, percent) for key in SCORES.values()),
+        ],
+    }),
+    "overheads": Table(MEASURED, {
+        # The arguments are the smallest size and the kind of memory, of which 1 is pinned.
+        "`choosing_a_plan/`: pinned memory, or too small to stage":
+            [cell(r"choosing_a_plan/(64/\d|\d+/1)", scaled("us", 1e3), "{:.0f} ns", 5)],
+        "the same for a staged plan":
+            [cell(r"choosing_a_plan/\d{3,}/[02]", scaled("us", 1e3), "{:.0f} ns", 4)],
+        "`choosing_a_shapes_plan/`: a rectangle whose plan is cached":
+            [cell("choosing_a_shapes_plan/4", scaled("us", 1e3), "{:.0f} ns")],
+        "one whose plan is not": [cell("choosing_a_shapes_plan/1000", "us", "{:.1f} us")],
+        "`set_up/`: the most that one call takes extra, copies of 4 MiB to 1 GiB":
+            [cell(SET_UP, scaled("us", 1e-3), "{:.1f} ms", 3)],
+        "of that, making the context, which is mostly parsing the profile":
+            [cell(SET_UP, "context_ms", "{:.1f} ms", 3)],
+        "pinned after copies of 4 KiB": [cell("set_up/4KiB", "pinned_MiB", "{:.0f} MiB")],
+        "pinned after copies of 1 GiB": [cell("set_up/1GiB", "pinned_MiB", "{:.0f} MiB")],
+    }),
+    "shapes": Table(UP_DOWN, {
+        "`tile/`: 4096 × 4096 floats of 8192 × 8192, pageable: time against a contiguous copy's":
+            both_ways("tile/{}/.*", lambda case: 1 / case["vs_contiguous"], "{:.2f}×", 2),
+        "`wide_rows/`: 2 KiB and more, pageable, against `cudaMemcpy2D`":
+            both_ways("wide_rows/{}/.*", "vs_cuda", times, 4),
+        "`narrow_rows/`: 1 to 32 B, pageable, against `cudaMemcpy2D`":
+            both_ways("narrow_rows/{}/.*", "vs_cuda", times, 8),
+        "`batch/`: 10,000 × 256 B, pageable, against `cudaMemcpyBatchAsync`":
+            both_ways("batch/{}/pageable/10000x256B", "vs_cuda", times),
+        "the same, pinned": both_ways("batch/{}/pinned/10000x256B", "vs_cuda", times),
+        "`batch/`: 256 MiB in pinned pieces of 16 KiB to 1 MiB, against one pinned copy":
+            both_ways("batch/{}/pinned/" + PIECES, "vs_pinned", "{:.0%}", 4),
+        "the same, pinned, 4 KiB": both_ways("batch/{}/pinned/65536x4KiB", "vs_pinned", "{:.0%}"),
+        "the same, pageable, 16 KiB to 1 MiB":
+            both_ways("batch/{}/pageable/" + PIECES, "vs_pinned", "{:.0%}", 4),
+        "the same, pageable, 4 KiB": both_ways("batch/{}/pageable/65536x4KiB", "vs_pinned", "{:.0%}"),
+    }),
+    "async": Table(UP_DOWN, {
+        "`async_call/`: the caller's time for 1 GiB behind a 100 ms kernel":
+            both_ways("async_call/{}/1GiB", scaled("us", 1e-3), "{:.2f} ms"),
+        "cores kept busy while it waits": both_ways("async_call/{}/1GiB", "waiting_cores", "{:.2f}"),
+        "`async/`: pageable, 256 MiB and more, against pinned":
+            both_ways("async/{}/" + HUGE, "vs_pinned", "{:.0%}", 2),
+        "`bystander/`: 99th percentile of 64 KiB, beside gigabytes through xferplan":
+            both_ways("bystander/{}/beside_xferplan/planned", "us", duration),
+        "beside a plain CUDA copy of 1 GiB": both_ways("bystander/{}/beside_cuda/planned", "us", duration),
+        "the same, pinned and by the `kernel` route":
+            both_ways("bystander/{}/beside_cuda/kernel", "us", duration),
+        "error of the copy time reported behind a 1 s kernel: `async_timing/` up, `timing/` down":
+            [reported_time("async_timing/up/256MiB"), reported_time("timing/down/256MiB")],
+    }),
+    "pipeline_and_files": Table(MEASURED, {
+        "`pipeline/balanced/`: upload, kernel and download of equal length, against serial":
+            [cell("pipeline/balanced/512MiB", "vs_serial", "{:.2f}×")],
+        "`pipeline/sweep/`: the chosen settings' speed against the sweep's best, 32 and 256 MiB":
+            [cell("pipeline/sweep/.*", "vs_best", "{:.0%}", 6)],
+        "`file/up/cached/`: 1 GiB, against `read` + `cudaMemcpy`":
+            [cell("file/up/cached/1GiB", "vs_read_and_cuda", times)],
+        "`file/up/uncached/`: 1 GiB by path": [cell(UNCACHED, "GB/s", "{:.2f} GB/s")],
+        "the same, against the fastest plain read": [cell(UNCACHED, "share_path", "{:.0%}")],
+        "by a buffered descriptor": [cell(UNCACHED, "share_descriptor", "{:.0%}")],
+        "by a mapping": [cell(UNCACHED, "share_mapping", "{:.0%}")],
+        "`file/down/new/`: 1 GiB, against `cudaMemcpy` + `write`":
+            [cell("file/down/new/1GiB", "vs_cuda_and_write", "{:.2f}×")],
+    }),
+    "python": Table(["", "256 MiB", "1 GiB"], {
+        "Up: PyTorch `.cuda()`": framework("up", "PyTorch .cuda()"),
+        "PyTorch `.pin_memory().cuda()`": framework("up", "PyTorch .pin_memory().cuda()"),
+        "CuPy `asarray()`": framework("up", "CuPy asarray()"),
+        "JAX `device_put()`": framework("up", "JAX device_put()"),
+        "`xferplan.copy()`": framework("up", "xferplan.copy() into a tensor"),
+        "`xferplan.to_device()`": framework("up", "xferplan.to_device()"),
+        "Down: PyTorch `.cpu()`": framework("down", "PyTorch .cpu()"),
+        "PyTorch `.copy_()` into a `pin_memory` tensor":
+            framework("down", "PyTorch .copy_() into a pin_memory tensor"),
+        "CuPy `asnumpy()`": framework("down", "CuPy asnumpy()"),
+        "JAX `device_get()`": framework("down", "JAX device_get()"),
+        "`xferplan.to_host()`": framework("down", "xferplan.to_host()"),
+        "`copy()` up, against `.cuda()`": framework_gain("up", "xferplan.copy() into a tensor"),
+        "`to_host()`, against `.cpu()`": framework_gain("down", "xferplan.to_host()"),
+    }),
+    "forwarded": Table(MEASURED, {
+        "`forwarded/` under `xferplan run`: added to a copy of up to 4 KiB":
+            [cell(r"forwarded/\w+/(8B|4KiB)", "added_ns", "{:.0f} ns", 3)],
+        "the same for 256 KiB pinned, whose pointers are queried":
+            [cell("forwarded/pinned/256KiB", "added_ns", "{:.0f} ns")],
+    }),
+}
+# fmt: on
+
+
+def line_of(cells: list[str]) -> str:
+    return "|" + "|".join(f" {text} " if text else " " for text in cells) + "|\n"
+
+
+def update_table(name: str, old_text: str, results: Results) -> str:
+    if name not in TABLES:
+        raise ValueError(f"there is no table '{name}'; add it to TABLES in {__file__}")
+    header, rows = TABLES[name]
+    old_lines = {line.split("|")[1].strip(): line for line in old_text.splitlines(keepends=True)[2:]}
+    lines = [line_of(header), "|---" * len(header) + "|\n"]
+    measured = 0
+    for label, cells in rows.items():
+        try:
+            lines.append(line_of([label, *(text(results) for text in cells)]))
+            measured += 1
+        except NotMeasured:
+            lines.append(old_lines.get(label, ""))
+    print(f"{name}: {measured} of {len(rows)} rows measured")
+    return "".join(lines) if measured else old_text
+
+
+def update_page(text: str, results: Results) -> str:
+    return MARKED_TABLE.sub(
+        lambda match: f"<!-- table: {match[1]} -->\n{update_table(match[1], match[2], results)}", text
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", type=Path, nargs="+", metavar="JSON")
+    parser.add_argument("--page", type=Path, action="append", help="a page to rewrite instead of those two")
+    arguments = parser.parse_args()
+    try:
+        results = Results(arguments.files)
+        pages = {page: update_page(page.read_text("utf-8"), results) for page in arguments.page or PAGES}
+        for page, text in pages.items():
+            page.write_text(text, "utf-8")
+    except (OSError, ValueError) as error:
+        sys.exit(f"{parser.prog}: {error}")
+
+
+if __name__ == "__main__":
+    main()
