@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "engine/device/driver_scopes.hpp"
 #include "base/units.hpp"
+#include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::bench {
 

@@ -1,5 +1,4 @@
 // The headers that most source files include, and that take longest to parse.
-#pragma once
 
 #include <fmt/format.h>
 
