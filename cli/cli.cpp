@@ -7,15 +7,15 @@
 #include <new>
 #include <xferplan/error.hpp>
 
-#include "cli/commands/bench.hpp"
-#include "cli/commands/calibrate.hpp"
-#include "cli/commands/doctor.hpp"
-#include "cli/commands/overlap.hpp"
-#include "cli/commands/plan.hpp"
-#include "cli/commands/report.hpp"
-#include "cli/commands/run.hpp"
-#include "cli/commands/show.hpp"
-#include "cli/commands/verify.hpp"
+#include "cli/bench/bench.hpp"
+#include "cli/calibrate/calibrate.hpp"
+#include "cli/doctor/doctor.hpp"
+#include "cli/plan/pipeline.hpp"
+#include "cli/plan/plan.hpp"
+#include "cli/report/report.hpp"
+#include "cli/run/run.hpp"
+#include "cli/show/show.hpp"
+#include "cli/verify/verify.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/render/words.hpp"
+#include "cli/common/words.hpp"
 #include "engine/profiles/profile_store.hpp"
 #include "planner/cost/budget.hpp"
 #include "base/size_text.hpp"
@@ -20,9 +20,9 @@ using fmt::format;
 /// Bytes a second on one lane of each generation, after its line code.
 constexpr std::array kLaneRates{0.25e9, 0.5e9, 0.9846e9, 1.9692e9, 3.9385e9, 7.5625e9};
 /// Packet headers take a part of any link. Sound machines reach 70 to 90% of it.
-constexpr double kSoundShareOfLink = 0.65;
+constexpr double kHealthyShareOfLink = 0.65;
 /// A direction that keeps less than this beside the other would do better to take turns with it.
-constexpr double kSoundShareBothWays = 0.5;
+constexpr double kHealthyShareBothWays = 0.5;
 /// In the shipped profiles, more threads than this gain a large copy little.
 constexpr unsigned kEnoughThreads = 12;
 /// Well past the drift from one run to the next.
@@ -112,7 +112,7 @@ Verdict check_bandwidth(const System& system) {
   const std::string evidence =
       format("{}: {} and {} of the link's {}", measured, percent(*system.up_rate / *most),
              percent(*system.down_rate / *most), format_rate(*most));
-  if (std::min(*system.up_rate, *system.down_rate) >= kSoundShareOfLink * *most)
+  if (std::min(*system.up_rate, *system.down_rate) >= kHealthyShareOfLink * *most)
     return {Status::ok, evidence};
   return {
       Status::problem, evidence,
@@ -127,7 +127,7 @@ Verdict check_both_ways(const System& system) {
   const std::string evidence = format("at once, uploads keep {} of their rate ({}) and downloads {} ({})",
                                       percent(up), format_rate(*system.up_rate_beside_down), percent(down),
                                       format_rate(*system.down_rate_beside_up));
-  if (std::min(up, down) >= kSoundShareBothWays) return {Status::ok, evidence};
+  if (std::min(up, down) >= kHealthyShareBothWays) return {Status::ok, evidence};
   return {Status::problem, evidence,
           format("keep {} away from urgent {}; the limit is usually in the host's chipset, IOMMU or memory",
                  up < down ? "downloads" : "uploads", up < down ? "uploads" : "downloads")};
@@ -275,7 +275,7 @@ std::string_view to_string(Status status) {
   return std::array{"ok", "problem", "unknown"}.at(detail::index_of(status));
 }
 
-std::vector<Finding> judge(const System& system) {
+std::vector<Finding> diagnose(const System& system) {
   return {{"driver", check_driver(system)},
           {"link", check_link(system)},
           {"bandwidth", check_bandwidth(system)},

@@ -25,6 +25,6 @@ struct Finding {
 [[nodiscard]] std::string_view to_string(Status status);
 
 /// One finding for each check, always in the same order. Reads nothing but its argument.
-[[nodiscard]] std::vector<Finding> judge(const System& system);
+[[nodiscard]] std::vector<Finding> diagnose(const System& system);
 
 }  // namespace xferplan::cli

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "cli/doctor/host_facts.hpp"
-#include "cli/values.hpp"
+#include "cli/common/values.hpp"
 #include "engine/device/driver_scopes.hpp"
 
 // A GPU's PCIe link. A sandbox may hide it from sysfs, and containers may lack NVML, so both are

@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "cli/render/words.hpp"
+#include "cli/common/words.hpp"
 #include "planner/select/model.hpp"
 #include "base/size_text.hpp"
 #include "planner/cost/staging_model.hpp"
@@ -102,7 +102,7 @@ std::vector<std::pair<std::string, Request>> kinds_of_copy(const Subject& subjec
       for (const std::size_t bytes : {std::size_t{16}, kKiB}) {
         add(format("{}{} {}", memory == Memory::pinned ? "pinned " : "", format_size(bytes),
                    is_batch ? "pieces" : "rows"),
-            memory, Tiling{is_batch, bytes, 2 * bytes, bytes}.shape(direction));
+            memory, ShapeSpec{is_batch, bytes, 2 * bytes, bytes}.shape(direction));
       }
     }
   }

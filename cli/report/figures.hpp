@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/profile_choice.hpp"
+#include "cli/common/profile_choice.hpp"
 #include "cli/report/svg.hpp"
 #include "cli/report/verification.hpp"
 #include "base/units.hpp"

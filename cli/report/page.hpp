@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/overview.hpp"
-#include "cli/render/table.hpp"
-#include "cli/render/words.hpp"
+#include "cli/common/overview.hpp"
+#include "cli/common/table.hpp"
+#include "cli/common/words.hpp"
 #include "cli/report/figures.hpp"
 #include "cli/report/style.hpp"
 #include "planner/profile/profile_data.hpp"

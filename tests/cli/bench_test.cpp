@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/pattern.hpp"
+#include "cli/bench/pattern.hpp"
 #include "tests/cli/cli_fixture.hpp"
 
 namespace xferplan::test {

@@ -3,7 +3,7 @@
 
 #include "cli/doctor/findings.hpp"
 #include "cli/doctor/pcie_link.hpp"
-#include "cli/doctor/traffic.hpp"
+#include "cli/doctor/link_rates.hpp"
 #include "tests/cli/cli_fixture.hpp"
 
 namespace xferplan::test {
@@ -34,7 +34,7 @@ System recorded(const std::string& name) {
 
 Words checks_with(Status status, const System& system) {
   Words checks;
-  for (const auto& [check, verdict] : cli::judge(system)) {
+  for (const auto& [check, verdict] : cli::diagnose(system)) {
     EXPECT_NE(verdict.evidence, "") << check;
     EXPECT_EQ(verdict.remedy.empty(), verdict.status != Status::problem) << check;
     if (verdict.status == status) checks.emplace_back(check);
@@ -44,7 +44,7 @@ Words checks_with(Status status, const System& system) {
 
 /// Evidence and remedy.
 std::string words_of(const std::string& check, const System& system) {
-  for (const auto& [name, verdict] : cli::judge(system)) {
+  for (const auto& [name, verdict] : cli::diagnose(system)) {
     if (name == check) return verdict.evidence + " | " + verdict.remedy;
   }
   return "";
@@ -208,10 +208,10 @@ TEST(DoctorReading, ReadsAMadeUpProcAndSys) {
 }
 
 TEST(DoctorReading, CountsOnlyTheCopiesThatOverlapTheOtherDirection) {
-  const cli::Arrivals arrivals{{1, 2, 3, 4}, {4, 5, 6, 7}};
-  EXPECT_DOUBLE_EQ(cli::pace_of(arrivals, 0), 1);
-  EXPECT_DOUBLE_EQ(cli::pace_of(arrivals, 1), 0.25);
-  EXPECT_DOUBLE_EQ(cli::pace_of({{1, 2}, {10, 11}}, 1), 0.1);
+  const cli::FinishTimes finished{{1, 2, 3, 4}, {4, 5, 6, 7}};
+  EXPECT_DOUBLE_EQ(cli::copies_per_second(finished, 0), 1);
+  EXPECT_DOUBLE_EQ(cli::copies_per_second(finished, 1), 0.25);
+  EXPECT_DOUBLE_EQ(cli::copies_per_second({{1, 2}, {10, 11}}, 1), 0.1);
 }
 
 using CliDoctor = CliTest;

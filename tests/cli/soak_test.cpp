@@ -1,12 +1,12 @@
-#include "cli/soak/soak.hpp"
+#include "cli/bench/soak/soak.hpp"
 
 #include <cstring>
 #include <fstream>
 #include <list>
 #include <set>
 
-#include "cli/pattern.hpp"
-#include "cli/values.hpp"
+#include "cli/bench/pattern.hpp"
+#include "cli/common/values.hpp"
 #include "tests/cli/cli_fixture.hpp"
 #include "tests/planner/errors.hpp"
 #include "tests/support/fake_backend.hpp"
@@ -133,12 +133,12 @@ TEST_F(Soaking, ReachesTheRoutesAndStopsWhenAsked) {
 
 TEST_F(Soaking, FindsAWrongByte) {
   const detail::DeviceScope scope(*fake, 0);
-  const cli::Stock stock(*fake, 16 * kKiB);
+  const cli::SharedBuffers shared_buffers(*fake, 16 * kKiB);
   Context context(options);
   std::seed_seq seed{1};
-  cli::Copier copier(context, stock, 16 * kKiB, seed);
-  const std::vector<std::byte> spoiled(stock.bytes);
-  fake.copy(stock.device_pattern.data(), spoiled.data(), spoiled.size());
+  cli::Copier copier(context, shared_buffers, 16 * kKiB, seed);
+  const std::vector<std::byte> spoiled(shared_buffers.bytes);
+  fake.copy(shared_buffers.device_pattern.data(), spoiled.data(), spoiled.size());
   for (int round = 0; round < 50; ++round) {
     const SoakCase& soak_case = copier.draw();
     EXPECT_EQ(copier.run().wrong_offset, soak_case.from == SoakCase::Place::device
@@ -148,7 +148,7 @@ TEST_F(Soaking, FindsAWrongByte) {
 }
 
 TEST_F(Soaking, ReportsAHangAndDoesNotWaitForIt) {
-  settings.patience_seconds = 0.2;
+  settings.hang_seconds = 0.2;
   cli::Soak soak(options, settings);
   const auto release = fake.hold(Stream());
   const cli::SoakRecord record = soak.run([](const SoakSample& /*now*/) { return true; });
@@ -158,7 +158,7 @@ TEST_F(Soaking, ReportsAHangAndDoesNotWaitForIt) {
 }
 
 TEST_F(Soaking, FindsALeak) {
-  settings.seconds = settings.judges_growth_from_seconds = 0.2;
+  settings.seconds = settings.growth_check_from_seconds = 0.2;
   std::list<std::ifstream> leaked;
   const cli::SoakRecord record = cli::Soak(options, settings).run([&](const SoakSample& /*now*/) {
     return leaked.emplace_back("/dev/null").is_open();

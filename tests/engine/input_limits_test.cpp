@@ -6,7 +6,7 @@
 #include <ctime>
 #include <xferplan/xferplan.hpp>
 
-#include "cli/soak/copier.hpp"
+#include "cli/bench/soak/copier.hpp"
 #include "planner/profile/profile_toml.hpp"
 #include "tests/contract/shape_trial.hpp"
 #include "tests/planner/errors.hpp"
@@ -45,14 +45,14 @@ TEST(OddProfiles, GiveTheRightBytesWithinTheLimits) {
   constexpr std::size_t kLargest = kMiB;
   const FakeBackend fake;
   const detail::DeviceScope scope(*fake, 0);
-  const cli::Stock stock(*fake, kLargest);
+  const cli::SharedBuffers shared_buffers(*fake, kLargest);
   for (unsigned round = 0; round < 24; ++round) {
     Random random(round);
     const Limits limits{3, random.pick(std::array{100 * kKiB, kMiB, 4 * kMiB}),
                         random.pick(std::array{0UL, kMiB})};
     Context context({.profile = odd_profile(random), .limits = limits});
     std::seed_seq seed{round};
-    cli::Copier copier(context, stock, kLargest, seed);
+    cli::Copier copier(context, shared_buffers, kLargest, seed);
     const std::size_t own_device_bytes = fake->memory().device_bytes();
     for (int copy = 0; copy < 20; ++copy) {
       const std::string use_case = copier.draw().words();

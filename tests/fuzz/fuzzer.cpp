@@ -9,7 +9,7 @@
 #include <xferplan/error.hpp>
 #include <xferplan/planner.hpp>
 
-#include "cli/values.hpp"
+#include "cli/common/values.hpp"
 #include "engine/host/environment.hpp"
 #include "planner/cost/budget.hpp"
 #include "planner/profile/profile_toml.hpp"

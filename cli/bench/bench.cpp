@@ -1,0 +1,204 @@
+#include "cli/bench/bench.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <random>
+#include <xferplan/error.hpp>
+
+#include "base/size_text.hpp"
+#include "cli/bench/soak/command.hpp"
+#include "cli/common/progress_bar.hpp"
+#include "cli/common/values.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+using detail::kKiB;
+using detail::kMiB;
+
+constexpr std::array kDefaultSizes{4 * kKiB, 256 * kKiB, kMiB, 4 * kMiB, 16 * kMiB, 64 * kMiB, 256 * kMiB};
+constexpr std::size_t kDefaultChunkedBytes = 64 * kMiB;
+constexpr std::size_t kMostCalls = 10000;
+/// With more, CUDA's call takes a good part of a second, and a comparison calls it dozens of times.
+constexpr std::size_t kMostDefaultPieces = 16 * kKiB;
+constexpr std::size_t kMostDefaultRows = kMiB;
+constexpr std::size_t kLargestDefaultExtent = detail::kGiB;
+constexpr std::size_t kListBytesPerPiece = 8 * sizeof(Copy);
+
+struct BenchArguments {
+  std::vector<std::string> size_words;
+  std::vector<Direction> directions{Direction::up, Direction::down};
+  bool has_direction = false;
+  std::optional<std::string> soak;
+  std::optional<std::uint64_t> seed;
+  bool chunks = false;
+  ShapeFlags shape_flags;
+  ProfileChoice choice;
+};
+
+std::vector<Direction> parse_directions(const std::string& text) {
+  constexpr auto kWays = std::to_array<std::string_view>({"up", "down", "both"});
+  if (kWays[parse_choice(text, kWays)] == "both") {
+    return BenchArguments().directions;
+  }
+  return {parse_name<Direction>(text)};
+}
+
+/// Whether so many bytes, in that shape, span no more than `limit`.
+bool fits(const ShapeSpec& shape, std::size_t bytes, std::size_t limit) {
+  return bytes / shape.width <= limit / std::max(shape.host_pitch, shape.device_pitch);
+}
+
+std::vector<std::size_t> default_sizes(const ShapeSpec& shape) {
+  std::vector<std::size_t> sizes;
+  for (const std::size_t bytes : kDefaultSizes) {
+    const std::size_t pieces = bytes / shape.width;
+    if (pieces > 1 && pieces <= (shape.is_batch ? kMostDefaultPieces : kMostDefaultRows) &&
+        fits(shape, bytes, kLargestDefaultExtent)) {
+      sizes.push_back(shape.whole_bytes(bytes));
+    }
+  }
+  if (sizes.empty()) {
+    throw Error(ErrorCode::invalid_argument,
+                "no default size suits that shape; give the size of the whole copy");
+  }
+  return sizes;
+}
+
+std::vector<std::size_t> sizes_of(const BenchArguments& arguments, const std::optional<ShapeSpec>& shape) {
+  if (shape && arguments.chunks) {
+    throw Error(ErrorCode::invalid_argument,
+                "--chunks splits only one block; drop it, or --width or --piece");
+  }
+  if (arguments.size_words.empty()) {
+    if (shape) {
+      return default_sizes(*shape);
+    }
+    return arguments.chunks ? std::vector{kDefaultChunkedBytes}
+                            : std::vector(kDefaultSizes.begin(), kDefaultSizes.end());
+  }
+  // A pageable and a pinned buffer are touched, and the kernel kills what outgrows the memory.
+  const std::size_t limit = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * detail::page_bytes() / 3;
+  std::vector<std::size_t> sizes = parse_sizes(arguments.size_words);
+  for (std::size_t& bytes : sizes) {
+    if (bytes == 0 || bytes > limit) {
+      throw Error(ErrorCode::out_of_range,
+                  fmt::format("cannot time a copy of {}; give a size from 1 B to {}, a third of host memory",
+                              detail::format_size(bytes), detail::format_size(limit)));
+    }
+    // A shape's check takes a third buffer, and a batch its lists of pieces.
+    if (shape && (!fits(*shape, bytes, limit / 2) ||
+                   (shape->is_batch && bytes / shape->width > limit / kListBytesPerPiece))) {
+      throw Error(
+          ErrorCode::out_of_range,
+          fmt::format("cannot time {} in that shape within this host's memory; give a smaller size or pitch",
+                      detail::format_size(bytes)));
+    }
+    bytes = shape ? shape->whole_bytes(bytes) : bytes;
+  }
+  return sizes;
+}
+
+std::vector<Transfer> transfers_of(const BenchArguments& arguments, const std::optional<ShapeSpec>& shape) {
+  const std::vector<std::size_t> sizes = sizes_of(arguments, shape);
+  std::vector<Transfer> transfers;
+  for (const Direction direction : arguments.directions) {
+    for (const std::size_t bytes : sizes) {
+      for (std::size_t calls = 1; calls <= std::min(arguments.chunks ? kMostCalls : 1, bytes); calls *= 10) {
+        transfers.push_back({direction, bytes, calls, shape});
+      }
+    }
+  }
+  return transfers;
+}
+
+BenchResult bench(const BenchArguments& arguments, const Session& session) {
+  const std::optional<ShapeSpec> shape = arguments.shape_flags.spec();
+  const std::vector<Transfer> transfers = transfers_of(arguments, shape);
+  const ProfileSource source = arguments.choice.for_copying(session);
+  Context context({.device = arguments.choice.device, .profile = source.profile});
+  BenchResult result{.source = source,
+                     .device = context.device(),
+                     .gpu = detail::system_driver().describe(context.device()).model,
+                     .chunks = arguments.chunks,
+                     .shape = shape,
+                     .rows = {}};
+  const Transfer& largest =
+      *std::max_element(transfers.begin(), transfers.end(),
+                        [](const Transfer& a, const Transfer& b) { return a.bytes < b.bytes; });
+  for (const Direction direction : arguments.directions) {
+    const Request request{
+        .bytes = largest.bytes, .direction = direction, .shape = shape ? shape->for_request(direction) : Shape{}};
+    if (const std::optional<std::string> missing = missing_curves(source.profile, request)) {
+      session.note(*missing);
+    }
+  }
+
+  ProgressBar bar(session.console);
+  bar.show(0, "buffers");
+  Comparison comparison(context, largest, session.console.cold_bytes);
+  for (const Transfer& transfer : transfers) {
+    bar.show(static_cast<double>(result.rows.size()) / static_cast<double>(transfers.size()),
+             fmt::format("{} {}", detail::format_size(transfer.bytes), to_string(transfer.direction)));
+    result.rows.push_back(comparison.run(transfer));
+  }
+  return result;
+}
+
+void bench_or_soak(BenchArguments& arguments, const Session& session) {
+  if (!arguments.soak) {
+    if (arguments.seed) {
+      throw Error(ErrorCode::invalid_argument, "only a soak is random; add --soak DURATION, or drop --seed");
+    }
+    session.print(bench(arguments, session));
+    return;
+  }
+  // A unit typed without quotes, as in --soak 5 min, arrives as a size.
+  if (arguments.size_words.size() == 1 && is_unit(arguments.size_words.front())) {
+    *arguments.soak += ' ' + std::exchange(arguments.size_words, {}).front();
+  }
+  if (!arguments.size_words.empty() || arguments.has_direction || arguments.chunks ||
+      arguments.shape_flags.spec()) {
+    throw Error(ErrorCode::invalid_argument,
+                "--soak draws its own sizes, shapes and directions; give it only a duration, such as 1h30m");
+  }
+  soak(parse_duration(*arguments.soak), arguments.seed.value_or(std::random_device()()), arguments.choice,
+       session);
+}
+
+}  // namespace
+
+Command bench_command() {
+  const auto owner = std::make_shared<BenchArguments>();
+  BenchArguments& arguments = *owner;
+  Command command{
+      .name = "bench",
+      .summary = "Time xferplan beside CUDA's pageable and pinned copies",
+      .examples = {"xferplan bench", "xferplan bench 8MiB 1GiB --direction down", "xferplan bench --chunks",
+                   "xferplan bench --width 2KiB", "xferplan bench 2.5MB --piece 256",
+                   "xferplan bench --soak 5min"},
+      .flags = {{"sizes", "SIZE", "What to time (default: 4 KiB to 256 MiB, or 64 MiB with --chunks)",
+                 [&](const std::string& word) { arguments.size_words.push_back(word); }},
+                {"--direction", "WAY", "up (to the GPU), down or both (the default)",
+                 [&](const std::string& text) {
+                   arguments.directions = parse_directions(text);
+                   arguments.has_direction = true;
+                 }},
+                switch_flag("--chunks", "Split each size in 1 to 10000 calls, measured beside predicted",
+                            arguments.chunks),
+                {"--soak", "DURATION", "Instead, check every byte of random copies on 32 threads for so long",
+                 [&](const std::string& text) { arguments.soak = text; }},
+                {"--seed", "N", "Draw the copies of an earlier soak (default: a fresh seed)",
+                 [&](const std::string& text) { arguments.seed = parse_seed(text); }},
+                arguments.choice.profile_flag("Copy with this file or shipped profile"),
+                arguments.choice.device_flag()},
+      .run = [owner](const Session& session) { bench_or_soak(*owner, session); }};
+  arguments.shape_flags.add_flags(command.flags);
+  return command;
+}
+
+}  // namespace xferplan::cli

@@ -1,0 +1,122 @@
+#include "cli/common/profile_choice.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <xferplan/context.hpp>
+#include <xferplan/error.hpp>
+
+#include "cli/common/values.hpp"
+#include "engine/host/cpus.hpp"
+#include "engine/host/topology.hpp"
+#include "engine/profiles/profile_choice.hpp"
+#include "engine/profiles/profile_store.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::set<std::string> shipped_names(const fs::path& folder) {
+  std::set<std::string> names;
+  std::error_code no_folder;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, no_folder)) {
+    if (entry.path().extension() == ".toml") {
+      names.insert(entry.path().stem());
+    }
+  }
+  return names;
+}
+
+/// A file wins over a shipped profile of the same name.
+ProfileSource load_named(const std::string& name, const fs::path& shipped_folder) {
+  fs::path file = name;
+  std::error_code no_file;
+  if (!file.has_parent_path() && !file.has_extension() && !fs::is_regular_file(file, no_file)) {
+    const std::set<std::string> names = shipped_names(shipped_folder);
+    if (!names.contains(lower_case(name))) {
+      throw Error(
+          ErrorCode::io,
+          fmt::format("'{}' is neither a file nor a shipped profile; name a profile's file{}{}",
+                      detail::one_line(name), names.empty() ? "" : ", or one of ", fmt::join(names, ", ")));
+    }
+    file = shipped_folder / (lower_case(name) + ".toml");
+  }
+  return {Profile::load(file), file};
+}
+
+void note_all(const Session& session, const std::vector<std::string>& notes) {
+  for (const std::string& note : notes) {
+    session.note(note);
+  }
+}
+
+/// Plans as if this machine's CPUs had the profile's GPU.
+ChosenPlanner without_gpu(const Session& session, const detail::Environment& environment) {
+  ProfileSource source{Profile::embedded(), {}};
+  if (environment.profile) {
+    source = {detail::choose_profile({}, environment).profile, *environment.profile};
+  } else {
+    session.note(
+        fmt::format("no GPU or driver was found, so this uses the embedded default, a cautious reading of "
+                    "the {} profile; --profile plans for a measured machine",
+                    source.profile.gpu_model()));
+  }
+  const detail::Machine& measured = source.profile.data().machine;
+  detail::Machine here = measured;
+  here.cpus = detail::usable_cpus().budget;
+  note_all(session, detail::profile_caveats(measured, here));
+  Limits limits = environment.limits;
+  limits.max_threads = std::min(limits.max_threads.value_or(here.cpus), here.cpus);
+  return {source, Planner(source.profile, limits)};
+}
+
+}  // namespace
+
+Flag ProfileChoice::profile_flag(std::string help) {
+  return {"--profile", "FILE|NAME", std::move(help), [this](const std::string& text) { profile = text; }};
+}
+
+Flag ProfileChoice::device_flag() {
+  return {"--device", "N", "The GPU, as CUDA counts them (default: 0)",
+          [this](const std::string& text) { device = parse_device(text); }};
+}
+
+ProfileSource ProfileChoice::for_copying(const Session& session) const {
+  const detail::Environment environment = detail::Environment::read();
+  const detail::Machine machine = detail::Topology::survey(detail::system_driver(), device).machine;
+  if (environment.disable) {
+    session.note("XFERPLAN_DISABLE is set, so every copy is CUDA's own call; unset it to use the plans");
+  }
+  if (profile) {
+    ProfileSource named = load_named(*profile, session.console.shipped_profiles);
+    note_all(session, detail::profile_caveats(named.profile.data().machine, machine));
+    return named;
+  }
+  const detail::ChosenProfile chosen = detail::choose_profile(machine, environment);
+  note_all(session, chosen.notes);
+  return {chosen.profile, chosen.file};
+}
+
+ChosenPlanner ProfileChoice::for_planning(const Session& session) const {
+  const detail::Environment environment = detail::Environment::read();
+  if (profile && device) {
+    throw Error(ErrorCode::invalid_argument, "--profile and --device each choose the machine; give only one");
+  }
+  if (profile) {
+    const ProfileSource named = load_named(*profile, session.console.shipped_profiles);
+    return {named, Planner(named.profile, environment.limits)};
+  }
+  try {
+    const ProfileSource source = for_copying(session);
+    return {source, Context({.device = device, .profile = source.profile}).planner()};
+  } catch (const Error& error) {
+    if (device || (error.code() != ErrorCode::no_driver && error.code() != ErrorCode::no_device)) {
+      throw;
+    }
+  }
+  return without_gpu(session, environment);
+}
+
+}  // namespace xferplan::cli

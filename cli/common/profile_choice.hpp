@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <xferplan/planner.hpp>
+#include <xferplan/profile.hpp>
+
+#include "cli/common/session.hpp"
+
+namespace xferplan::cli {
+
+/// A profile, and where it came from.
+struct ProfileSource {
+  Profile profile;
+  std::filesystem::path file;  ///< Empty for the embedded default.
+};
+
+struct ChosenPlanner {
+  ProfileSource source;
+  Planner planner;
+};
+
+/// What --profile and --device ask for. Its functions tell the user, in notes, what to know of the choice.
+struct ProfileChoice {
+  [[nodiscard]] Flag profile_flag(std::string help);
+  [[nodiscard]] Flag device_flag();
+
+  /// The profile to copy with on this machine's GPU. Throws Error if there is no GPU.
+  [[nodiscard]] ProfileSource for_copying(const Session& session) const;
+
+  /// Plans for the machine of --profile, or else as copies on this machine would. Needs no GPU.
+  [[nodiscard]] ChosenPlanner for_planning(const Session& session) const;
+
+  std::optional<std::string> profile;  ///< A file, or the name of a shipped profile.
+  std::optional<int> device;
+};
+
+}  // namespace xferplan::cli

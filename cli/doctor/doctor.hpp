@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/common/session.hpp"
+#include "cli/doctor/findings.hpp"
+
+namespace xferplan::cli {
+
+struct DoctorResult {
+  System system;
+  std::vector<Finding> findings;
+};
+
+[[nodiscard]] Command doctor_command();
+[[nodiscard]] std::string to_text(const DoctorResult& result);
+[[nodiscard]] std::string to_json(const DoctorResult& result);
+
+}  // namespace xferplan::cli

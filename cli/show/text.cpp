@@ -1,0 +1,97 @@
+// The texts of show and calibrate, which both describe a profile.
+
+#include <fmt/format.h>
+
+#include "cli/calibrate/calibrate.hpp"
+#include "cli/show/show.hpp"
+#include "cli/common/table.hpp"
+#include "cli/common/words.hpp"
+#include "planner/cost/costs.hpp"
+#include "base/size_text.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+using detail::format_rate;
+using detail::format_size;
+using detail::one_line;
+
+std::string identity_table(const ProfileSource& source) {
+  const detail::ProfileData& data = source.profile.data();
+  const detail::Machine& machine = data.machine;
+  return format_table("<<",
+                      {{"GPU", one_line(fmt::format("{}, driver for CUDA {}", machine.gpu, machine.driver))},
+                       {"CPU", one_line(fmt::format("{}, {}", machine.cpu, counted(machine.cpus, "CPU")))},
+                       {"calibrated", one_line(data.calibrated) + (data.quick ? ", quick" : "")}});
+}
+
+std::string gain_of(const PathOverview& path) {
+  return gain_words(path.predicted_bytes_per_second / path.baseline_bytes_per_second);
+}
+
+std::string error_words(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
+
+std::string ranges_words(const std::vector<RouteRange>& ranges) {
+  std::string words;
+  for (const auto& [from_bytes, route] : ranges) {
+    words += from_bytes == 0 ? std::string(to_string(route))
+                             : fmt::format(", then {} from {}", to_string(route), format_size(from_bytes));
+  }
+  return words;
+}
+
+std::string kernels_table(const std::vector<PathOverview>& paths) {
+  std::vector<Row> rows{{"", "DMA", "kernel", "kernel's latency", "fit error"}};
+  for (const PathOverview& path : paths) {
+    if (const std::optional<KernelPath>& kernel = path.kernel) {
+      rows.push_back({path.direction == Direction::up ? "read by the GPU" : "written by the GPU",
+                      format_rate(path.baseline_bytes_per_second), format_rate(kernel->bytes_per_second),
+                      detail::format_seconds(kernel->latency_seconds), error_words(kernel->fit_error)});
+    }
+  }
+  return rows.size() > 1 ? format_table("<>>>>", rows)
+                         : "  not in this profile; run 'xferplan calibrate' for one that has it\n";
+}
+
+std::string summary(const Calibration& calibration) {
+  std::vector<Row> rows{{"", "CUDA", "xferplan", "gain"}};
+  for (const PathOverview& path : calibration.paths) {
+    if (detail::crosses_link(path.direction)) {
+      rows.push_back({path_words(path.direction, path.memory), format_rate(path.baseline_bytes_per_second),
+                      format_rate(path.predicted_bytes_per_second), gain_of(path)});
+    }
+  }
+  return fmt::format("Calibrated GPU {} ({}) in {}, and wrote {}\n\nPredicted for a copy of {}\n{}",
+                     calibration.device, one_line(calibration.source.profile.gpu_model()),
+                     detail::format_seconds(calibration.elapsed_seconds), file_words(calibration.source),
+                     format_size(kBandwidthBytes), format_table("<>>>", rows));
+}
+
+}  // namespace
+
+std::string to_text(const ShowResult& result) {
+  std::vector<Row> speeds{{"", "latency", "CUDA", "xferplan", "gain", "fit error"}};
+  std::vector<Row> routes;
+  for (const PathOverview& path : result.paths) {
+    const std::string name = path_words(path.direction, path.memory);
+    speeds.push_back(
+        {name, detail::format_seconds(path.latency_seconds), format_rate(path.baseline_bytes_per_second),
+         format_rate(path.predicted_bytes_per_second), gain_of(path), error_words(path.fit_error)});
+    routes.push_back({name, ranges_words(path.routes)});
+  }
+  return fmt::format(
+      "Profile: {}\n{}\nLatency for 1 B, and bandwidth for {}\n{}\nPinned memory, copied by DMA or used in "
+      "place by a kernel\n{}\nBest route by size\n{}",
+      file_words(result.source), identity_table(result.source), format_size(kBandwidthBytes),
+      format_table("<>>>>>", speeds), kernels_table(result.paths), format_table("<<", routes));
+}
+
+std::string to_text(const CalibrateResult& result) {
+  std::string text;
+  for (const Calibration& calibration : result.devices) {
+    text += summary(calibration) + '\n';
+  }
+  return text + "'xferplan show' has the details, and 'xferplan bench' measures the gain.\n";
+}
+
+}  // namespace xferplan::cli

@@ -1,0 +1,95 @@
+#include "cli/verify/verify.hpp"
+
+#include <fmt/format.h>
+
+#include <memory>
+#include <random>
+#include <stdexcept>
+#include <xferplan/error.hpp>
+
+#include "base/units.hpp"
+#include "cli/common/progress_bar.hpp"
+#include "cli/common/values.hpp"
+#include "engine/device/driver.hpp"
+#include "engine/host/environment.hpp"
+
+namespace xferplan::cli {
+namespace {
+
+/// The rest of the promised minute is for the last copy, and for giving the buffers back.
+constexpr std::chrono::seconds kTimeLimit{55};
+
+struct VerifyArguments {
+  std::uint64_t seed = std::random_device()();
+  std::size_t cases = 300;
+  double max_mean_regret = 0.1;
+  ProfileChoice choice;
+};
+
+VerifyResult measure(const VerifyArguments& arguments, const Session& session) {
+  const detail::Clock::time_point deadline = detail::Clock::now() + kTimeLimit;
+  if (detail::Environment::read().disable) {
+    throw Error(ErrorCode::invalid_argument, "XFERPLAN_DISABLE is set, so no plan can be timed; unset it");
+  }
+  const ProfileSource source = arguments.choice.for_copying(session);
+  Context context({.device = arguments.choice.device, .profile = source.profile});
+  // Said first, so that a run which fails can be repeated too.
+  session.note(fmt::format("drawing requests with --seed {}", arguments.seed));
+
+  ProgressBar bar(session.console);
+  bar.show(0, "buffers");
+  const auto progress = [&](double fraction, const detail::CopyCase& copy) {
+    bar.show(fraction, case_words(copy));
+  };
+  const std::vector<detail::CaseResult> cases =
+      detail::verify(context, {.seed = arguments.seed,
+                               .max_cases = arguments.cases,
+                               .deadline = deadline,
+                               .pool_bytes = std::max(session.console.cold_bytes, 16 * detail::kMiB),
+                               .progress = progress});
+  if (cases.empty()) {
+    throw std::runtime_error(
+        "time ran out before one request was timed; verify again when the machine is idle");
+  }
+  const detail::Scores scores = detail::Scores::of(cases);
+  return {.source = source,
+          .device = context.device(),
+          .gpu = detail::system_driver().describe(context.device()).model,
+          .seed = arguments.seed,
+          .cases = cases,
+          .scores = scores,
+          .fits = scores.mean_regret <= arguments.max_mean_regret};
+}
+
+void verify(const VerifyArguments& arguments, const Session& session) {
+  const VerifyResult result = measure(arguments, session);
+  session.print(result);
+  if (!result.fits) {
+    throw Error(
+        ErrorCode::bad_profile,
+        fmt::format("the profile does not fit this machine: its mean regret of {:.1f}% is above {:g}%; run "
+                    "'xferplan calibrate' while the machine is idle",
+                    100 * result.scores.mean_regret, 100 * arguments.max_mean_regret));
+  }
+}
+
+}  // namespace
+
+Command verify_command() {
+  const auto owner = std::make_shared<VerifyArguments>();
+  VerifyArguments& arguments = *owner;
+  return {.name = "verify",
+          .summary = "Check the profile's predictions and choices against new measurements",
+          .examples = {"xferplan verify", "xferplan verify --profile h100 --seed 7 --max-mean-regret 5%"},
+          .flags = {{"--seed", "N", "Draw the requests of an earlier run (default: a fresh seed)",
+                     [&](const std::string& text) { arguments.seed = parse_seed(text); }},
+                    {"--cases", "N", "Stop after so many requests, or else within 60 seconds (default: 300)",
+                     [&](const std::string& text) { arguments.cases = parse_count(text); }},
+                    {"--max-mean-regret", "FRACTION", "Fail if the mean regret is above this (default: 10%)",
+                     [&](const std::string& text) { arguments.max_mean_regret = parse_fraction(text); }},
+                    arguments.choice.profile_flag("Verify this file or shipped profile"),
+                    arguments.choice.device_flag()},
+          .run = [owner](const Session& session) { verify(*owner, session); }};
+}
+
+}  // namespace xferplan::cli
