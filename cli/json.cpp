@@ -6,15 +6,15 @@
 #include <stdexcept>
 
 #include "cli/bench/bench.hpp"
+#include "cli/bench/soak/command.hpp"
 #include "cli/calibrate/calibrate.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/plan/pipeline.hpp"
 #include "cli/plan/plan.hpp"
 #include "cli/report/report.hpp"
-#include "cli/show/show.hpp"
-#include "cli/bench/soak/command.hpp"
-#include "cli/verify/verify.hpp"
 #include "cli/report/verification.hpp"
+#include "cli/show/show.hpp"
+#include "cli/verify/verify.hpp"
 #include "planner/profile/profile_data.hpp"
 
 namespace xferplan::cli {
@@ -55,10 +55,10 @@ Json json_of_run(const Plan& plan) {
 
 Json json_of(const ShapeSpec& shape) {
   return shape.is_batch ? Json{{"form", "batch"}, {"piece_bytes", shape.width}}
-                         : Json{{"form", "rectangle"},
-                                {"piece_bytes", shape.width},
-                                {"pitch", shape.host_pitch},
-                                {"device_pitch", shape.device_pitch}};
+                        : Json{{"form", "rectangle"},
+                               {"piece_bytes", shape.width},
+                               {"pitch", shape.host_pitch},
+                               {"device_pitch", shape.device_pitch}};
 }
 
 Json json_of(const KernelPath& path) {
@@ -277,21 +277,21 @@ std::string to_json(const BenchResult& result) {
 
 std::string to_json(const VerifyResult& result) {
   Json cases = Json::array();
-  for (const detail::CaseResult& verdict : result.cases) {
-    const detail::CopyCase& copy = verdict.copy;
+  for (const detail::CaseResult& entry : result.cases) {
+    const detail::CopyCase& copy = entry.copy;
     cases.push_back({{"request", case_words(copy)},
                      {"bytes", copy.bytes()},
                      {"direction", to_string(copy.direction)},
                      {"memory", to_string(copy.memory)},
                      {"form", form_word(copy.form)},
-                     {"route", to_string(verdict.chosen.route)},
-                     {"predicted_seconds", verdict.chosen.predicted_seconds},
-                     {"measured_seconds", verdict.seconds},
-                     {"best_seconds", verdict.best_seconds},
-                     {"error", verdict.error()},
-                     {"regret", verdict.regret()},
-                     {"plan", json_of(verdict.chosen)},
-                     {"best_plan", json_of(verdict.best)}});
+                     {"route", to_string(entry.chosen.route)},
+                     {"predicted_seconds", entry.chosen.predicted_seconds},
+                     {"measured_seconds", entry.seconds},
+                     {"best_seconds", entry.best_seconds},
+                     {"error", entry.error()},
+                     {"regret", entry.regret()},
+                     {"plan", json_of(entry.chosen)},
+                     {"best_plan", json_of(entry.best)}});
   }
   const detail::Scores& scores = result.scores;
   return dump({{"device", result.device},

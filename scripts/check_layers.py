@@ -10,7 +10,8 @@ LAYERS = """
     planner/shape planner/profile planner/cost planner/routes planner/select planner/pipeline
     engine/device engine/host engine/profiles engine/staging engine/copies engine/adapt engine/exec engine/api
     calibrate/fixture calibrate/experiments calibrate/fit calibrate/verify
-    cli bindings
+    cli/common cli/calibrate cli/show cli/plan cli/bench cli/verify cli/doctor cli/report cli/run cli
+    bindings
 """.split()  # noqa: SIM905
 
 # The bindings are users of the library like any other.

@@ -76,6 +76,11 @@ Tally& tally() {
 void note_failure_to_start(const char* why) {
   if (Tally& shared = tally(); !shared.could_not_start.exchange(true)) {
     std::snprintf(shared.why_not.data(), shared.why_not.size(), "%s", why);
+    // In a plain run, no process waits to report it.
+    if (mode() == Mode::plain) {
+      std::fprintf(stderr, "xferplan: note: xferplan could not start, and left the copies to CUDA: %s\n",
+                   why);
+    }
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace xferplan::preload {
 
-/// Holds "<mode> <the tally's System V segment>", as numbers.
+/// Holds "<mode> <the tally's System V segment>", as numbers. A plain run has no tally, and gives -1.
 inline constexpr const char* kRunVariable = "XFERPLAN_RUN";
 
 enum class Mode : std::int32_t {
@@ -57,6 +57,7 @@ struct Tally {
   static constexpr std::uint64_t seal() { return 0x7866'6572'0000'0000 + sizeof(Tally); }
 
   std::uint64_t sealed;
+  std::atomic<bool> could_not_exec;
   std::atomic<bool> caught_a_call;
   std::atomic<bool> saw_shared_runtime;
   std::atomic<bool> saw_driver_alone;

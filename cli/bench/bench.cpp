@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <random>
 #include <xferplan/error.hpp>
 
@@ -28,25 +27,6 @@ constexpr std::size_t kMostDefaultPieces = 16 * kKiB;
 constexpr std::size_t kMostDefaultRows = kMiB;
 constexpr std::size_t kLargestDefaultExtent = detail::kGiB;
 constexpr std::size_t kListBytesPerPiece = 8 * sizeof(Copy);
-
-struct BenchArguments {
-  std::vector<std::string> size_words;
-  std::vector<Direction> directions{Direction::up, Direction::down};
-  bool has_direction = false;
-  std::optional<std::string> soak;
-  std::optional<std::uint64_t> seed;
-  bool chunks = false;
-  ShapeFlags shape_flags;
-  ProfileChoice choice;
-};
-
-std::vector<Direction> parse_directions(const std::string& text) {
-  constexpr auto kWays = std::to_array<std::string_view>({"up", "down", "both"});
-  if (kWays[parse_choice(text, kWays)] == "both") {
-    return BenchArguments().directions;
-  }
-  return {parse_name<Direction>(text)};
-}
 
 /// Whether so many bytes, in that shape, span no more than `limit`.
 bool fits(const ShapeSpec& shape, std::size_t bytes, std::size_t limit) {
@@ -92,7 +72,7 @@ std::vector<std::size_t> sizes_of(const BenchArguments& arguments, const std::op
     }
     // A shape's check takes a third buffer, and a batch its lists of pieces.
     if (shape && (!fits(*shape, bytes, limit / 2) ||
-                   (shape->is_batch && bytes / shape->width > limit / kListBytesPerPiece))) {
+                  (shape->is_batch && bytes / shape->width > limit / kListBytesPerPiece))) {
       throw Error(
           ErrorCode::out_of_range,
           fmt::format("cannot time {} in that shape within this host's memory; give a smaller size or pitch",
@@ -131,8 +111,9 @@ BenchResult bench(const BenchArguments& arguments, const Session& session) {
       *std::max_element(transfers.begin(), transfers.end(),
                         [](const Transfer& a, const Transfer& b) { return a.bytes < b.bytes; });
   for (const Direction direction : arguments.directions) {
-    const Request request{
-        .bytes = largest.bytes, .direction = direction, .shape = shape ? shape->for_request(direction) : Shape{}};
+    const Request request{.bytes = largest.bytes,
+                          .direction = direction,
+                          .shape = shape ? shape->for_request(direction) : Shape{}};
     if (const std::optional<std::string> missing = missing_curves(source.profile, request)) {
       session.note(*missing);
     }
@@ -149,7 +130,17 @@ BenchResult bench(const BenchArguments& arguments, const Session& session) {
   return result;
 }
 
-void bench_or_soak(BenchArguments& arguments, const Session& session) {
+}  // namespace
+
+std::vector<Direction> parse_directions(const std::string& text) {
+  constexpr auto kWays = std::to_array<std::string_view>({"up", "down", "both"});
+  if (kWays[parse_choice(text, kWays)] == "both") {
+    return BenchArguments().directions;
+  }
+  return {parse_name<Direction>(text)};
+}
+
+void bench_or_soak(BenchArguments arguments, const Session& session) {
   if (!arguments.soak) {
     if (arguments.seed) {
       throw Error(ErrorCode::invalid_argument, "only a soak is random; add --soak DURATION, or drop --seed");
@@ -168,37 +159,6 @@ void bench_or_soak(BenchArguments& arguments, const Session& session) {
   }
   soak(parse_duration(*arguments.soak), arguments.seed.value_or(std::random_device()()), arguments.choice,
        session);
-}
-
-}  // namespace
-
-Command bench_command() {
-  const auto owner = std::make_shared<BenchArguments>();
-  BenchArguments& arguments = *owner;
-  Command command{
-      .name = "bench",
-      .summary = "Time xferplan beside CUDA's pageable and pinned copies",
-      .examples = {"xferplan bench", "xferplan bench 8MiB 1GiB --direction down", "xferplan bench --chunks",
-                   "xferplan bench --width 2KiB", "xferplan bench 2.5MB --piece 256",
-                   "xferplan bench --soak 5min"},
-      .flags = {{"sizes", "SIZE", "What to time (default: 4 KiB to 256 MiB, or 64 MiB with --chunks)",
-                 [&](const std::string& word) { arguments.size_words.push_back(word); }},
-                {"--direction", "WAY", "up (to the GPU), down or both (the default)",
-                 [&](const std::string& text) {
-                   arguments.directions = parse_directions(text);
-                   arguments.has_direction = true;
-                 }},
-                switch_flag("--chunks", "Split each size in 1 to 10000 calls, measured beside predicted",
-                            arguments.chunks),
-                {"--soak", "DURATION", "Instead, check every byte of random copies on 32 threads for so long",
-                 [&](const std::string& text) { arguments.soak = text; }},
-                {"--seed", "N", "Draw the copies of an earlier soak (default: a fresh seed)",
-                 [&](const std::string& text) { arguments.seed = parse_seed(text); }},
-                arguments.choice.profile_flag("Copy with this file or shipped profile"),
-                arguments.choice.device_flag()},
-      .run = [owner](const Session& session) { bench_or_soak(*owner, session); }};
-  arguments.shape_flags.add_flags(command.flags);
-  return command;
 }
 
 }  // namespace xferplan::cli

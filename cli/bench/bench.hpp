@@ -4,11 +4,22 @@
 #include <string>
 #include <vector>
 
-#include "cli/common/session.hpp"
-#include "cli/common/profile_choice.hpp"
 #include "cli/bench/comparison.hpp"
+#include "cli/common/profile_choice.hpp"
+#include "cli/common/session.hpp"
 
 namespace xferplan::cli {
+
+struct BenchArguments {
+  std::vector<std::string> size_words;
+  std::vector<Direction> directions{Direction::up, Direction::down};
+  bool has_direction = false;
+  std::optional<std::string> soak;
+  std::optional<std::uint64_t> seed;
+  bool chunks = false;
+  ShapeFlags shape_flags;
+  ProfileChoice choice;
+};
 
 struct BenchResult {
   ProfileSource source;
@@ -19,7 +30,12 @@ struct BenchResult {
   std::vector<ComparisonResult> rows;
 };
 
-[[nodiscard]] Command bench_command();
+/// "up", "down" or "both". Throws Error.
+[[nodiscard]] std::vector<Direction> parse_directions(const std::string& text);
+
+/// Prints the result.
+void bench_or_soak(BenchArguments arguments, const Session& session);
+
 [[nodiscard]] std::string to_text(const BenchResult& result);
 [[nodiscard]] std::string to_json(const BenchResult& result);
 

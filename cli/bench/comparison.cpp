@@ -64,7 +64,9 @@ Comparison::Comparison(Context& context, const Transfer& largest, std::size_t co
   context.prepare();
 }
 
-std::byte* Comparison::cold_buffer(const CopyCase& copy) { return fixture_.host(copy.memory, copy.host_extent()); }
+std::byte* Comparison::cold_buffer(const CopyCase& copy) {
+  return fixture_.host(copy.memory, copy.host_extent());
+}
 
 TimedCopy Comparison::time(const Variant& variant, std::byte* host) {
   const CopyCase& copy = variant.copy;
@@ -162,10 +164,10 @@ ComparisonResult Comparison::run(const Transfer& transfer) {
     }
   }
   ComparisonResult result{.transfer = transfer,
-                    .xferplan = median_of(timed[2]),
-                    .cuda_pageable = median_of(timed[0]),
-                    .cuda_pinned = median_of(timed[1]),
-                    .plan = timed[2].back().plan};
+                          .xferplan = median_of(timed[2]),
+                          .cuda_pageable = median_of(timed[0]),
+                          .cuda_pinned = median_of(timed[1]),
+                          .plan = timed[2].back().plan};
   if (transfer.shape) {
     result.shaped = {
         .xferplan = median_of(timed[4]), .cuda = median_of(timed[3]), .plan = timed[4].back().plan};

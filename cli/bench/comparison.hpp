@@ -16,7 +16,7 @@ struct Transfer {
   Direction direction = Direction::up;
   std::size_t bytes = 0;
   std::size_t calls = 1;  ///< At most `bytes`.
-  /// Has the same bytes timed in this shape too, in one call.
+  /// If set, the same bytes are also timed in this shape, in one call.
   std::optional<ShapeSpec> shape = std::nullopt;
 
   /// The bytes as one block, and in the shape if there is one.
@@ -46,7 +46,7 @@ struct ComparisonResult {
   std::optional<ShapedResult> shaped = std::nullopt;
 };
 
-/// Times xferplan against CUDA's copies on a context's GPU. For the thread that made it.
+/// Times xferplan against CUDA's copies on a context's GPU. Only the thread that made it may use it.
 class Comparison : detail::Immovable {
  public:
   /// Host buffers rotate through at least `cold_bytes` of memory. Throws Error.

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
+#include "base/size_text.hpp"
 #include "cli/bench/bench.hpp"
 #include "cli/common/table.hpp"
 #include "cli/common/words.hpp"
-#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -58,17 +58,17 @@ std::string chunks_table(const std::vector<ComparisonResult>& results) {
 }
 
 std::string shapes_table(const ShapeSpec& shape, const std::vector<ComparisonResult>& results) {
-  std::vector<Row> rows{{"", "size", shape.is_batch ? "pieces" : "rows", "CUDA", "ratio", "xferplan",
-                         "ratio", "gain", "route"}};
+  std::vector<Row> rows{{"", "size", shape.is_batch ? "pieces" : "rows", "CUDA", "ratio", "xferplan", "ratio",
+                         "gain", "route"}};
   for (const ComparisonResult& result : results) {
     const ShapedResult shaped = result.shaped.value_or(ShapedResult{});
     const auto ratio = [](const Timing& tiled, const Timing& block) {
       return fmt::format("{:.2f}", tiled.seconds / block.seconds);
     };
     rows.push_back({std::string(to_string(result.transfer.direction)), format_size(result.transfer.bytes),
-                    std::to_string(result.transfer.bytes / shape.width),
-                    format_seconds(shaped.cuda.seconds), ratio(shaped.cuda, result.cuda_pageable),
-                    format_seconds(shaped.xferplan.seconds), ratio(shaped.xferplan, result.xferplan),
+                    std::to_string(result.transfer.bytes / shape.width), format_seconds(shaped.cuda.seconds),
+                    ratio(shaped.cuda, result.cuda_pageable), format_seconds(shaped.xferplan.seconds),
+                    ratio(shaped.xferplan, result.xferplan),
                     gain_words(shaped.cuda.seconds / shaped.xferplan.seconds), route_that_ran(shaped.plan)});
   }
   return fmt::format(

@@ -3,17 +3,18 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <memory>
 #include <numeric>
 #include <xferplan/calibrate.hpp>
 #include <xferplan/context.hpp>
 #include <xferplan/error.hpp>
 
 #include "base/clock.hpp"
+#include "base/size_text.hpp"
 #include "calibrate/fit/calibration.hpp"
 #include "cli/common/interrupt.hpp"
 #include "cli/common/progress_bar.hpp"
-#include "cli/common/values.hpp"
+#include "cli/common/table.hpp"
+#include "cli/common/words.hpp"
 #include "engine/host/topology.hpp"
 #include "engine/profiles/profile_store.hpp"
 
@@ -21,13 +22,6 @@ namespace xferplan::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct CalibrateArguments {
-  bool quick = false;
-  bool all_devices = false;
-  std::optional<int> device;
-  std::optional<fs::path> output;
-};
 
 std::vector<int> devices_of(const CalibrateArguments& arguments) {
   detail::Driver& driver = detail::system_driver();
@@ -91,6 +85,23 @@ Measurement measure(int device, bool quick, const Session& session) {
               fmt::format("interrupted, so the profile of GPU {} is as it was; run calibrate again", device));
 }
 
+std::string summary(const Calibration& calibration) {
+  std::vector<Row> rows{{"", "CUDA", "xferplan", "gain"}};
+  for (const PathOverview& path : calibration.paths) {
+    if (detail::crosses_link(path.direction)) {
+      rows.push_back({path_words(path.direction, path.memory),
+                      detail::format_rate(path.baseline_bytes_per_second),
+                      detail::format_rate(path.predicted_bytes_per_second), gain_words(path.gain())});
+    }
+  }
+  return fmt::format("Calibrated GPU {} ({}) in {}, and wrote {}\n\nPredicted for a copy of {}\n{}",
+                     calibration.device, detail::one_line(calibration.source.profile.gpu_model()),
+                     detail::format_seconds(calibration.elapsed_seconds), file_words(calibration.source),
+                     detail::format_size(kBandwidthBytes), format_table("<>>>", rows));
+}
+
+}  // namespace
+
 CalibrateResult calibrate_devices(const CalibrateArguments& arguments, const Session& session) {
   const InterruptWatch watch;
   const detail::Environment environment = detail::Environment::read();
@@ -123,25 +134,12 @@ CalibrateResult calibrate_devices(const CalibrateArguments& arguments, const Ses
   return result;
 }
 
-}  // namespace
-
-Command calibrate_command() {
-  const auto owner = std::make_shared<CalibrateArguments>();
-  CalibrateArguments& arguments = *owner;
-  return {.name = "calibrate",
-          .summary = "Measure this machine and install its profile",
-          .examples = {"xferplan calibrate", "xferplan calibrate --quick --device 1 --output node.toml"},
-          .flags = {switch_flag("--quick", "Take fewer samples, in at most 5 seconds", arguments.quick),
-                    {"--device", "N|all", "The GPU, as CUDA counts them, or each in turn (default: 0)",
-                     [&](const std::string& text) {
-                       arguments.all_devices = lower_case(text) == "all";
-                       if (!arguments.all_devices) {
-                         arguments.device = parse_device(text);
-                       }
-                     }},
-                    {"--output", "FILE", "Write the profile here instead of installing it",
-                     [&](const std::string& text) { arguments.output = text; }}},
-          .run = [owner](const Session& session) { session.print(calibrate_devices(*owner, session)); }};
+std::string to_text(const CalibrateResult& result) {
+  std::string text;
+  for (const Calibration& calibration : result.devices) {
+    text += summary(calibration) + '\n';
+  }
+  return text + "'xferplan show' has the details, and 'xferplan bench' measures the gain.\n";
 }
 
 }  // namespace xferplan::cli

@@ -3,11 +3,18 @@
 #include <string>
 #include <vector>
 
-#include "cli/common/session.hpp"
 #include "cli/common/overview.hpp"
 #include "cli/common/profile_choice.hpp"
+#include "cli/common/session.hpp"
 
 namespace xferplan::cli {
+
+struct CalibrateArguments {
+  bool quick = false;
+  bool all_devices = false;
+  std::optional<int> device;
+  std::optional<std::filesystem::path> output;
+};
 
 struct Calibration {
   int device = 0;
@@ -20,7 +27,8 @@ struct CalibrateResult {
   std::vector<Calibration> devices;
 };
 
-[[nodiscard]] Command calibrate_command();
+[[nodiscard]] CalibrateResult calibrate_devices(const CalibrateArguments& arguments, const Session& session);
+
 [[nodiscard]] std::string to_text(const CalibrateResult& result);
 [[nodiscard]] std::string to_json(const CalibrateResult& result);
 

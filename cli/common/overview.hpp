@@ -35,6 +35,8 @@ struct PathOverview {
   double fit_error = 0;
   std::vector<RouteRange> routes;    ///< In rising order, the first from 0.
   std::optional<KernelPath> kernel;  ///< For pinned memory, if it was measured.
+
+  [[nodiscard]] double gain() const { return predicted_bytes_per_second / baseline_bytes_per_second; }
 };
 
 /// One for each path on which the profile has measured CUDA's call.

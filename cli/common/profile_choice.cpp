@@ -74,15 +74,6 @@ ChosenPlanner without_gpu(const Session& session, const detail::Environment& env
 
 }  // namespace
 
-Flag ProfileChoice::profile_flag(std::string help) {
-  return {"--profile", "FILE|NAME", std::move(help), [this](const std::string& text) { profile = text; }};
-}
-
-Flag ProfileChoice::device_flag() {
-  return {"--device", "N", "The GPU, as CUDA counts them (default: 0)",
-          [this](const std::string& text) { device = parse_device(text); }};
-}
-
 ProfileSource ProfileChoice::for_copying(const Session& session) const {
   const detail::Environment environment = detail::Environment::read();
   const detail::Machine machine = detail::Topology::survey(detail::system_driver(), device).machine;

@@ -21,11 +21,8 @@ struct ChosenPlanner {
   Planner planner;
 };
 
-/// What --profile and --device ask for. Its functions tell the user, in notes, what to know of the choice.
+/// What --profile and --device ask for. Its functions print any caveats about the profile as notes.
 struct ProfileChoice {
-  [[nodiscard]] Flag profile_flag(std::string help);
-  [[nodiscard]] Flag device_flag();
-
   /// The profile to copy with on this machine's GPU. Throws Error if there is no GPU.
   [[nodiscard]] ProfileSource for_copying(const Session& session) const;
 

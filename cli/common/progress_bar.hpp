@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/cli.hpp"
+#include "cli/common/session.hpp"
 #include "engine/device/driver_scopes.hpp"
 
 namespace xferplan::cli {

@@ -1,19 +1,32 @@
 #pragma once
 
-#include <functional>
+#include <cstddef>
+#include <filesystem>
 #include <ostream>
-#include <string>
 #include <string_view>
-#include <vector>
 
-#include "cli/cli.hpp"
 #include "base/one_line.hpp"
 
 namespace xferplan::cli {
 
+/// What the process around the commands provides.
+struct Console {
+  std::ostream& out;  ///< The result, and nothing else.
+  std::ostream& err;  ///< Notes, progress and errors.
+  bool err_is_terminal = false;
+  std::filesystem::path shipped_profiles;
+  std::size_t cold_bytes = 0;  ///< Timed copies rotate through this much, to stay out of the caches.
+  std::filesystem::path preload_library = {};
+};
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitBadUsage = 2;
+inline constexpr int kExitNoGpu = 3;
+inline constexpr int kExitInterrupted = 130;
+
 /// One run of a command: where its output goes, and in which form.
 struct Session {
-  /// Each kind of result has a to_text() and a to_json(), both in render/.
+  /// Each kind of result has a to_text() in its command's folder, and a to_json() in cli/json.cpp.
   template <typename Result>
   void print(const Result& result) const {
     console.out << (json ? to_json(result) : to_text(result));
@@ -25,26 +38,6 @@ struct Session {
 
   const Console& console;
   bool json = false;
-  std::vector<std::string> program = {};  ///< With its arguments, for a command that runs one.
-};
-
-/// A flag or an operand, described without CLI11, which is slow to compile.
-struct Flag {
-  std::string name;   ///< "--reuse". Without dashes, it takes all the operands, one at a time.
-  std::string value;  ///< The value's name in the help. Empty for a switch.
-  std::string help;
-  std::function<void(const std::string&)> take;  ///< Throws Error for a bad value.
-};
-
-/// A new command is a file in commands/ that returns one of these, and a row in cli.cpp.
-struct Command {
-  std::string name;
-  std::string summary;
-  std::vector<std::string> examples;
-  std::vector<Flag> flags;                  ///< All but --json and --help.
-  std::function<void(const Session&)> run;  ///< Owns what the flags write to. Throws Error.
-  /// A program's command line follows its flags, which are all switches. It has no --json.
-  bool runs_a_program = false;
 };
 
 }  // namespace xferplan::cli

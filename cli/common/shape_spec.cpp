@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <xferplan/error.hpp>
 
-#include "planner/cost/costs.hpp"
 #include "base/size_text.hpp"
+#include "planner/cost/costs.hpp"
 
 namespace xferplan::cli {
 
@@ -21,39 +21,24 @@ std::size_t ShapeSpec::whole_bytes(std::size_t bytes) const {
   return bytes - bytes % width;
 }
 
-void ShapeFlags::add_flags(std::vector<Flag>& flags) {
-  const auto add = [&flags](const char* name, const char* help, std::optional<std::size_t>& size) {
-    flags.push_back({name, "SIZE", help, [&size](const std::string& text) {
-                       size = detail::parse_size(text);
-                       if (size == 0) {
-                         throw Error(ErrorCode::invalid_argument, "it cannot be 0; give 1 B or more");
-                       }
-                     }});
-  };
-  add("--width", "A rectangle, with rows of this size", width_);
-  add("--pitch", "From row to row on the host (default: twice the width)", pitch_);
-  add("--device-pitch", "From row to row on the GPU (default: the width)", device_pitch_);
-  add("--piece", "A batch, with pieces of this size", piece_);
-}
-
 std::optional<ShapeSpec> ShapeFlags::spec() const {
-  if (width_ && piece_) {
+  if (width && piece) {
     throw Error(ErrorCode::invalid_argument,
                 "a copy cannot be both a rectangle and a batch; drop --width or --piece");
   }
-  if (!width_ && (pitch_ || device_pitch_)) {
+  if (!width && (pitch || device_pitch)) {
     throw Error(ErrorCode::invalid_argument,
                 "only a rectangle has a pitch; give its rows' size with --width");
   }
-  if (!width_ && !piece_) {
+  if (!width && !piece) {
     return std::nullopt;
   }
-  const std::size_t bytes = width_.value_or(piece_.value_or(0));
-  const ShapeSpec shape{piece_.has_value(), bytes, pitch_.value_or(2 * bytes), device_pitch_.value_or(bytes)};
-  if (const std::size_t pitch = std::min(shape.host_pitch, shape.device_pitch); pitch < bytes) {
+  const std::size_t bytes = width.value_or(piece.value_or(0));
+  const ShapeSpec shape{piece.has_value(), bytes, pitch.value_or(2 * bytes), device_pitch.value_or(bytes)};
+  if (const std::size_t least = std::min(shape.host_pitch, shape.device_pitch); least < bytes) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("the width, {} bytes, is larger than {}, {}; give both in bytes", bytes,
-                            pitch == shape.host_pitch ? "--pitch" : "--device-pitch", pitch));
+                            least == shape.host_pitch ? "--pitch" : "--device-pitch", least));
   }
   return shape;
 }

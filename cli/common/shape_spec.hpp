@@ -2,21 +2,19 @@
 
 #include <cstddef>
 #include <optional>
-#include <vector>
+#include <string>
 #include <xferplan/planner.hpp>
-
-#include "cli/common/session.hpp"
 
 namespace xferplan::cli {
 
 /// How a copy is cut into the rows of a rectangle or the pieces of a batch.
 struct ShapeSpec {
   bool is_batch = false;
-  std::size_t width = 0;
+  std::size_t width = 0;       ///< Of a row or a piece.
   std::size_t host_pitch = 0;  ///< The source's, in a copy that does not cross the link.
   std::size_t device_pitch = 0;
 
-  /// The whole pieces within a size. Throws Error if there is none.
+  /// Rounds a size down to whole rows or pieces. Throws Error if that leaves none.
   [[nodiscard]] std::size_t whole_bytes(std::size_t bytes) const;
   [[nodiscard]] std::size_t dst_pitch(Direction way) const {
     return way == Direction::down ? host_pitch : device_pitch;
@@ -29,19 +27,15 @@ struct ShapeSpec {
   }
 };
 
-/// The flags that ask for a shape.
-class ShapeFlags {
- public:
-  /// They write to this object.
-  void add_flags(std::vector<Flag>& flags);
-  /// Empty for one block. Throws Error: invalid_argument.
+/// The values of --width, --piece, --pitch and --device-pitch.
+struct ShapeFlags {
+  /// Empty for a contiguous copy. Throws Error: invalid_argument.
   [[nodiscard]] std::optional<ShapeSpec> spec() const;
 
- private:
-  std::optional<std::size_t> width_;
-  std::optional<std::size_t> piece_;
-  std::optional<std::size_t> pitch_;
-  std::optional<std::size_t> device_pitch_;
+  std::optional<std::size_t> width;
+  std::optional<std::size_t> piece;
+  std::optional<std::size_t> pitch;
+  std::optional<std::size_t> device_pitch;
 };
 
 /// A cause and a remedy, if the profile has not measured CUDA's call for the request's shape.

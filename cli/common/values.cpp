@@ -8,6 +8,7 @@
 #include <cmath>
 #include <xferplan/error.hpp>
 
+#include "base/one_line.hpp"
 #include "base/size_text.hpp"
 
 namespace xferplan::cli {
@@ -96,6 +97,22 @@ double parse_duration(const std::string& text) {
   if (total <= 0 || total > kYearSeconds)
     refuse(text, "is not from a moment to a year; give a duration such as 90s");
   return total;
+}
+
+std::size_t parse_positive_size(const std::string& text) {
+  const std::size_t bytes = detail::parse_size(text);
+  if (bytes == 0) {
+    throw Error(ErrorCode::invalid_argument, "it cannot be 0; give 1 B or more");
+  }
+  return bytes;
+}
+
+double parse_rate(const std::string& text) {
+  // A bare 20 is more likely meant as GB/s than as bytes a second.
+  if (!lower_case(text).ends_with("/s")) {
+    refuse(text, "is not a rate; give a size for each second, as in 20GB/s");
+  }
+  return static_cast<double>(detail::parse_size(std::string_view(text).substr(0, text.size() - 2)));
 }
 
 int parse_device(const std::string& text) {

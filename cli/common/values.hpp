@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/common/session.hpp"
 #include "base/names.hpp"
 
 // Readers of the values that people type. All throw Error: invalid_argument or out_of_range.
@@ -27,10 +26,16 @@ namespace xferplan::cli {
 /// In seconds, above 0 and up to a year, typed as 90, 90s, 1.5 min or 1h30m.
 [[nodiscard]] double parse_duration(const std::string& text);
 
+/// A size of 1 B or more.
+[[nodiscard]] std::size_t parse_positive_size(const std::string& text);
+
+/// In bytes a second, typed as 20GB/s.
+[[nodiscard]] double parse_rate(const std::string& text);
+
 /// A GPU's number.
 [[nodiscard]] int parse_device(const std::string& text);
 
-/// The place of `text` among the names, in any case and with _ for -.
+/// The index of `text` among the names, in any case and with _ for -.
 [[nodiscard]] std::size_t parse_choice(const std::string& text, std::span<const std::string_view> names);
 
 template <typename Enum>
@@ -43,9 +48,5 @@ template <typename Enum>
 
 /// Operands that are sizes. A unit typed without quotes, as in 1.5 GB, stays with its number.
 [[nodiscard]] std::vector<std::size_t> parse_sizes(const std::vector<std::string>& words);
-
-[[nodiscard]] inline Flag switch_flag(std::string name, std::string help, bool& is_on) {
-  return {std::move(name), "", std::move(help), [&is_on](const std::string& /*value*/) { is_on = true; }};
-}
 
 }  // namespace xferplan::cli

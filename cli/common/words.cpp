@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "planner/cost/costs.hpp"
 #include "base/size_text.hpp"
+#include "planner/cost/costs.hpp"
 
 namespace xferplan::cli {
 
@@ -38,6 +38,12 @@ std::string shape_words(const ShapeSpec& shape, Direction direction) {
 
 std::string file_words(const ProfileSource& source) {
   return source.file.empty() ? "the embedded default" : detail::one_line(source.file.native());
+}
+
+std::string skipped_curves_words(std::size_t count) {
+  return fmt::format(
+      "this release skips {} that it does not know; a later xferplan can use the whole profile",
+      counted(count, "curve"));
 }
 
 std::string gain_words(double ratio) { return fmt::format("{:.1f}x", ratio); }

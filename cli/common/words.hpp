@@ -16,11 +16,14 @@ namespace xferplan::cli {
 /// "staged: 12 threads, streaming stores, 8 slots of 4 MiB, 2 streams", or "direct".
 [[nodiscard]] std::string route_words(const Plan& plan);
 
-/// "rows of 16 KiB, 32 KiB apart on the host and 16 KiB apart on the GPU", or "pieces of 256 B".
+/// "rows of 16 KiB, at a pitch of 32 KiB on the host and 16 KiB on the GPU", or "pieces of 256 B".
 [[nodiscard]] std::string shape_words(const ShapeSpec& shape, Direction direction);
 
 /// The profile's file, or "the embedded default".
 [[nodiscard]] std::string file_words(const ProfileSource& source);
+
+/// Says that a profile has curves from a later release.
+[[nodiscard]] std::string skipped_curves_words(std::size_t count);
 
 /// "4.2x".
 [[nodiscard]] std::string gain_words(double ratio);

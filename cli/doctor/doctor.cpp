@@ -4,15 +4,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <memory>
 #include <sstream>
 #include <xferplan/error.hpp>
 
-#include "cli/doctor/pcie_link.hpp"
-#include "cli/doctor/link_rates.hpp"
-#include "cli/common/profile_choice.hpp"
 #include "cli/common/table.hpp"
 #include "cli/common/words.hpp"
+#include "cli/doctor/host_facts.hpp"
+#include "cli/doctor/link_rates.hpp"
+#include "cli/doctor/pcie_link.hpp"
 #include "engine/host/cpus.hpp"
 #include "engine/host/pages.hpp"
 #include "engine/host/topology.hpp"
@@ -55,6 +54,11 @@ void read_profile(const detail::Machine& machine, const detail::Environment& env
   system.profile_cpus = data.machine.cpus;
   system.profile_up_rate = pinned_rate(Direction::up);
   system.profile_down_rate = pinned_rate(Direction::down);
+  std::vector<std::string_view> missing = data.missing_paths();
+  // With one CPU there are no workers to wake, so no calibration measures that.
+  if (data.machine.cpus == 1) std::erase(missing, detail::kPaths[detail::index_of(detail::Path::wake)].name);
+  if (!missing.empty()) system.profile_missing_paths = fmt::to_string(fmt::join(missing, ", "));
+  if (data.skipped_curves > 0) system.profile_skipped_curves = data.skipped_curves;
 } catch (const Error& error) {
   system.profile_error = error.what();
 }
@@ -72,7 +76,7 @@ void try_gpu(detail::Driver& driver, const detail::Topology& topology, System& s
   const detail::Finally unpin([&] { driver.unpin(memory.data()); });
   system.pinned_bytes = 2 * kBytesEachWay;
   const Nvml nvml(topology.gpu.pci_bus_id);
-  Traffic(driver, memory.data()).measure(system, [&] {
+  measure_link_rates(driver, memory.data(), system, [&] {
     read_link("/", topology.gpu.pci_bus_id, system);
     read_link(nvml, system);
   });
@@ -116,16 +120,9 @@ void add_wrapped(std::vector<Row>& rows, Row first, const std::string& text) {
 
 }  // namespace
 
-Command doctor_command() {
-  const auto choice = std::make_shared<ProfileChoice>();
-  return {.name = "doctor",
-          .summary = "Say why transfers on this machine are slower than they could be",
-          .examples = {"xferplan doctor", "xferplan doctor --device 1 --json"},
-          .flags = {choice->device_flag()},
-          .run = [choice](const Session& session) {
-            const System system = describe_system(choice->device);
-            session.print(DoctorResult{system, diagnose(system)});
-          }};
+DoctorResult doctor(std::optional<int> device) {
+  const System system = describe_system(device);
+  return {system, diagnose(system)};
 }
 
 std::string to_text(const DoctorResult& result) {

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "cli/common/session.hpp"
 #include "cli/doctor/findings.hpp"
 
 namespace xferplan::cli {
@@ -13,7 +12,8 @@ struct DoctorResult {
   std::vector<Finding> findings;
 };
 
-[[nodiscard]] Command doctor_command();
+[[nodiscard]] DoctorResult doctor(std::optional<int> device);
+
 [[nodiscard]] std::string to_text(const DoctorResult& result);
 [[nodiscard]] std::string to_json(const DoctorResult& result);
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/size_text.hpp"
 #include "cli/common/words.hpp"
 #include "engine/profiles/profile_store.hpp"
 #include "planner/cost/budget.hpp"
-#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -19,7 +19,7 @@ using fmt::format;
 
 /// Bytes a second on one lane of each generation, after its line code.
 constexpr std::array kLaneRates{0.25e9, 0.5e9, 0.9846e9, 1.9692e9, 3.9385e9, 7.5625e9};
-/// Packet headers take a part of any link. Sound machines reach 70 to 90% of it.
+/// Packet headers take a part of any link. Healthy machines reach 70 to 90% of it.
 constexpr double kHealthyShareOfLink = 0.65;
 /// A direction that keeps less than this beside the other would do better to take turns with it.
 constexpr double kHealthyShareBothWays = 0.5;
@@ -41,7 +41,8 @@ Fact<double> link_rate(Fact<unsigned> generation, Fact<unsigned> width) {
   return kLaneRates[*generation - 1] * *width;
 }
 
-/// As where the GPU has NVLink to the CPU, or a virtual machine makes the link up.
+/// Whether copies are faster than the reported link allows, as when the GPU has NVLink to the CPU, or a
+/// virtual machine makes the link up.
 bool outruns_link(const System& system) {
   const Fact<double> most = link_rate(system.link_generation, system.link_width);
   return most && std::max(system.up_rate, system.down_rate) > *most;
@@ -250,7 +251,7 @@ std::vector<std::string> changes_since_calibration(const System& system) {
   return changes;
 }
 
-Verdict check_profile(const System& system) {
+Verdict check_profile_fit(const System& system) {
   if (system.profile_error) {
     return {Status::problem, cause_of(*system.profile_error),
             format("correct or remove that, and {}", kCalibrate)};
@@ -264,9 +265,25 @@ Verdict check_profile(const System& system) {
   if (const std::vector<std::string> changes = changes_since_calibration(system); !changes.empty()) {
     return {Status::problem, format("{}, is stale: {}", name, fmt::join(changes, "; ")), kCalibrate};
   }
+  if (system.profile_missing_paths) {
+    return {
+        Status::problem,
+        format("{}, has no curves for {}, so the routes that need them are left out or estimated, and a new "
+               "calibration would gain",
+               name, *system.profile_missing_paths),
+        kCalibrate};
+  }
   if (!system.up_rate)
     return {Status::unknown, name + ", is of this model of machine, but was not put to a test"};
   return {Status::ok, name + ", matches this machine and its pinned rates"};
+}
+
+Verdict check_profile(const System& system) {
+  Verdict verdict = check_profile_fit(system);
+  if (system.profile_skipped_curves) {
+    verdict.evidence += "; " + skipped_curves_words(*system.profile_skipped_curves);
+  }
+  return verdict;
 }
 
 }  // namespace

@@ -56,9 +56,11 @@ struct System {
   Fact<unsigned> profile_cpus;
   Fact<double> profile_up_rate;
   Fact<double> profile_down_rate;
+  Fact<std::string> profile_missing_paths;   ///< Those that a new calibration would add, as a list.
+  Fact<std::size_t> profile_skipped_curves;  ///< How many of its curves this release does not know.
 };
 
-/// Calls visit(name, fact) for each, which is how a description is written down and read back.
+/// Calls visit(name, fact) for each fact, to write a System as JSON or read it back.
 template <typename MaybeConstSystem, typename Visit>
 void for_each_fact(MaybeConstSystem& system, Visit visit) {
   visit("cpu", system.cpu);
@@ -99,6 +101,8 @@ void for_each_fact(MaybeConstSystem& system, Visit visit) {
   visit("profile_cpus", system.profile_cpus);
   visit("profile_up_rate", system.profile_up_rate);
   visit("profile_down_rate", system.profile_down_rate);
+  visit("profile_missing_paths", system.profile_missing_paths);
+  visit("profile_skipped_curves", system.profile_skipped_curves);
 }
 
 }  // namespace xferplan::cli

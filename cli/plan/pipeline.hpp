@@ -3,8 +3,7 @@
 #include <string>
 #include <xferplan/pipeline.hpp>
 
-#include "cli/common/session.hpp"
-#include "cli/common/profile_choice.hpp"
+#include "cli/plan/plan.hpp"
 
 namespace xferplan::cli {
 
@@ -14,8 +13,9 @@ struct PipelineResult {
   PipelinePlan plan;
 };
 
-/// Gives `plan` the flag --compute, with which it plans a pipeline instead of a copy.
-[[nodiscard]] Command with_overlap(Command plan);
+/// What `plan --compute` runs.
+[[nodiscard]] PipelineResult make_pipeline_plan(const PlanArguments& arguments, const Session& session);
+
 [[nodiscard]] std::string to_text(const PipelineResult& result);
 [[nodiscard]] std::string to_json(const PipelineResult& result);
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/plan/pipeline.hpp"
-#include "cli/common/table.hpp"
-#include "cli/common/words.hpp"
 #include "base/size_text.hpp"
 #include "base/units.hpp"
+#include "cli/common/table.hpp"
+#include "cli/common/words.hpp"
+#include "cli/plan/pipeline.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -18,7 +18,7 @@ using detail::format_size;
 constexpr std::size_t kMostChunksDrawn = 6;
 constexpr double kColumns = 60;
 
-/// Each chunk is a run of its number, in a row for each stage.
+/// Draws a row for each stage, in which a chunk's number is repeated for as long as the chunk takes.
 std::string timeline(const PipelinePlan& plan) {
   const std::size_t chunks =
       std::min(kMostChunksDrawn, detail::divide_up(plan.bytes, plan.settings.chunk_bytes));

@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "cli/plan/plan.hpp"
+#include "base/size_text.hpp"
 #include "cli/common/table.hpp"
 #include "cli/common/words.hpp"
+#include "cli/plan/plan.hpp"
 #include "planner/cost/costs.hpp"
-#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {
@@ -48,7 +48,7 @@ std::string losers_text(const std::vector<Candidate>& losers) {
     return "\nNo other route applies.\n";
   }
   std::vector<Row> rows{{"route", "predicted", "why it lost"}};
-  // Most are one route with other threads. Past the closest few, only each route's best is of interest.
+  // Most losers differ only in their threads. After the closest few, show only each route's best.
   constexpr std::size_t kClosest = 4;
   std::set<std::pair<Route, Scatter>> routes;
   for (const auto& [plan, reason] : losers) {

@@ -8,10 +8,10 @@
 #include <map>
 #include <set>
 
-#include "cli/common/words.hpp"
-#include "planner/select/model.hpp"
 #include "base/size_text.hpp"
+#include "cli/common/words.hpp"
 #include "planner/cost/staging_model.hpp"
+#include "planner/select/model.hpp"
 
 namespace xferplan::cli::report {
 namespace {
@@ -27,7 +27,7 @@ using fmt::format;
 constexpr double kGigabyte = 1e9;
 constexpr int kStepsPerOctave = 8;
 
-/// The nth of those that are not grey.
+/// The nth colour, leaving out grey.
 Colour nth_colour(std::size_t index) { return static_cast<Colour>(index % detail::index_of(Colour::grey)); }
 
 std::string copies(Direction direction) { return direction == Direction::up ? "Uploads" : "Downloads"; }
@@ -38,7 +38,7 @@ Plot size_plot(std::string title, std::size_t least = kKiB, std::size_t most = k
 
 double rate(std::size_t bytes, double seconds) { return static_cast<double>(bytes) / seconds; }
 
-/// `value` of each size along the plot.
+/// The points (size, value(size)) along the plot's x axis.
 template <typename Value>
 std::vector<Mark> trace(const Plot& plot, Value value) {
   std::vector<Mark> line;
@@ -102,7 +102,7 @@ std::vector<std::pair<std::string, Request>> kinds_of_copy(const Subject& subjec
       for (const std::size_t bytes : {std::size_t{16}, kKiB}) {
         add(format("{}{} {}", memory == Memory::pinned ? "pinned " : "", format_size(bytes),
                    is_batch ? "pieces" : "rows"),
-            memory, ShapeSpec{is_batch, bytes, 2 * bytes, bytes}.shape(direction));
+            memory, ShapeSpec{is_batch, bytes, 2 * bytes, bytes}.for_request(direction));
       }
     }
   }

@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "base/units.hpp"
 #include "cli/common/profile_choice.hpp"
 #include "cli/report/svg.hpp"
 #include "cli/report/verification.hpp"
-#include "base/units.hpp"
 
 // What each chart shows. A chart has no series, or no rows, if the profile lacks its curves.
 

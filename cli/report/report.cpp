@@ -4,25 +4,18 @@
 
 #include <cerrno>
 #include <fstream>
-#include <memory>
 #include <system_error>
 #include <xferplan/error.hpp>
 
-#include "cli/report/page.hpp"
 #include "cli/common/values.hpp"
+#include "cli/common/words.hpp"
+#include "cli/report/page.hpp"
 #include "engine/profiles/replace_file.hpp"
 
 namespace xferplan::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct ReportArguments {
-  ProfileChoice choice;
-  ProfileChoice compared;
-  std::optional<fs::path> verify;
-  fs::path output = "xferplan-report.html";
-};
 
 report::Verification read_verification(const fs::path& file) try {
   std::ifstream input(file);
@@ -45,10 +38,12 @@ void write_report(const fs::path& file, const std::string& text) try {
                   file.native(), error.code().message()));
 }
 
+}  // namespace
+
 ReportResult make_report(const ReportArguments& arguments, const Session& session) {
   const std::string extension = lower_case(arguments.output.extension());
   const bool is_chart = extension == ".svg";
-  // This also keeps a slip from overwriting a profile.
+  // This also keeps a typing mistake from overwriting a profile.
   if (!is_chart && extension != ".html" && extension != ".htm") {
     throw Error(
         ErrorCode::invalid_argument,
@@ -68,27 +63,6 @@ ReportResult make_report(const ReportArguments& arguments, const Session& sessio
   write_report(arguments.output,
                is_chart ? report::headline_svg(subjects.front()) : report::html_page(subjects, verification));
   return {subjects.front().source, arguments.output};
-}
-
-}  // namespace
-
-Command report_command() {
-  const auto owner = std::make_shared<ReportArguments>();
-  ReportArguments& arguments = *owner;
-  return {.name = "report",
-          .summary = "Draw a profile's charts in one HTML file; needs no GPU",
-          .examples = {"xferplan report", "xferplan report --profile h100 --compare h200 --output both.html",
-                       "xferplan report --verify verify.json"},
-          .flags = {arguments.choice.profile_flag("Draw this file or shipped profile, not this machine's"),
-                    arguments.choice.device_flag(),
-                    {"--compare", "FILE|NAME", "Draw this profile beside it",
-                     [&](const std::string& text) { arguments.compared.profile = text; }},
-                    {"--verify", "FILE", "Add the charts of what 'xferplan verify --json' printed",
-                     [&](const std::string& text) { arguments.verify = text; }},
-                    {"--output", "FILE",
-                     "An .html file (default: xferplan-report.html), or .svg for the first chart alone",
-                     [&](const std::string& text) { arguments.output = text; }}},
-          .run = [owner](const Session& session) { session.print(make_report(*owner, session)); }};
 }
 
 std::string to_text(const ReportResult& result) {

@@ -29,7 +29,7 @@ struct Verification {
   std::vector<Case> cases = {};  ///< Not empty.
 };
 
-/// Throws std::runtime_error with the cause. It is in render/json.cpp, with all that uses nlohmann-json.
+/// Throws std::runtime_error with the cause. It is in cli/json.cpp, with all that uses nlohmann-json.
 [[nodiscard]] Verification parse_verification(std::istream& input);
 
 }  // namespace xferplan::cli::report

@@ -1,18 +1,19 @@
 #pragma once
 
+#include <functional>
+#include <ostream>
 #include <string>
 #include <vector>
 
 namespace xferplan::cli {
 
-struct Ending {
-  int exec_error = 0;  ///< The errno, if the program could not be started.
-  int wait_status = 0;
-};
+/// Replaces this process with the program. If that fails, it says why and returns the status that a shell
+/// would.
+[[nodiscard]] int exec_program(const std::vector<std::string>& program, std::ostream& err);
 
-/// Runs a program to its end, and passes on the signals that were meant for it. Afterwards this process has
-/// every signal blocked, and of the descriptors that it inherited only standard error. Throws Error.
-[[nodiscard]] Ending supervise(const std::vector<std::string>& program);
+/// Calls `child` in a new process, which exits with what it returns, and returns that process's wait status.
+/// Like time(1), this process ignores SIGINT and SIGQUIT, which the terminal sends to both. Throws Error.
+[[nodiscard]] int fork_and_wait(const std::function<int()>& child);
 
 /// Exits with the program's status, or dies of its signal.
 [[noreturn]] void end_likewise(int wait_status);

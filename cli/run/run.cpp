@@ -9,8 +9,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
-#include <system_error>
 #include <xferplan/error.hpp>
 
 #include "cli/run/process.hpp"
@@ -23,13 +21,9 @@ namespace {
 using preload::Mode;
 using preload::Tally;
 
-// As shells have them.
-constexpr int kExitCannotRun = 126;
-constexpr int kExitNotFound = 127;
-
-/// LD_PRELOAD splits at spaces and colons, expands dollar signs, and has no way to quote them. A path with
-/// one is given through a descriptor that this process keeps open.
-std::string name_for_loader(const std::filesystem::path& library) {
+/// LD_PRELOAD splits at spaces and colons, expands dollar signs, and has no way to quote them. A folder with
+/// one of those is named through a descriptor that this process keeps open, also across a plain run's exec.
+std::string name_for_loader(const std::filesystem::path& library, Mode mode) {
   if (access(library.c_str(), R_OK) != 0) {
     throw Error(ErrorCode::io,
                 fmt::format("cannot read {}: {}; install xferplan again, or move its folders together",
@@ -40,19 +34,23 @@ std::string name_for_loader(const std::filesystem::path& library) {
   }
   const int folder =
       checked(open(library.parent_path().c_str(), O_PATH | O_CLOEXEC), "open the library's folder");
-  return fmt::format("/proc/{}/fd/{}/{}", getpid(), folder, library.filename().string());
+  // Above the numbers that shell scripts redirect.
+  constexpr int kLowestDescriptor = 64;
+  const int kept = checked(fcntl(folder, mode == Mode::plain ? F_DUPFD : F_DUPFD_CLOEXEC, kLowestDescriptor),
+                           "keep the library's folder open");
+  return fmt::format("/proc/{}/fd/{}/{}", getpid(), kept, library.filename().string());
 }
 
-/// Last, so that what the user preloads sees the calls that it always saw.
+/// Appends, so that the user's own preloaded libraries still see every call first.
 void add_to_preloads(const std::string& library) {
   const char* others = std::getenv("LD_PRELOAD");
   setenv("LD_PRELOAD",
          (others != nullptr && *others != '\0' ? fmt::format("{}:{}", others, library) : library).c_str(), 1);
 }
 
-/// It is removed at once, which on Linux leaves it open to others until its last user has gone. So it needs
-/// no file or inherited descriptor, and no ending leaves it behind.
-const Tally& share_tally(Mode mode) {
+/// Makes the counters that the program's processes write to. The segment is marked for removal at once: Linux
+/// lets others attach until its last user has gone, so it needs no file or descriptor, and cannot leak.
+Tally& share_tally(Mode mode) {
   const int segment = checked(shmget(IPC_PRIVATE, sizeof(Tally), 0600), "make System V shared memory");
   void* memory = shmat(segment, nullptr, 0);
   shmctl(segment, IPC_RMID, nullptr);
@@ -63,7 +61,7 @@ const Tally& share_tally(Mode mode) {
   return *tally;
 }
 
-const char* why_no_call(const Tally& tally, const Ending& ending) {
+const char* why_no_call(const Tally& tally, int wait_status) {
   if (tally.saw_driver_alone) {
     return "the program uses CUDA without the shared runtime, as one that is linked statically does, which "
            "is "
@@ -75,7 +73,7 @@ const char* why_no_call(const Tally& tally, const Ending& ending) {
            "to it; copies through the driver, dlsym, a static runtime or a CUDA other than 12 or 13 cannot "
            "be seen";
   }
-  if (WIFSIGNALED(ending.wait_status)) {
+  if (WIFSIGNALED(wait_status)) {
     return "a signal ended the program before it had made one through a shared CUDA runtime";
   }
   return "no process was seen to load the shared CUDA runtime; if the program uses CUDA, link it with "
@@ -84,9 +82,9 @@ const char* why_no_call(const Tally& tally, const Ending& ending) {
          "XFERPLAN_RUN";
 }
 
-void report(const Session& session, const Tally& tally, Mode mode, const Ending& ending) {
+void report(const Session& session, const Tally& tally, Mode mode, int wait_status) {
   if (!tally.caught_a_call) {
-    session.note(fmt::format("no copy was caught: {}", why_no_call(tally, ending)));
+    session.note(fmt::format("no copy was caught: {}", why_no_call(tally, wait_status)));
     return;
   }
   if (tally.could_not_start) {
@@ -94,46 +92,30 @@ void report(const Session& session, const Tally& tally, Mode mode, const Ending&
                                std::find(tally.why_not.begin(), tally.why_not.end(), '\0'));
     session.note(fmt::format("xferplan could not start, and left the copies to CUDA: {}", why));
   }
-  if (mode != Mode::plain) {
-    session.console.err << to_text(tally, mode);
-  }
-}
-
-[[noreturn]] void run_program(const Session& session, Mode mode) {
-  if (session.program.empty()) {
-    throw Error(ErrorCode::invalid_argument, "no program was given; type 'xferplan run -- PROGRAM ARGS'");
-  }
-  add_to_preloads(name_for_loader(session.console.preload_library));
-  const Tally& tally = share_tally(mode);
-  const Ending ending = supervise(session.program);
-  if (ending.exec_error != 0) {
-    session.console.err << fmt::format(
-        "xferplan: cannot run '{}': {}; check its name, its permissions and PATH\n",
-        detail::one_line(session.program.front()), std::strerror(ending.exec_error));
-    std::exit(ending.exec_error == ENOENT ? kExitNotFound : kExitCannotRun);
-  }
-  report(session, tally, mode, ending);
-  end_likewise(ending.wait_status);
+  session.console.err << to_text(tally, mode);
 }
 
 }  // namespace
 
-Command run_command() {
-  const auto mode = std::make_shared<Mode>(Mode::plain);
-  const auto at_least = [mode](Mode wanted) {
-    return [mode, wanted](const std::string&) { *mode = std::max(*mode, wanted); };
-  };
-  return {
-      .name = "run",
-      .summary = "Run the program that follows --, and make its large pageable copies for it",
-      .examples = {"xferplan run -- python train.py --epochs 3",
-                   "xferplan run --observe -- ./solver input.dat"},
-      .flags = {{"--summary", "", "At the end, print the copies, their times and advice to standard error",
-                 at_least(Mode::summary)},
-                {"--observe", "", "Change no copy, and print the summary with what xferplan would save",
-                 at_least(Mode::observe)}},
-      .run = [mode](const Session& session) { run_program(session, *mode); },
-      .runs_a_program = true};
+void run_program(const std::vector<std::string>& program, Mode mode, const Session& session) {
+  if (program.empty()) {
+    throw Error(ErrorCode::invalid_argument, "no program was given; type 'xferplan run -- PROGRAM ARGS'");
+  }
+  add_to_preloads(name_for_loader(session.console.preload_library, mode));
+  if (mode == Mode::plain) {
+    setenv(preload::kRunVariable, fmt::format("{} -1", static_cast<int>(mode)).c_str(), 1);
+    std::exit(exec_program(program, session.console.err));
+  }
+  Tally& tally = share_tally(mode);
+  const int wait_status = fork_and_wait([&] {
+    const int status = exec_program(program, session.console.err);
+    tally.could_not_exec = true;
+    return status;
+  });
+  if (!tally.could_not_exec) {
+    report(session, tally, mode, wait_status);
+  }
+  end_likewise(wait_status);
 }
 
 }  // namespace xferplan::cli

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <xferplan/request.hpp>
 
-#include "cli/run/run.hpp"
-#include "cli/common/table.hpp"
-#include "cli/common/words.hpp"
 #include "base/names.hpp"
 #include "base/size_text.hpp"
+#include "cli/common/table.hpp"
+#include "cli/common/words.hpp"
+#include "cli/run/run.hpp"
 
 namespace xferplan::cli {
 namespace {

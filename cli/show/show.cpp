@@ -1,20 +1,77 @@
 #include "cli/show/show.hpp"
 
-#include <memory>
+#include <fmt/format.h>
+
+#include "base/size_text.hpp"
+#include "cli/common/table.hpp"
+#include "cli/common/words.hpp"
+#include "planner/cost/costs.hpp"
 
 namespace xferplan::cli {
+namespace {
 
-Command show_command() {
-  const auto choice = std::make_shared<ProfileChoice>();
-  return {.name = "show",
-          .summary = "Print a profile's speeds, and the sizes at which the best route changes",
-          .examples = {"xferplan show", "xferplan show --profile h200"},
-          .flags = {choice->profile_flag("Show this file or shipped profile, not this machine's"),
-                    choice->device_flag()},
-          .run = [choice](const Session& session) {
-            const ChosenPlanner chosen = choice->for_planning(session);
-            session.print(ShowResult{chosen.source, overview(chosen.planner)});
-          }};
+using detail::format_rate;
+using detail::format_size;
+using detail::one_line;
+
+std::string identity_table(const ProfileSource& source) {
+  const detail::ProfileData& data = source.profile.data();
+  const detail::Machine& machine = data.machine;
+  return format_table("<<",
+                      {{"GPU", one_line(fmt::format("{}, driver for CUDA {}", machine.gpu, machine.driver))},
+                       {"CPU", one_line(fmt::format("{}, {}", machine.cpu, counted(machine.cpus, "CPU")))},
+                       {"calibrated", one_line(data.calibrated) + (data.quick ? ", quick" : "")}});
+}
+
+std::string error_words(double fraction) { return fmt::format("{:.1f}%", 100 * fraction); }
+
+std::string ranges_words(const std::vector<RouteRange>& ranges) {
+  std::string words;
+  for (const auto& [from_bytes, route] : ranges) {
+    words += from_bytes == 0 ? std::string(to_string(route))
+                             : fmt::format(", then {} from {}", to_string(route), format_size(from_bytes));
+  }
+  return words;
+}
+
+std::string kernels_table(const std::vector<PathOverview>& paths) {
+  std::vector<Row> rows{{"", "DMA", "kernel", "kernel's latency", "fit error"}};
+  for (const PathOverview& path : paths) {
+    if (const std::optional<KernelPath>& kernel = path.kernel) {
+      rows.push_back({path.direction == Direction::up ? "read by the GPU" : "written by the GPU",
+                      format_rate(path.baseline_bytes_per_second), format_rate(kernel->bytes_per_second),
+                      detail::format_seconds(kernel->latency_seconds), error_words(kernel->fit_error)});
+    }
+  }
+  return rows.size() > 1 ? format_table("<>>>>", rows)
+                         : "  not in this profile; run 'xferplan calibrate' for one that has it\n";
+}
+
+}  // namespace
+
+ShowResult show(const ProfileChoice& choice, const Session& session) {
+  const ChosenPlanner chosen = choice.for_planning(session);
+  if (const std::size_t skipped = chosen.source.profile.data().skipped_curves; skipped > 0) {
+    session.note(skipped_curves_words(skipped));
+  }
+  return {chosen.source, overview(chosen.planner)};
+}
+
+std::string to_text(const ShowResult& result) {
+  std::vector<Row> speeds{{"", "latency", "CUDA", "xferplan", "gain", "fit error"}};
+  std::vector<Row> routes;
+  for (const PathOverview& path : result.paths) {
+    const std::string name = path_words(path.direction, path.memory);
+    speeds.push_back(
+        {name, detail::format_seconds(path.latency_seconds), format_rate(path.baseline_bytes_per_second),
+         format_rate(path.predicted_bytes_per_second), gain_words(path.gain()), error_words(path.fit_error)});
+    routes.push_back({name, ranges_words(path.routes)});
+  }
+  return fmt::format(
+      "Profile: {}\n{}\nLatency for 1 B, and bandwidth for {}\n{}\nPinned memory, copied by DMA or used in "
+      "place by a kernel\n{}\nBest route by size\n{}",
+      file_words(result.source), identity_table(result.source), format_size(kBandwidthBytes),
+      format_table("<>>>>>", speeds), kernels_table(result.paths), format_table("<<", routes));
 }
 
 }  // namespace xferplan::cli

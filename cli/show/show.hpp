@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/common/session.hpp"
 #include "cli/common/overview.hpp"
 #include "cli/common/profile_choice.hpp"
+#include "cli/common/session.hpp"
 
 namespace xferplan::cli {
 
@@ -14,7 +14,8 @@ struct ShowResult {
   std::vector<PathOverview> paths;
 };
 
-[[nodiscard]] Command show_command();
+[[nodiscard]] ShowResult show(const ProfileChoice& choice, const Session& session);
+
 [[nodiscard]] std::string to_text(const ShowResult& result);
 [[nodiscard]] std::string to_json(const ShowResult& result);
 

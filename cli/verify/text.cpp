@@ -5,9 +5,9 @@
 
 #include "base/names.hpp"
 #include "base/size_text.hpp"
-#include "cli/verify/verify.hpp"
 #include "cli/common/table.hpp"
 #include "cli/common/words.hpp"
+#include "cli/verify/verify.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -2,14 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <memory>
-#include <random>
 #include <stdexcept>
 #include <xferplan/error.hpp>
 
 #include "base/units.hpp"
 #include "cli/common/progress_bar.hpp"
-#include "cli/common/values.hpp"
 #include "engine/device/driver.hpp"
 #include "engine/host/environment.hpp"
 
@@ -18,13 +15,6 @@ namespace {
 
 /// The rest of the promised minute is for the last copy, and for giving the buffers back.
 constexpr std::chrono::seconds kTimeLimit{55};
-
-struct VerifyArguments {
-  std::uint64_t seed = std::random_device()();
-  std::size_t cases = 300;
-  double max_mean_regret = 0.1;
-  ProfileChoice choice;
-};
 
 VerifyResult measure(const VerifyArguments& arguments, const Session& session) {
   const detail::Clock::time_point deadline = detail::Clock::now() + kTimeLimit;
@@ -61,6 +51,8 @@ VerifyResult measure(const VerifyArguments& arguments, const Session& session) {
           .fits = scores.mean_regret <= arguments.max_mean_regret};
 }
 
+}  // namespace
+
 void verify(const VerifyArguments& arguments, const Session& session) {
   const VerifyResult result = measure(arguments, session);
   session.print(result);
@@ -71,25 +63,6 @@ void verify(const VerifyArguments& arguments, const Session& session) {
                     "'xferplan calibrate' while the machine is idle",
                     100 * result.scores.mean_regret, 100 * arguments.max_mean_regret));
   }
-}
-
-}  // namespace
-
-Command verify_command() {
-  const auto owner = std::make_shared<VerifyArguments>();
-  VerifyArguments& arguments = *owner;
-  return {.name = "verify",
-          .summary = "Check the profile's predictions and choices against new measurements",
-          .examples = {"xferplan verify", "xferplan verify --profile h100 --seed 7 --max-mean-regret 5%"},
-          .flags = {{"--seed", "N", "Draw the requests of an earlier run (default: a fresh seed)",
-                     [&](const std::string& text) { arguments.seed = parse_seed(text); }},
-                    {"--cases", "N", "Stop after so many requests, or else within 60 seconds (default: 300)",
-                     [&](const std::string& text) { arguments.cases = parse_count(text); }},
-                    {"--max-mean-regret", "FRACTION", "Fail if the mean regret is above this (default: 10%)",
-                     [&](const std::string& text) { arguments.max_mean_regret = parse_fraction(text); }},
-                    arguments.choice.profile_flag("Verify this file or shipped profile"),
-                    arguments.choice.device_flag()},
-          .run = [owner](const Session& session) { verify(*owner, session); }};
 }
 
 }  // namespace xferplan::cli

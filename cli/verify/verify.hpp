@@ -1,14 +1,22 @@
 #pragma once
 
+#include <random>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "calibrate/verify/verification.hpp"
-#include "cli/common/session.hpp"
 #include "cli/common/profile_choice.hpp"
+#include "cli/common/session.hpp"
 
 namespace xferplan::cli {
+
+struct VerifyArguments {
+  std::uint64_t seed = std::random_device()();
+  std::size_t cases = 300;
+  double max_mean_regret = 0.1;
+  ProfileChoice choice;
+};
 
 struct VerifyResult {
   ProfileSource source;
@@ -20,7 +28,9 @@ struct VerifyResult {
   bool fits = false;
 };
 
-[[nodiscard]] Command verify_command();
+/// Prints the result, and then throws if the profile does not fit the machine.
+void verify(const VerifyArguments& arguments, const Session& session);
+
 [[nodiscard]] std::string to_text(const VerifyResult& result);
 [[nodiscard]] std::string to_json(const VerifyResult& result);
 

@@ -2,8 +2,9 @@
 #include <type_traits>
 
 #include "cli/doctor/findings.hpp"
-#include "cli/doctor/pcie_link.hpp"
+#include "cli/doctor/host_facts.hpp"
 #include "cli/doctor/link_rates.hpp"
+#include "cli/doctor/pcie_link.hpp"
 #include "tests/cli/cli_fixture.hpp"
 
 namespace xferplan::test {
@@ -21,7 +22,8 @@ System recorded(const std::string& name) {
   const FlatJson json = Outcome{.out = {std::istreambuf_iterator<char>(file), {}}, .err = ""}.json();
   System system;
   cli::for_each_fact(system, [&]<typename Value>(const std::string& key, cli::Fact<Value>& fact) {
-    const std::string& text = json.at('/' + key);
+    // The recordings are older than some facts.
+    const std::string text = json.contains('/' + key) ? json.at('/' + key) : "null";
     if (text == "null") return;
     if constexpr (std::is_same_v<Value, std::string>) {
       fact = text;
@@ -133,6 +135,16 @@ TEST(DoctorOnVariants, NamesEachFaultAlone) {
                {[](System& s) { s.profile_down_rate = 90e9; }, "profile", "pinned downloads reach"}});
 }
 
+TEST(DoctorOnVariants, AdvisesCalibratingForMissingCurvesButNotForSkippedOnes) {
+  expect_only(Status::problem, {{[](System& s) { s.profile_missing_paths = "rows, pack"; }, "profile",
+                                 "no curves for rows, pack, so the routes that need them are left out or "
+                                 "estimated, and a new calibration would gain | run 'xferplan calibrate'"}});
+  System system = recorded("h200");
+  system.profile_skipped_curves = 2;
+  EXPECT_THAT(checks_with(Status::problem, system), IsEmpty());
+  EXPECT_THAT(words_of("profile", system), HasSubstr("skips 2 curves"));
+}
+
 TEST(DoctorOnVariants, CallsWhatItCannotReadUnknown) {
   expect_only(Status::unknown,
               {{[](System& s) { s.gpu_generation.reset(); }, "link", "what the GPU can do"},
@@ -227,6 +239,33 @@ TEST_F(CliDoctor, MeasuresTheGpuAndReadsItsProfile) {
   EXPECT_GT(result.number("/system/down_rate_beside_up"), 0);
   EXPECT_NEAR(result.number("/system/profile_up_rate"), 49.3e9, 0.1e9);
   expect_refusal({"doctor", "--device", "7"}, cli::kExitNoGpu, "no GPU 7");
+}
+
+TEST_F(CliDoctor, ListsOnlyTheMissingPathsThatACalibrationWouldAdd) {
+  detail::ProfileData data = Profile::load(XFERPLAN_SOURCE_DIR "/profiles/h200.toml").data();
+  set_variable("XFERPLAN_PROFILE", path("old.toml"));
+  const auto missing = [&] {
+    profile_of(data).save(path("old.toml"));
+    return json({"doctor"}).at("/system/profile_missing_paths");
+  };
+  EXPECT_EQ(missing(), "null");
+  std::erase_if(data.curves, [](const auto& curve) {
+    return curve.first.path == detail::Path::wake || curve.first.path == detail::Path::rows;
+  });
+  EXPECT_EQ(missing(), "wake, rows");
+  data.machine.cpus = 1;
+  EXPECT_EQ(missing(), "rows");
+}
+
+TEST_F(CliDoctor, AndShowMentionCurvesOfALaterRelease) {
+  std::ifstream known(save_known("known.toml"));
+  std::string text{std::istreambuf_iterator<char>(known), {}};
+  text.replace(text.find("both_ways"), 9, "teleport");
+  folder.write("later.toml", text);
+  EXPECT_THAT(run({"show", "--profile", path("later.toml")}).err, HasSubstr("skips 1 curve that"));
+  EXPECT_EQ(run({"show", "--profile", path("known.toml")}).err, "");
+  set_variable("XFERPLAN_PROFILE", path("later.toml"));
+  EXPECT_THAT(json({"doctor"}).at("/findings/9/evidence"), HasSubstr("skips 1 curve that"));
 }
 
 TEST_F(CliDoctor, ReportsFailuresAsFindings) {

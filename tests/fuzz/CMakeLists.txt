@@ -1,5 +1,5 @@
 # Only clang can build it, but clang-tidy wants its flags in every build.
-add_executable(xferplan_fuzzer EXCLUDE_FROM_ALL fuzzer.cpp ../../cli/values.cpp ../../engine/host/environment.cpp)
+add_executable(xferplan_fuzzer EXCLUDE_FROM_ALL fuzzer.cpp ../../cli/common/values.cpp ../../engine/host/environment.cpp)
 xferplan_configure(xferplan_fuzzer)
 target_link_libraries(xferplan_fuzzer PRIVATE xferplan_planner)
 

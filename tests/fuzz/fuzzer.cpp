@@ -9,12 +9,12 @@
 #include <xferplan/error.hpp>
 #include <xferplan/planner.hpp>
 
+#include "base/size_text.hpp"
 #include "cli/common/values.hpp"
 #include "engine/host/environment.hpp"
 #include "planner/cost/budget.hpp"
 #include "planner/profile/profile_toml.hpp"
 #include "planner/shape/checked_shapes.hpp"
-#include "base/size_text.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
 namespace xferplan::detail {

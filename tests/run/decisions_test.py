@@ -88,6 +88,8 @@ class Decisions(unittest.TestCase):
         self.assertRegex(
             done.stderr, r"\Axferplan: note: xferplan could not start.*the profile is damaged\n\Z"
         )
+        said = run_copies("copy()", "--summary", FAKE_FAILURE="the profile is damaged").stderr
+        self.assertEqual(said.count("the profile is damaged"), 1)
 
     def test_the_real_library_is_found_and_gives_way_without_a_gpu(self) -> None:
         done = run(*python("load('libcuda.so.1'); copy()"))

@@ -6,11 +6,15 @@ import signal
 import subprocess
 import tempfile
 import unittest
+from itertools import product
 from pathlib import Path
 
 from harness import FAKES, PROGRAM, makers, python, run
 
-# Prints each signal's number. Real-time signals queue, so one that came twice shows.
+# A plain run execs the program, and one with a summary waits for it.
+MODES: list[list[str]] = [[], ["--summary"]]
+
+# Prints its process id, and then each signal's number.
 LISTENER = """
 import signal
 signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -20,8 +24,8 @@ while True:
 
 
 class Processes(unittest.TestCase):
-    def start(self, snippet: str) -> subprocess.Popen[str]:
-        command = [PROGRAM, "run", *python(snippet)]
+    def start(self, snippet: str, *flags: str) -> subprocess.Popen[str]:
+        command = [PROGRAM, "run", *flags, *python(snippet)]
         pipe = subprocess.PIPE
         process = subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, preexec_fn=os.setpgrp)
         self.addCleanup(process.communicate, timeout=60)
@@ -42,8 +46,8 @@ class Processes(unittest.TestCase):
         self.assertEqual((done.stdout, done.returncode), ("text", 42))
 
     def test_it_dies_as_the_program_did(self) -> None:
-        for number in [signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGPIPE]:
-            self.assertEqual(run("sh", "-c", f"kill -{number:d} $$").returncode, -number)
+        for flags, number in product(MODES, [signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGPIPE]):
+            self.assertEqual(run(*flags, "sh", "-c", f"kill -{number:d} $$").returncode, -number)
 
     def test_the_program_inherits_what_it_would_have(self) -> None:
         def prepare() -> None:
@@ -51,8 +55,9 @@ class Processes(unittest.TestCase):
             signal.signal(signal.SIGCHLD, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 
-        for command in [["grep", "-E", "Sig(Blk|Ign)", "/proc/self/status"], ["ls", "/proc/self/fd"]]:
-            done = run(*command, preexec_fn=prepare)
+        commands = [["grep", "-E", "Sig(Blk|Ign)", "/proc/self/status"], ["ls", "/proc/self/fd"]]
+        for flags, command in product(MODES, commands):
+            done = run(*flags, *command, preexec_fn=prepare)
             self.assertEqual(done.stdout, subprocess.check_output(command, text=True, preexec_fn=prepare))
             self.assertEqual(done.returncode, 0)
 
@@ -61,56 +66,27 @@ class Processes(unittest.TestCase):
         done = run("printenv", "LD_PRELOAD", env={**os.environ, "LD_PRELOAD": other})
         self.assertEqual(done.stdout, f"{other}:{os.path.realpath(os.environ['PRELOAD'])}\n")
 
-    def test_each_signal_arrives_once(self) -> None:
+    def test_a_plain_run_becomes_the_program(self) -> None:
         process = self.start(LISTENER)
+        self.assertEqual(self.hear(process), process.pid)
+
+    def test_a_summary_outlasts_the_signals_of_a_terminal(self) -> None:
+        process = self.start(LISTENER, "--summary")
         program = self.hear(process)
-        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        for number in [signal.SIGINT, signal.SIGQUIT]:
+            os.killpg(process.pid, number)
+            self.assertEqual(self.hear(process), number)
+        os.kill(program, signal.SIGKILL)
+        assert process.stderr
+        self.assertIn("a signal ended the program", process.stderr.read())
+        self.assertEqual(process.wait(timeout=60), -signal.SIGKILL)
 
-        def by_name(pid: int, number: int) -> None:
-            others = children.read_text().split() if children.exists() else []
-            for each in sorted({pid, *map(int, others)} - {program}, reverse=True):
-                os.kill(each, number)
-
-        for send in [os.kill, os.killpg, by_name, os.kill]:
-            for number in [signal.SIGINT, signal.SIGCONT, signal.SIGTERM, signal.SIGRTMIN]:
-                send(process.pid, number)
-                self.assertEqual(self.hear(process), number)
-                os.kill(process.pid, signal.SIGRTMAX)
-                self.assertEqual(self.hear(process), signal.SIGRTMAX)
-
-    def test_it_stops_and_continues_with_the_program(self) -> None:
-        process = self.start(LISTENER)
-        self.hear(process)
-        process.send_signal(signal.SIGTSTP)
-        self.assertEqual(self.hear(process), signal.SIGTSTP)
-        self.assertTrue(os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1]))
-        process.send_signal(signal.SIGCONT)
-        self.assertEqual(self.hear(process), signal.SIGCONT)
-
-    def test_it_stops_when_the_program_stops_itself(self) -> None:
-        process = self.start("import signal\nfor _ in range(4): signal.raise_signal(signal.SIGTSTP)")
-        for send in [os.kill, os.killpg] * 2:
-            status = os.waitpid(process.pid, os.WUNTRACED)[1]
-            self.assertEqual((os.WIFSTOPPED(status), os.WSTOPSIG(status)), (True, signal.SIGTSTP))
-            send(process.pid, signal.SIGCONT)
-        self.assertEqual(process.wait(timeout=60), 0)
-
-    def test_the_program_alone_can_be_paused(self) -> None:
-        done = run("sh", "-c", "(while sleep 0.2; do kill -CONT $$ || exit; done) & kill -STOP $$; kill $!")
-        self.assertEqual(done.returncode, 0)
-
-    def test_killing_it_leaves_no_process(self) -> None:
-        process = self.start(LISTENER)
+    def test_killing_a_summary_ends_the_program(self) -> None:
+        process = self.start("import time; print(0); time.sleep(100)", "--summary")
         self.hear(process)
         process.kill()
         # The pipes end when the last process that has them does.
         self.assertEqual(process.communicate(timeout=60), ("", ""))
-
-    def test_an_output_that_the_program_closes_is_closed(self) -> None:
-        process = self.start("import time; os.close(1); time.sleep(100)")
-        assert process.stdout
-        self.assertEqual(process.stdout.read(), "")
-        self.assertIsNone(process.poll())
 
     def test_refusals_are_one_line(self) -> None:
         for words, status, text in [
@@ -118,6 +94,7 @@ class Processes(unittest.TestCase):
             (["--summary", "--"], 2, "no program was given"),
             (["--json", "true"], 2, "xferplan run --help"),
             (["no\nsuch"], 127, r"cannot run 'no\?such': No such file"),
+            (["--summary", "no-such"], 127, "cannot run 'no-such': No such file"),
             (["/dev/null"], 126, "Permission denied"),
         ]:
             done = run(*words)
@@ -137,5 +114,7 @@ class Processes(unittest.TestCase):
 
                 (folder / library).parent.mkdir(parents=True)
                 shutil.copy(os.environ["PRELOAD"], folder / library)
-                done = run(*python("subprocess.run(python('load_system(); copy()'))"), program=moved)
+                command = python("subprocess.run(python('load_system(); copy()'))")
+                done = run(*command, program=moved)
                 self.assertEqual((makers(done), done.stderr), (["xferplan"], ""))
+                self.assertEqual(makers(run("--summary", *command, program=moved)), ["xferplan"])

@@ -80,6 +80,7 @@ os.wait() if os.fork() else os._exit(copy())"""
             ("load('libcuda.so.1')", "uses CUDA without the shared runtime"),
             ("load('libcuda.so.1'); load('caller.13')", "loaded a shared CUDA runtime, but"),
         ]:
-            for flags in [[], ["--summary"]]:
+            for flags in [["--observe"], ["--summary"]]:
                 said = run(*flags, *python(snippet)).stderr
                 self.assertRegex(said, rf"\Axferplan: note: no copy was caught: .*{why}.*\n\Z")
+        self.assertEqual(run(*python("")).stderr, "")

@@ -6,10 +6,10 @@
 #include <stdexcept>
 #include <xferplan/error.hpp>
 
+#include "base/size_text.hpp"
 #include "cli/common/interrupt.hpp"
 #include "cli/common/progress_bar.hpp"
 #include "cli/common/table.hpp"
-#include "base/size_text.hpp"
 
 namespace xferplan::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string>
 
-#include "cli/common/session.hpp"
-#include "cli/common/profile_choice.hpp"
 #include "cli/bench/soak/soak.hpp"
+#include "cli/common/profile_choice.hpp"
+#include "cli/common/session.hpp"
 
 namespace xferplan::cli {
 

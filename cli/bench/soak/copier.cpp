@@ -14,7 +14,7 @@ namespace {
 
 using Place = SoakCase::Place;
 
-/// Keeps the soak_case's own alignment.
+/// Keeps the drawn copy's own alignment.
 constexpr std::size_t kPatternStep = 256;
 
 Pitches pitches_of(const SoakCase& soak_case, std::ptrdiff_t Dimension::* stride) {
@@ -46,7 +46,8 @@ SharedBuffers::SharedBuffers(detail::Driver& cuda, std::size_t largest_bytes)
   write_pattern({pageable.take(bytes), bytes}, 0);
 }
 
-Copier::Copier(Context& context, const SharedBuffers& shared_buffers, std::size_t most_bytes, std::seed_seq& seed)
+Copier::Copier(Context& context, const SharedBuffers& shared_buffers, std::size_t most_bytes,
+               std::seed_seq& seed)
     : context_(context),
       shared_(shared_buffers),
       most_bytes_(most_bytes),

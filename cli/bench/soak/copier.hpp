@@ -41,7 +41,7 @@ class Copier : detail::Immovable {
   Copier(Context& context, const SharedBuffers& shared_buffers, std::size_t most_bytes, std::seed_seq& seed);
 
   [[nodiscard]] const SoakCase& draw();
-  /// Runs the soak_case that was drawn last. Throws Error.
+  /// Runs the copy that was drawn last. Throws Error.
   [[nodiscard]] Outcome run();
 
  private:

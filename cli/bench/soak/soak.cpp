@@ -36,7 +36,7 @@ void nap(double seconds) { std::this_thread::sleep_for(std::chrono::duration<dou
 std::optional<std::string> growth_in(std::span<const SoakSample> samples) {
   const std::size_t quarter = samples.size() / 4;
   const auto grows = [&](std::size_t SoakSample::* count, std::size_t slack) {
-    // The least of a quarter, because copies in flight hold some of each for a moment.
+    // Compare each quarter's minimum, since copies in flight hold memory, threads and descriptors briefly.
     const auto floor = [&](std::size_t index) {
       std::size_t least = SIZE_MAX;
       for (const SoakSample& sample : samples.subspan(index * quarter, quarter)) {
@@ -60,7 +60,7 @@ Soak::Soak(const ContextOptions& options, const SoakSettings& settings)
   context_.prepare();
   for (unsigned index = 0; index < settings.threads; ++index) {
     std::seed_seq seed{settings.seed & UINT32_MAX, settings.seed >> 32, std::uint64_t{index}};
-    // Only a few go to the largest size, to spare memory.
+    // Only a few threads copy up to the largest size, to save memory.
     const std::size_t most_bytes = settings.largest_bytes / (index % 8 == 0 ? 1 : 4);
     CopyThread& copy_thread = threads_.emplace_back();
     copy_thread.index = index;
@@ -160,7 +160,8 @@ bool Soak::has_running_copies() {
   const std::scoped_lock lock(mutex_);
   const CopyThread* oldest = nullptr;
   for (const CopyThread& copy_thread : threads_) {
-    if (copy_thread.soak_case != nullptr && (oldest == nullptr || copy_thread.since < oldest->since)) oldest = &copy_thread;
+    if (copy_thread.soak_case != nullptr && (oldest == nullptr || copy_thread.since < oldest->since))
+      oldest = &copy_thread;
   }
   if (oldest != nullptr && detail::seconds_since(oldest->since) > settings_.hang_seconds) {
     fail(SoakVerdict::hang, *oldest,
@@ -175,9 +176,9 @@ void Soak::fail(SoakVerdict verdict, const CopyThread& copy_thread, const std::s
   stopping_ = true;
   if (record_.verdict == SoakVerdict::passed) {
     record_.verdict = verdict;
-    record_.failure =
-        fmt::format("copy {} of thread {}, {}, {}", copy_thread.copies, copy_thread.index,
-                    copy_thread.soak_case != nullptr ? copy_thread.soak_case->words() : "before its start", what);
+    record_.failure = fmt::format(
+        "copy {} of thread {}, {}, {}", copy_thread.copies, copy_thread.index,
+        copy_thread.soak_case != nullptr ? copy_thread.soak_case->words() : "before its start", what);
   }
 }
 

@@ -25,7 +25,7 @@ struct SoakSettings {
   std::size_t largest_bytes = 0;  ///< Of one copy. At least 16 KiB.
   unsigned threads = 32;
   double hang_seconds = 60;  ///< A copy that takes longer has hung.
-  /// A shorter run is all warming up, and its growth means nothing.
+  /// A shorter run is not checked for leaks, since it is still warming up.
   double growth_check_from_seconds = 10;
 };
 
@@ -54,15 +54,16 @@ struct SoakRecord {
 /// What kept growing after the first quarter of a run, if anything did. One step up is no growth.
 [[nodiscard]] std::optional<std::string> growth_in(std::span<const SoakSample> samples);
 
-/// Random copies on many threads. For the thread that made it.
+/// Random copies on many threads. Only the thread that made it may use it.
 class Soak : detail::Immovable {
  public:
   /// Throws Error.
   Soak(const ContextOptions& options, const SoakSettings& settings);
-  /// Waits for the threads, and so after a hang for ever.
+  /// Joins the threads, so it never returns after a hang.
   ~Soak();
 
-  /// Once only. `should_continue` hears the latest sample several times a second, and may interrupt the run.
+  /// Once only. `should_continue` is given the latest sample several times a second, and may interrupt the
+  /// run.
   [[nodiscard]] SoakRecord run(const std::function<bool(const SoakSample&)>& should_continue);
 
   [[nodiscard]] int device() const { return context_.device(); }
@@ -80,7 +81,7 @@ class Soak : detail::Immovable {
 
   void keep_copying(CopyThread& copy_thread);
   [[nodiscard]] SoakSample sample(detail::Clock::time_point start);
-  /// Fails the soak if one has hung.
+  /// Whether some copy is still running. If one has hung, it fails the soak and returns false.
   [[nodiscard]] bool has_running_copies();
   /// With the mutex held. The first failure is kept.
   void fail(SoakVerdict verdict, const CopyThread& copy_thread, const std::string& what);
@@ -92,7 +93,7 @@ class Soak : detail::Immovable {
   std::vector<CopyThread> threads_;
   std::atomic<bool> stopping_ = false;
 
-  std::mutex mutex_;  ///< For what follows, and each copy_thread's soak_case, copies and since.
+  std::mutex mutex_;  ///< Guards what follows, and each CopyThread's `soak_case`, `copies` and `since`.
   SoakSample totals_;
   SoakRecord record_;
 };

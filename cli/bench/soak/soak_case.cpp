@@ -57,8 +57,11 @@ void draw_batch(SoakCase& soak_case, const Random& random_source, const SoakCase
   }
 }
 
-void draw_array(SoakCase& soak_case, const Random& random_source, const SoakCase::Run& room, std::size_t grain) {
-  const auto length = [&](std::size_t most) { return detail::round_up(random_source.any_scale(most), grain); };
+void draw_array(SoakCase& soak_case, const Random& random_source, const SoakCase::Run& room,
+                std::size_t grain) {
+  const auto length = [&](std::size_t most) {
+    return detail::round_up(random_source.any_scale(most), grain);
+  };
   const std::size_t width = std::min(length(room.bytes), room.bytes);
   const std::size_t dst_pitch = width + (random_source.one_in(3) ? 0 : length(width));
   const std::size_t src_pitch = width + (random_source.one_in(3) ? 0 : length(width));
@@ -90,7 +93,8 @@ void draw_array(SoakCase& soak_case, const Random& random_source, const SoakCase
   }
 }
 
-/// Beside 31 other threads the planner would seldom stage, and never with odd settings.
+/// Some copies get a random plan: with 31 other threads busy the planner seldom stages, and never with odd
+/// settings.
 Plan draw_staging(const Random& random_source, const SoakCase& soak_case) {
   constexpr std::size_t kMostChunks = 32;
   const std::size_t least_chunk = soak_case.bytes / kMostChunks + 1;
@@ -100,7 +104,8 @@ Plan draw_staging(const Random& random_source, const SoakCase& soak_case) {
           .streams = random_source.up_to(detail::kMaxStreams),
           .threads = random_source.up_to(4),
           .store = random_source.weighted<Store>({30, 40, 30}),
-          .scatter = soak_case.runs.size() > 1 ? random_source.weighted<Scatter>({20, 40, 40}) : Scatter::copy_engine};
+          .scatter = soak_case.runs.size() > 1 ? random_source.weighted<Scatter>({20, 40, 40})
+                                               : Scatter::copy_engine};
 }
 
 /// Null if there is no difference.
@@ -134,7 +139,8 @@ void SoakCase::draw(std::mt19937_64& random, std::size_t most_bytes) {
   const std::size_t most_room = most_bytes - 2 * kMarginBytes - kAlignment;
   // Small sizes have the edge cases, and large ones move the bytes.
   const Run room{start(), start(),
-                 random_source.one_in(2) ? random_source.any_scale(most_room) : most_room - random_source.below(most_room / 2)};
+                 random_source.one_in(2) ? random_source.any_scale(most_room)
+                                         : most_room - random_source.below(most_room / 2)};
   extent = std::max(room.dst, room.src) + room.bytes + kMarginBytes;
   runs.clear();
   if (form == Form::block) {
@@ -152,7 +158,8 @@ void SoakCase::draw(std::mt19937_64& random, std::size_t most_bytes) {
     extent = std::max(runs.back().dst, last_src) + runs.back().bytes + kMarginBytes;
   }
   const bool can_stage = from == Place::pageable || to == Place::pageable;
-  plan = can_stage && random_source.one_in(2) ? std::optional(draw_staging(random_source, *this)) : std::nullopt;
+  plan =
+      can_stage && random_source.one_in(2) ? std::optional(draw_staging(random_source, *this)) : std::nullopt;
 }
 
 std::optional<std::size_t> SoakCase::first_wrong_byte(const std::byte* dst, const std::byte* src) const {

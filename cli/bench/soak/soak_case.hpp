@@ -27,7 +27,7 @@ struct SoakCase {
     std::size_t bytes = 0;
   };
 
-  /// Becomes the next copy of a sequence. No offset passes `most_bytes`, which is at least 4 KiB.
+  /// Replaces this with the next random copy. No offset passes `most_bytes`, which is at least 4 KiB.
   void draw(std::mt19937_64& random, std::size_t most_bytes);
 
   /// The first offset at which `dst` holds neither a run's bytes from `src` nor, outside the runs, a zero.
