@@ -101,17 +101,28 @@ void CalibrationFixture::warm_up(const Plan& plan) {
 
 double CalibrationFixture::time_plan(const Plan& plan, const CopyDescriptor& descriptor) {
   const Options options{.plan = plan};
-  Plan ran;
-  const double seconds = time_of([&] {
-    ran = CopyExecutor(descriptor, {.stream = Stream().handle(), .options = &options, .engine = &engine_})
-              .run();
-    driver().synchronize(Stream().handle());
-  });
-  if (ran.fallback != Fallback::none) {
-    throw_missing_resources();
+  // A disturbance may have a polling kernel revoked, which a second try seldom meets.
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    Plan ran;
+    const double seconds = time_of([&] {
+      ran = CopyExecutor(descriptor, {.stream = Stream().handle(), .options = &options, .engine = &engine_})
+                .run();
+      driver().synchronize(Stream().handle());
+    });
+    if (ran.fallback == Fallback::none) {
+      note_warm(plan);
+      return seconds;
+    }
   }
-  note_warm(plan);
-  return seconds;
+  throw_missing_resources();
+}
+
+double CalibrationFixture::time_classifying(const CopyDescriptor& descriptor) {
+  const std::span<std::byte> host_side = descriptor.host_range();
+  return time_of([&] {
+    static_cast<void>(locate_range(driver(), {device_start(), host_side.size(), Side::dst}));
+    static_cast<void>(locate_range(driver(), {host_side.data(), host_side.size(), Side::src}));
+  });
 }
 
 double CalibrationFixture::time_host_stage(const Plan& plan, const CopyDescriptor& descriptor) {

@@ -44,6 +44,8 @@ class CalibrationFixture : public TimingFixture {
   /// Wakes the plan's workers, so that they are spinning, as they are between back-to-back copies.
   void warm_up(const Plan& plan);
 
+  /// The seconds that asking CUDA about a contiguous copy's two pointers takes.
+  [[nodiscard]] double time_classifying(const CopyDescriptor& descriptor);
   /// The seconds that a staged plan's host stage takes alone.
   [[nodiscard]] double time_host_stage(const Plan& plan, const CopyDescriptor& descriptor);
 

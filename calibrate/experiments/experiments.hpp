@@ -34,7 +34,9 @@ struct Experiment {
 [[nodiscard]] std::vector<Experiment> host_experiments(CalibrationFixture& fixture, const Costs& known);
 /// Whole staged copies, for what the stages cost each other.
 [[nodiscard]] std::vector<Experiment> staging_experiments(CalibrationFixture& fixture, const Costs& known);
-/// Staged copies that find the workers asleep.
+/// Whole copies by the polled route.
+[[nodiscard]] std::vector<Experiment> polled_experiments(CalibrationFixture& fixture, const Costs& known);
+/// Copies after a pause, which find the workers asleep and the caches cold.
 [[nodiscard]] std::vector<Experiment> wake_experiments(CalibrationFixture& fixture, const Costs& known);
 /// What each row or piece of a shape costs: in CUDA's calls, in kernels and on the host.
 [[nodiscard]] std::vector<Experiment> shape_experiments(CalibrationFixture& fixture, const Costs& known);

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <bit>
 
 #include "calibrate/experiments/experiments.hpp"
 #include "engine/copies/batch.hpp"
 #include "engine/copies/batch_sorting.hpp"
 #include "engine/copies/strided.hpp"
 #include "engine/host/row_loops.hpp"
+#include "planner/routes/polled.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -63,7 +65,7 @@ void add_rows(BatchDescriptor& batch, const Strided& shape) {
 
 double time_sorting(CalibrationFixture& fixture, const BatchDescriptor& batch) {
   return time_of(
-      [&] { static_cast<void>(sort_batch(fixture.driver(), batch.pieces(), batch.table_bytes())); });
+      [&] { static_cast<void>(sort_batch(fixture.driver(), batch.pieces(), batch.table_bytes({}))); });
 }
 
 /// The seconds for each row or piece, without the call's latency.
@@ -156,6 +158,29 @@ Experiment packing(CalibrationFixture& fixture, const CurveKey& key) {
           }};
 }
 
+/// What a typical shape takes by the polled route, beyond a contiguous copy of as many bytes.
+Experiment polled_shape(CalibrationFixture& fixture, const LinkCosts& link, Path path) {
+  constexpr std::size_t kWidth = kPolledShapeWidth;
+  const auto config_for = [&link](std::size_t bytes) { return link.polled.best[std::bit_width(bytes)]; };
+  return {.key = {.path = path, .direction = link.direction},
+          .sizes = fixture.sizes(16 * kWidth, std::min(16 * kMiB, fixture.largest_bytes() / 4)),
+          .run =
+              [&, path, config_for](std::size_t bytes) {
+                const Strided shape = rectangle(fixture, {.direction = link.direction, .layout = Layout::far},
+                                                Memory::pageable, kWidth, {bytes, bytes});
+                const Endpoints ends = fixture.ends(link.direction, Memory::pageable);
+                const Plan plan = polled_plan({bytes, link.direction}, bytes, config_for(bytes)->threads,
+                                              config_for(bytes)->store);
+                BatchDescriptor batch(fixture.driver(), ends);
+                add_rows(batch, shape);
+                fixture.warm_up(plan);
+                return path == Path::polled_batch
+                           ? fixture.time_plan(plan, batch)
+                           : fixture.time_plan(plan, StridedDescriptor(fixture.driver(), ends, shape));
+              },
+          .explained = [config_for](std::size_t bytes) { return config_for(bytes)->polled->seconds(bytes); }};
+}
+
 void add_link_experiments(std::vector<Experiment>& experiments, CalibrationFixture& fixture,
                           const Costs& known, Direction direction) {
   experiments.push_back(
@@ -164,6 +189,10 @@ void add_link_experiments(std::vector<Experiment>& experiments, CalibrationFixtu
     experiments.push_back(cuda_batch(
         fixture, known,
         {.path = Path::batch, .direction = direction, .memory = Memory::pinned, .layout = layout}));
+  }
+  if (const LinkCosts& link = known.link(direction); link.polled.best.back() != nullptr) {
+    experiments.push_back(polled_shape(fixture, link, Path::polled_rows));
+    experiments.push_back(polled_shape(fixture, link, Path::polled_batch));
   }
   const unsigned most = fixture.budget().threads;
   for (const Layout layout : {Layout::far, Layout::near, Layout::far_unaligned, Layout::near_unaligned}) {

@@ -1,15 +1,14 @@
 #include <algorithm>
 #include <bit>
-#include <thread>
 
 #include "calibrate/experiments/experiments.hpp"
+#include "calibrate/fixture/timing.hpp"
+#include "engine/host/page_probe.hpp"
 #include "planner/cost/staging_model.hpp"
+#include "planner/routes/polled.hpp"
 
 namespace xferplan::detail {
 namespace {
-
-/// Long enough for the workers to stop spinning, and for their cores to fall idle.
-constexpr auto kPause = 6 * kSpinBeforeSleep;
 
 /// Nobody uploads much that was never written, and few download into a mapped file.
 bool is_rare(Direction direction, Memory memory) {
@@ -138,33 +137,81 @@ std::vector<Experiment> staging_experiments(CalibrationFixture& fixture, const C
   return experiments;
 }
 
+std::vector<Experiment> polled_experiments(CalibrationFixture& fixture, const Costs& known) {
+  std::vector<Experiment> experiments;
+  // Untouched pages are left out, since faulting them in takes far longer than any route's copy.
+  for (const auto& [direction, memory] : {std::pair{Direction::up, Memory::pageable},
+                                          {Direction::down, Memory::pageable},
+                                          {Direction::up, Memory::file_mapped}}) {
+    for (const HostCopyConfig& config : known.link(direction).of(memory).host_configs) {
+      const CurveKey key = key_of(Path::polled, direction, memory, config);
+      const bool is_wide = 3 * key.threads > fixture.budget().threads;
+      // Other stores than streaming ones pay only where the kernel reads them soon, from a cache.
+      const bool is_usual = direction == Direction::up && memory == Memory::pageable;
+      if ((!is_usual && key.store != Store::streaming) || (memory != Memory::pageable && !is_wide)) {
+        continue;
+      }
+      experiments.push_back(
+          {.key = key,
+           .sizes = fixture.sizes(memory == Memory::pageable ? kSmallestStagedBytes : kProbeFromBytes / 2),
+           .run =
+               [&fixture, key](std::size_t bytes) {
+                 const Request request{bytes, key.direction, key.memory};
+                 return time_warm(fixture, polled_plan(request, bytes, key.threads, key.store), true);
+               },
+           .settles = true,
+           .passes_in_round = is_wide && memory == Memory::pageable ? 3U : 1U});
+    }
+  }
+  return experiments;
+}
+
 std::vector<Experiment> wake_experiments(CalibrationFixture& fixture, const Costs& known) {
   std::vector<Experiment> experiments;
+  // The time after a pause, beyond what the plan's curves predict.
+  const auto add = [&](Path path, Direction direction, const std::function<Plan(std::size_t)>& plan_of) {
+    std::vector<std::size_t> sizes;
+    for (std::size_t bytes = 256 * kKiB; bytes <= std::min(16 * kMiB, fixture.largest_bytes()); bytes *= 4) {
+      sizes.push_back(bytes);
+    }
+    experiments.push_back(
+        {.key = {.path = path, .direction = direction},
+         .sizes = sizes.empty() ? std::vector{fixture.largest_bytes()} : sizes,
+         .run =
+             [&fixture, plan_of](std::size_t bytes) {
+               const Plan plan = plan_of(bytes);
+               const ContiguousDescriptor copy = fixture.descriptor(plan.direction, plan.memory, bytes);
+               fixture.pause(fixture.is_quick() ? kPause / 4 : kPause);
+               // Any other plan than CUDA's call needs the pointers classified first.
+               return plan.route == Route::direct
+                          ? fixture.time_directly(copy)
+                          : fixture.time_classifying(copy) + fixture.time_plan(plan, copy);
+             },
+         .explained = [plan_of](std::size_t bytes) { return plan_of(bytes).predicted_seconds; }});
+  };
   for (const Direction direction : kLinkDirections) {
     const LinkCosts& link = known.link(direction);
-    const std::vector<HostCopyConfig>& host_configs = link.pageable().host_configs;
-    const auto host_config = std::find_if(host_configs.rbegin(), host_configs.rend(),
-                                          [](const HostCopyConfig& c) { return c.staging != nullptr; });
-    if (host_config == host_configs.rend() || host_config->threads == 1) {
-      continue;
+    add(Path::cuda_wake, direction, [&link](std::size_t bytes) {
+      return plan_for({bytes, link.direction}, Route::direct, link.pageable().cuda->seconds(bytes));
+    });
+    if (const HostCopyConfig* config = link.polled.after_idle) {
+      add(Path::polled_wake, direction, [config, direction](std::size_t bytes) {
+        Plan plan = polled_plan({bytes, direction}, bytes, config->threads, config->store);
+        plan.predicted_seconds = config->polled->seconds(bytes);
+        return plan;
+      });
     }
-    const auto plan_of = [&link, &host_config = *host_config, direction](std::size_t bytes) {
-      return best_plan(link, key_of(Path::wake, direction, Memory::pageable, host_config), host_config,
-                       bytes);
-    };
-    experiments.push_back({.key = {.path = Path::wake, .direction = direction},
-                           .sizes = fixture.sizes(4 * kMinSlotBytes, 64 * kMiB),
-                           .run =
-                               [&fixture, plan_of](std::size_t bytes) {
-                                 const Plan plan = plan_of(bytes);
-                                 std::this_thread::sleep_for(kPause);
-                                 return fixture.time_plan(
-                                     plan, fixture.descriptor(plan.direction, plan.memory, bytes));
-                               },
-                           .explained =
-                               [&link, &host_config = *host_config, plan_of](std::size_t bytes) {
-                                 return cost_of(link, host_config, plan_of(bytes)).seconds();
-                               }});
+    const std::vector<HostCopyConfig>& configs = link.pageable().host_configs;
+    const auto widest = std::find_if(configs.rbegin(), configs.rend(),
+                                     [](const HostCopyConfig& it) { return it.staging != nullptr; });
+    if (widest != configs.rend()) {
+      add(Path::wake, direction, [&link, &config = *widest](std::size_t bytes) {
+        Plan plan =
+            best_plan(link, key_of(Path::wake, link.direction, Memory::pageable, config), config, bytes);
+        plan.predicted_seconds = cost_of(link, config, plan).seconds();
+        return plan;
+      });
+    }
   }
   return experiments;
 }

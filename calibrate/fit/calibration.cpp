@@ -20,10 +20,11 @@ struct Step {
 
 constexpr auto kSteps = std::to_array<Step>({
     {"the link", link_experiments, 2.5},
-    {"host copies", host_experiments, 4},
-    {"staged copies", staging_experiments, 12},
-    {"waking workers", wake_experiments, 1},
-    {"shapes", shape_experiments, 8},
+    {"host copies", host_experiments, 3},
+    {"staged copies", staging_experiments, 9},
+    {"polled copies", polled_experiments, 3},
+    {"copies after a pause", wake_experiments, 3},
+    {"shapes", shape_experiments, 7},
 });
 
 }  // namespace

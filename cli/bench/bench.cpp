@@ -52,7 +52,7 @@ std::vector<std::size_t> default_sizes(const ShapeSpec& shape) {
 std::vector<std::size_t> sizes_of(const BenchArguments& arguments, const std::optional<ShapeSpec>& shape) {
   if (shape && arguments.chunks) {
     throw Error(ErrorCode::invalid_argument,
-                "--chunks splits only one block; drop it, or --width or --piece");
+                "--chunks splits only a contiguous copy; drop it, or --width or --piece");
   }
   if (arguments.size_words.empty()) {
     if (shape) {

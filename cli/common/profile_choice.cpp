@@ -1,6 +1,7 @@
 #include "cli/common/profile_choice.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,7 @@
 #include "cli/doctor/doctor.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -54,9 +55,7 @@ void read_profile(const detail::Machine& machine, const detail::Environment& env
   system.profile_cpus = data.machine.cpus;
   system.profile_up_rate = pinned_rate(Direction::up);
   system.profile_down_rate = pinned_rate(Direction::down);
-  std::vector<std::string_view> missing = data.missing_paths();
-  // With one CPU there are no workers to wake, so no calibration measures that.
-  if (data.machine.cpus == 1) std::erase(missing, detail::kPaths[detail::index_of(detail::Path::wake)].name);
+  const std::vector<std::string_view> missing = data.missing_paths();
   if (!missing.empty()) system.profile_missing_paths = fmt::to_string(fmt::join(missing, ", "));
   if (data.skipped_curves > 0) system.profile_skipped_curves = data.skipped_curves;
 } catch (const Error& error) {

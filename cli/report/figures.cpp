@@ -246,7 +246,7 @@ Grid route_grid(const Subject& subject, Direction direction) {
 }
 
 Grid tuning_grid(const Subject& subject, Direction direction) {
-  const Request request{kTuningBytes, direction};
+  const Request request{.bytes = kTuningBytes, .direction = direction, .copy_engines_only = true};
   const Plan chosen = subject.planner.plan(request);
   Grid grid{titled(subject, copies(direction) + ", in GB/s"), "threads", "size of a chunk"};
   for (const auto& [threads, plans] : tunings(subject.planner, request)) {

@@ -73,7 +73,7 @@ class BatchDevice final : public ShapedDevice {
   BatchDevice(Driver& driver, const Plan& plan, const AuxBuffers& aux, Table table)
       : ShapedDevice(driver, plan, aux),
         table_(table),
-        table_address_(aux.table.device),
+        memory_(aux.table),
         packed_side_(host_side_of(plan.direction)) {}
 
  private:
@@ -95,7 +95,7 @@ class BatchDevice final : public ShapedDevice {
                     StreamHandle stream) override {
     if (const Table part = within(table_, offset, offset + bytes); !part.empty()) {
       driver().queue_kernel(
-          BatchJob{.table = table_address_ + address_of(part.data()) - address_of(table_.data()),
+          BatchJob{.table = memory_.device + address_of(part.data()) - address_of(table_.data()),
                    .entries = part.size(),
                    .team_threads = team_threads_for(part.size(), bytes),
                    .crosses_link = true,
@@ -108,8 +108,24 @@ class BatchDevice final : public ShapedDevice {
     }
   }
 
+  void queue_polling(const PollingJob& job, StreamHandle stream) override {
+    // Searching the table would take the kernel many trips over the link.
+    const Block index = memory_.at(table_.size_bytes());
+    for (std::size_t slice = 0; slice < job.slices; ++slice) {
+      const Table part = within(table_, slice * job.slice_bytes, (slice + 1) * job.slice_bytes);
+      new (index.host + slice * sizeof(SliceEntries)) SliceEntries{
+          static_cast<std::uint32_t>(part.data() - table_.data()), static_cast<std::uint32_t>(part.size())};
+    }
+    driver().queue_polling(job,
+                           BatchJob{.table = memory_.device,
+                                    .staged = true,
+                                    .packed_side = packed_side_,
+                                    .slice_entries = index.device},
+                           stream);
+  }
+
   Table table_;
-  DeviceAddress table_address_;
+  Block memory_;  ///< Holds the table.
   Side packed_side_;
 };
 

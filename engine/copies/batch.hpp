@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/copies/descriptor.hpp"
+#include "planner/routes/route.hpp"
 
 namespace xferplan::detail {
 
@@ -28,7 +29,11 @@ class BatchDescriptor final : public CopyDescriptor {
 
   [[nodiscard]] Task task() const override;
   [[nodiscard]] std::span<std::byte> host_range() const override { return {}; }
-  [[nodiscard]] std::size_t table_bytes() const override { return entries_ * sizeof(TableEntry); }
+  [[nodiscard]] std::size_t table_bytes(const Plan& plan) const override {
+    const std::size_t slices =
+        traits_of(plan).polls ? divide_up(bytes_ + sizes_.padding_bytes, kSmallestSliceBytes) : 0;
+    return entries_ * sizeof(TableEntry) + slices * sizeof(SliceEntries);
+  }
   [[nodiscard]] bool is_batch() const override { return true; }
 
   void queue_directly(StreamHandle stream) const override;

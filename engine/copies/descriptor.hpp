@@ -32,7 +32,7 @@ class CopyDescriptor : Immovable {
   [[nodiscard]] virtual Task task() const = 0;
   /// The host memory if the copy touches every page of one range, and otherwise empty.
   [[nodiscard]] virtual std::span<std::byte> host_range() const = 0;
-  [[nodiscard]] virtual std::size_t table_bytes() const { return 0; }
+  [[nodiscard]] virtual std::size_t table_bytes(const Plan& /*plan*/) const { return 0; }
   /// Whether queue_directly() may use CUDA's batch call.
   [[nodiscard]] virtual bool is_batch() const { return false; }
   /// About how many calls queue_directly() makes.

@@ -58,6 +58,10 @@ class StridedDevice final : public ShapedDevice {
     }
   }
 
+  void queue_polling(const PollingJob& job, StreamHandle stream) override {
+    driver().queue_polling(job, StridedJob(move_.shape, 0, job.bytes, true), stream);
+  }
+
   PackedMove move_;
 };
 

@@ -11,6 +11,7 @@
 #include "base/immovable.hpp"
 #include "base/units.hpp"
 #include "engine/device/kernels/jobs.hpp"
+#include "engine/device/kernels/polling_job.hpp"
 
 struct CUstream_st;
 
@@ -82,6 +83,8 @@ struct Box {
 
 /// What a back end can do, and where its calls stop being safe. The defaults are CUDA's, on a discrete GPU.
 struct Capabilities {
+  /// Of the smallest GPU.
+  unsigned multiprocessors = 128;
   /// An aligned range of 1 << shift bytes holds device memory or host memory, never both.
   unsigned device_granule_shift = 21;
   /// How many operations a stream holds before queuing blocks. CUDA's holds about 1020.
@@ -146,6 +149,9 @@ class Driver : Immovable {
 
   /// A non-blocking stream. Creating one may wait for every running kernel, and hold up other threads' calls.
   [[nodiscard]] virtual StreamHandle create_stream() = 0;
+  /// The same, with the highest priority: its kernels take multiprocessors as those of other streams free
+  /// them.
+  [[nodiscard]] virtual StreamHandle create_urgent_stream() = 0;
   virtual void destroy_stream(StreamHandle stream) noexcept = 0;
   /// Whether it belongs to the current context.
   [[nodiscard]] virtual bool owns(StreamHandle stream) = 0;
@@ -183,6 +189,8 @@ class Driver : Immovable {
   virtual void load_kernels() = 0;
   virtual void queue_kernel(const StridedJob& job, StreamHandle stream) = 0;
   virtual void queue_kernel(const BatchJob& job, StreamHandle stream) = 0;
+  virtual void queue_polling(const PollingJob& polling, const StridedJob& job, StreamHandle stream) = 0;
+  virtual void queue_polling(const PollingJob& polling, const BatchJob& job, StreamHandle stream) = 0;
 
   /// Writes `signal` after the stream's earlier work, then holds the stream until `gate` reaches its value.
   virtual void queue_flags(std::optional<FlagValue> signal, std::optional<FlagValue> gate,

@@ -18,7 +18,9 @@ bool ContextResources::load_kernels() {
 
 void ContextResources::prepare() {
   stager_.prepare();
-  static_cast<void>(load_kernels());
+  if (load_kernels()) {
+    stager_.prepare_polling();
+  }
   try {
     // The first record_now() creates a stream, so do that here.
     const StreamPool::Lease any(stager_.streams(), 1);

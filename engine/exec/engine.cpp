@@ -92,6 +92,8 @@ void Engine::prepare() {
   if (!environment_.disable) {
     const DeviceScope scope(driver_, device());
     resources(scope)->prepare();
+    is_prepared_ = true;
+    examine_after_idle_from_ = planner_.model().examine_after_idle_from(true);
   }
 }
 

@@ -40,6 +40,7 @@ class Engine : Immovable {
   /// The resources of the scope's CUDA context. A reset device gets new ones. Throws Error in a forked child.
   [[nodiscard]] std::shared_ptr<ContextResources> resources(const DeviceScope& scope);
   void prepare();
+  [[nodiscard]] bool is_prepared() const { return is_prepared_.load(std::memory_order_relaxed); }
   [[nodiscard]] std::size_t pinned_bytes() const;
   /// As WorkerPool::are_awake().
   [[nodiscard]] bool has_awake(unsigned workers) const;
@@ -49,7 +50,8 @@ class Engine : Immovable {
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
     return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
            (bytes < kSmallestStagedBytes ||
-            (bytes < examine_after_idle_from_ && !RecentCopies::are_a_burst() && !faults_.suspects(bytes)));
+            (bytes < examine_after_idle_from_.load(std::memory_order_relaxed) &&
+             !RecentCopies::are_a_burst() && !faults_.suspects(bytes)));
   }
   [[nodiscard]] FaultWatch& faults() { return faults_; }
 
@@ -61,11 +63,12 @@ class Engine : Immovable {
   const Topology topology_;
   const Placement placement_;
   const Planner planner_;
-  const std::size_t examine_after_idle_from_ = planner_.model().examine_after_idle_from();
+  std::atomic<std::size_t> examine_after_idle_from_ = planner_.model().examine_after_idle_from(false);
   FaultWatch faults_{planner_.model().costs(), examine_after_idle_from_};
   std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
 
   const ForkGuard fork_guard_;
+  std::atomic<bool> is_prepared_{false};
   mutable std::mutex mutex_;
   std::shared_ptr<ContextResources> resources_;
   std::uint64_t resources_context_id_ = 0;

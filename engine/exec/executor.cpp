@@ -11,13 +11,19 @@ namespace {
 /// Beside a longer copy the cost of waking is negligible, so workers are not kept spinning past this.
 constexpr double kLongestKeepAwakeSeconds = 5e-3;
 
+/// A worker takes 60 us or more to wake. Once this many are on their way, they wake the others sooner than
+/// the caller should.
+constexpr unsigned kWokenByCaller = 4;
+
 /// The descriptor's task, with the caller's options and the results of probing the host memory.
-Task task_for(const CopyDescriptor& descriptor, const CallOptions& call, const Constants& constants) {
+Task task_for(const CopyDescriptor& descriptor, const CallOptions& call, const Engine& engine) {
+  const Constants& constants = engine.planner().model().costs().constants;
   Task task = descriptor.task();
   task.reuse = call.options->reuse;
   task.allow_register = call.options->allow_register;
   task.copy_engines_only = call.options->copy_engines_only;
   task.may_use_ring = descriptor.ends().allows_cpu();
+  task.may_poll = engine.is_prepared();
   task.asynchronous = call.state != nullptr;
   if (task.bytes >= kProbeFromBytes && task.memory == Memory::pageable && crosses_link(task.direction)) {
     if (const std::span<std::byte> host = descriptor.host_range(); !host.empty()) {
@@ -33,7 +39,9 @@ Task task_for(const CopyDescriptor& descriptor, const CallOptions& call, const C
 }
 
 /// A kernel waits for a free multiprocessor, and unpinning for the whole GPU.
-bool waits_for_gpu(const Plan& plan) { return uses_kernels(plan) || traits_of(plan).pins_callers_memory; }
+bool waits_for_gpu(const Plan& plan) {
+  return (uses_kernels(plan) && !traits_of(plan).polls) || traits_of(plan).pins_callers_memory;
+}
 
 }  // namespace
 
@@ -45,7 +53,7 @@ CopyExecutor::CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& 
             .plan_is_given = call.options->plan.has_value(),
             .has_turn = call.waited_seconds.has_value()},
       options_(call),
-      task_(task_for(descriptor, call, model().costs().constants)),
+      task_(task_for(descriptor, call, engine())),
       plan_(decide(std::nullopt)) {}
 
 Plan CopyExecutor::run() {
@@ -119,6 +127,7 @@ void CopyExecutor::do_without(const Shortage& shortage) {
   const auto lacks = [&](auto... resources) { return ((shortage.resource == resources) || ...); };
   task_.after_idle = task_.after_idle || lacks(Resource::awake_workers);
   task_.may_use_ring = task_.may_use_ring && !lacks(Resource::ring);
+  task_.may_poll = task_.may_poll && !lacks(Resource::polling);
   task_.may_use_scratch = task_.may_use_scratch && !lacks(Resource::scratch);
   task_.copy_engines_only = task_.copy_engines_only || lacks(Resource::kernels, Resource::idle_gpu);
   task_.allow_register = task_.allow_register && !lacks(Resource::registration, Resource::idle_gpu);
@@ -135,15 +144,13 @@ void CopyExecutor::do_without(const Shortage& shortage) {
 std::optional<Shortage> CopyExecutor::acquire(Grant& grant) {
   if (plan_.route != Route::direct && !grant.allowance) {
     std::optional<Shortage> shortage = check_memory();
-    // Back-off applies neither to a given plan nor to one without a prediction.
-    if (!shortage && !call_.plan_is_given && plan_.baseline_seconds > 0) {
-      shortage = check_back_offs();
-      shortage = shortage ? shortage : check_workers();
-    }
+    shortage = shortage || !is_planners_choice() ? shortage : check_back_offs();
+    shortage = shortage ? shortage : check_workers();
     if (shortage) {
       return shortage;
     }
   }
+  wake_workers();
   if (call_.queued != nullptr && !traits_of(plan_).can_be_queued) {
     return Shortage{Resource::queue};
   }
@@ -160,6 +167,13 @@ std::optional<Shortage> CopyExecutor::check_memory() const {
   }
   if (traits_of(plan_).needs_ring && !ends.allows_cpu()) {
     return Shortage{Resource::ring, Fallback::pinned_memory};
+  }
+  // A CPU reads write-combined memory a hundred times slower than the link does.
+  if (traits_of(plan_).needs_ring && !call_.plan_is_given && ends.src.space == Space::pinned) {
+    const DeviceScope scope(call_.driver(), engine().device());
+    if (call_.driver().is_write_combined(at_address(ends.src.base))) {
+      return Shortage{Resource::ring};
+    }
   }
   return std::nullopt;
 }
@@ -190,16 +204,26 @@ std::optional<Shortage> CopyExecutor::check_workers() {
     return std::nullopt;
   }
   sleeping_workers_ = workers;
-  return Shortage{Resource::awake_workers};
+  return is_planners_choice() ? std::optional(Shortage{Resource::awake_workers}) : std::nullopt;
 }
 
-void CopyExecutor::wake_workers_for_next_copy() const {
-  // The workers wake while this copy runs without them, which may take twice its prediction.
-  const std::chrono::duration<double> copying(
-      std::min(2 * plan_.predicted_seconds, kLongestKeepAwakeSeconds));
-  const DeviceScope scope(call_.driver(), engine().device());
-  engine().resources(scope)->stager().workers().keep_awake(
-      sleeping_workers_, std::chrono::ceil<Clock::duration>(copying) + kSpinBeforeSleep);
+// It comes before the wait for the stream and the first CUDA call, so that the workers wake meanwhile.
+void CopyExecutor::wake_workers() {
+  const unsigned asleep = std::exchange(sleeping_workers_, 0);
+  if (asleep == 0) {
+    return;
+  }
+  // In a burst, the next copy should find awake all that this one would have liked.
+  const unsigned workers = std::max(plan_.threads - 1, RecentCopies::are_a_burst() ? asleep : 0);
+  if (workers > 0) {
+    // A copy that runs without them may take twice its prediction.
+    const std::chrono::duration<double> copying(
+        std::min(2 * plan_.predicted_seconds, kLongestKeepAwakeSeconds));
+    const DeviceScope scope(call_.driver(), engine().device());
+    engine().resources(scope)->stager().workers().keep_awake(
+        workers, std::chrono::ceil<Clock::duration>(copying) + kSpinBeforeSleep,
+        plan_.threads > 1 ? kWokenByCaller : 1);
+  }
 }
 
 BackOff* CopyExecutor::back_off_to_tell(const Grant& grant) const {
@@ -208,18 +232,14 @@ BackOff* CopyExecutor::back_off_to_tell(const Grant& grant) const {
   }
   BackOffs* const back_offs = engine().back_offs();
   // The profile does not predict a disk's speed.
-  const bool is_predicted =
-      plan_.baseline_seconds > 0 && (grant.sides.host == nullptr || !grant.sides.host->may_block());
-  if (back_offs == nullptr || call_.queued != nullptr || call_.plan_is_given || !is_predicted) {
+  const bool may_block = grant.sides.host != nullptr && grant.sides.host->may_block();
+  if (back_offs == nullptr || call_.queued != nullptr || !is_planners_choice() || may_block) {
     return nullptr;
   }
   return waits_for_gpu(plan_) ? &back_offs->of_gpu() : &back_offs->of_host(plan_);
 }
 
 std::optional<Shortage> CopyExecutor::execute(Grant& grant) {
-  if (sleeping_workers_ > 0 && plan_.threads == 1 && RecentCopies::are_a_burst()) {
-    wake_workers_for_next_copy();
-  }
   const RouteExecutor& route = *kExecutors[index_of(plan_.route)];
   BackOff* const back_off = back_off_to_tell(grant);
   if (back_off == nullptr) {

@@ -30,6 +30,9 @@ class CopyExecutor {
  private:
   [[nodiscard]] const Model& model() const { return engine().planner().model(); }
 
+  /// False for a given plan, and for one without a prediction. Those run whatever the machine's state.
+  [[nodiscard]] bool is_planners_choice() const { return !call_.plan_is_given && plan_.baseline_seconds > 0; }
+
   [[nodiscard]] Plan decide(const std::optional<Allowance>& allowance) const;
   void do_without(const Shortage& shortage);
   void copy();
@@ -42,7 +45,7 @@ class CopyExecutor {
   [[nodiscard]] std::optional<Shortage> check_back_offs();
   [[nodiscard]] std::optional<Shortage> check_workers();
 
-  void wake_workers_for_next_copy() const;
+  void wake_workers();
   /// The BackOff that should be told this plan's time, or null.
   [[nodiscard]] BackOff* back_off_to_tell(const Grant& grant) const;
 

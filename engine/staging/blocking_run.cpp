@@ -111,8 +111,8 @@ void run_blocking(Driver& driver, const Stager::ChannelLease& lease, const Plan&
   }
 }
 
-void stage(Driver& driver, const Stager::ChannelLease& lease, const Plan& plan, const HostSide& host,
-           DeviceSide* device, std::span<std::byte> to_populate, StageClock* clock) {
+void populate_first(const Stager::ChannelLease& lease, const Plan& plan, std::span<std::byte> to_populate,
+                    StageClock* clock) {
   if (const std::size_t bytes = to_populate.size(); bytes > 0) {
     if (clock != nullptr) {
       clock->note(true, false);
@@ -120,6 +120,11 @@ void stage(Driver& driver, const Stager::ChannelLease& lease, const Plan& plan, 
     const Block start{.host = to_populate.data()};
     populate_in_parallel(lease.workers(), lease.channel_index(), plan.threads, {&start, 1}, bytes, bytes);
   }
+}
+
+void stage(Driver& driver, const Stager::ChannelLease& lease, const Plan& plan, const HostSide& host,
+           DeviceSide* device, std::span<std::byte> to_populate, StageClock* clock) {
+  populate_first(lease, plan, to_populate, clock);
   run_blocking(driver, lease, plan, host, device, clock);
 }
 

@@ -17,7 +17,11 @@ namespace xferplan::detail {
 void run_blocking(Driver& driver, const Stager::ChannelLease& lease, const Plan& plan, const HostSide& host,
                   DeviceSide* device, StageClock* clock = nullptr);
 
-/// run_blocking(), once the plan's threads have faulted in `to_populate`.
+/// Has the plan's threads fault in `to_populate`.
+void populate_first(const Stager::ChannelLease& lease, const Plan& plan, std::span<std::byte> to_populate,
+                    StageClock* clock);
+
+/// populate_first(), then run_blocking().
 void stage(Driver& driver, const Stager::ChannelLease& lease, const Plan& plan, const HostSide& host,
            DeviceSide* device, std::span<std::byte> to_populate, StageClock* clock = nullptr);
 

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <stdexcept>
 #include <xferplan/plan.hpp>
 
+#include "base/address.hpp"
 #include "engine/device/driver_scopes.hpp"
 #include "engine/host/copy_loops.hpp"
 #include "engine/staging/block.hpp"
@@ -35,6 +37,10 @@ class DeviceSide : Immovable {
  public:
   virtual ~DeviceSide() = default;
   virtual void queue(std::size_t offset, std::size_t bytes, const Block& slot, StreamHandle stream) = 0;
+  /// In place of queue(), for Route::polled: launches the kernel that moves every slice.
+  virtual void queue_polling(const PollingJob& /*job*/, StreamHandle /*stream*/) {
+    throw std::logic_error("this form of copy has no polling kernel");
+  }
 };
 
 struct Sides {
@@ -74,6 +80,13 @@ class ContiguousDevice final : public DeviceSide {
   void queue(std::size_t offset, std::size_t bytes, const Block& slot, StreamHandle stream) override {
     up_ ? driver_.queue_copy(memory_ + offset, slot.host, bytes, stream)
         : driver_.queue_copy(slot.host, memory_ + offset, bytes, stream);
+  }
+  void queue_polling(const PollingJob& planned, StreamHandle stream) override {
+    PollingJob job = planned;
+    job.block_threads /= 2;  // Each has several loads in flight, and fewer warps pass a barrier sooner.
+    Strided run{.width = job.bytes};
+    run.origin(up_ ? Side::dst : Side::src) = address_of(memory_);
+    driver_.queue_polling(job, StridedJob(run, 0, job.bytes, true), stream);
   }
 
  private:

@@ -23,6 +23,7 @@ Stager::Stager(Driver& driver, const Placement& placement)
       numa_node_(placement.numa_node),
       ring_(driver, budget_.pinned_bytes - std::min(budget_.pinned_bytes, kFlagsBytes), numa_node_),
       streams_(driver),
+      polling_(driver),
       workers_(budget_.threads, placement.cpus) {}
 
 bool Stager::attach_flags() {
@@ -31,7 +32,7 @@ bool Stager::attach_flags() {
   }
   const std::scoped_lock lock(attaching_);
   if (!has_flags_ && ring_.unlent_bytes() > 0 && Clock::now() >= retry_at_) {
-    static_assert(kChannels * Channel::kFlagBytes + Flag::kBytes <= kFlagsBytes);
+    static_assert(kChannels * Channel::kFlagBytes + Flag::kBytes + PollingPool::kFlagBytes <= kFlagsBytes);
     try {
       std::byte* host = flags_.emplace(Mapping::for_pinning(kFlagsBytes, numa_node_)).data();
       const Block flags{host, driver_.pin(host, kFlagsBytes, false)};
@@ -39,6 +40,7 @@ bool Stager::attach_flags() {
         channels_[channel].attach(flags.at(channel * Channel::kFlagBytes));
       }
       trial_flag_ = Flag(flags.at(kChannels * Channel::kFlagBytes));
+      polling_flags_ = flags.at(kChannels * Channel::kFlagBytes + Flag::kBytes);
       has_flags_ = true;
     } catch (const std::exception&) {
       retry_at_ = Clock::now() + kRetrySetUpAfter;
@@ -53,6 +55,12 @@ void Stager::prepare() {
   if (const std::unique_ptr<ChannelLease> lease = take_channel()) {
     ring_.grow(budget_.pinned_bytes / kMinSlotBytes, kMinSlotBytes,
                growth(*lease, threads, Clock::time_point::max()));
+  }
+}
+
+void Stager::prepare_polling() {
+  if (budget_.scratch_bytes > 0 && attach_flags()) {
+    polling_.prepare(polling_flags_);
   }
 }
 
@@ -145,8 +153,18 @@ Stager::Reservation Stager::reserve_with_streams(const Plan& plan, StreamHandle 
     return reservation;
   }
   lease->callers_stream_ = callers_stream;
-  if (lease->streams_.emplace(streams_, reservation.allowance.streams).streams().empty() &&
-      (callers_stream == nullptr || !driver_.owns(callers_stream))) {
+  StreamPool::Lease& streams = lease->streams_.emplace(streams_, reservation.allowance.streams);
+  // The caller has just waited for its stream, so any work in it is another thread's. Each lap of the ring
+  // would wait for more of that, which is worse than the one wait that creating a stream may take.
+  const bool takes_laps = plan.bytes > lease->slots().size() * reservation.allowance.chunk_bytes;
+  if (streams.streams().empty() && takes_laps && is_legacy_stream(callers_stream) &&
+      !driver_.is_idle(callers_stream)) {
+    try {
+      streams.add_new();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the copy can still use the caller's stream.
+    }
+  }
+  if (streams.streams().empty() && (callers_stream == nullptr || !driver_.owns(callers_stream))) {
     return {nullptr, {.lack = Fallback::foreign_context}};
   }
   if (!writes_flags_) {
@@ -168,6 +186,7 @@ Ring::Lease Stager::take_block(std::size_t bytes) {
 }
 
 void Stager::release() noexcept {
+  polling_.release();
   streams_.destroy();
   ring_.unpin();
   if (has_flags_) {

@@ -10,6 +10,7 @@
 
 #include "engine/host/topology.hpp"
 #include "engine/staging/channel.hpp"
+#include "engine/staging/polling/polling_pool.hpp"
 #include "engine/staging/ring.hpp"
 #include "engine/staging/stream_pool.hpp"
 #include "engine/staging/worker_pool.hpp"
@@ -50,6 +51,8 @@ class Stager : Immovable {
 
   /// Pins the whole ring, creates the streams and starts every worker.
   void prepare();
+  /// Creates the polling streams. The kernels must be loaded.
+  void prepare_polling();
 
   struct Reservation {
     std::unique_ptr<ChannelLease>
@@ -78,6 +81,7 @@ class Stager : Immovable {
   }
   [[nodiscard]] WorkerPool& workers() { return workers_; }
   [[nodiscard]] StreamPool& streams() { return streams_; }
+  [[nodiscard]] PollingPool& polling() { return polling_; }
 
   /// Gives CUDA back its streams and pages, before destruction. Skip it once the CUDA context is gone.
   void release() noexcept;
@@ -103,6 +107,8 @@ class Stager : Immovable {
   Flag trial_flag_;  ///< Never read: a write to it may land late.
   std::atomic<bool> writes_flags_{false};
   StreamPool streams_;
+  Block polling_flags_;
+  PollingPool polling_;
 
   std::array<Channel, kChannels> channels_;
   std::atomic<std::uint32_t> free_channels_{~std::uint32_t{0}};

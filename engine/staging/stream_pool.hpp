@@ -11,7 +11,7 @@
 namespace xferplan::detail {
 
 /// The library's private streams in one CUDA context. Creating a stream may wait for every running kernel, so
-/// copies only borrow those that exist. Safe from many threads.
+/// copies borrow those that exist. Safe from many threads.
 class StreamPool : Immovable {
  public:
   /// Streams that no one else uses until it is destroyed. They must be idle by then.

@@ -139,12 +139,17 @@ bool WorkerPool::are_awake(unsigned count) const {
   return 2 * static_cast<unsigned>(std::popcount(awake)) >= count;
 }
 
-void WorkerPool::keep_awake(unsigned count, Clock::duration wait) {
-  const std::uint64_t workers = bit(start(count)) - 1;
+void WorkerPool::keep_awake(unsigned count, Clock::duration wait, unsigned at_once) {
   callers_cpu.store(sched_getcpu(), std::memory_order_relaxed);
   awake_until_.store(Clock::now() + wait, std::memory_order_relaxed);
-  to_wake_ = workers;
-  wake_one(workers);
+  to_wake_ = bit(start(count)) - 1;
+  wake_requested(at_once);
+}
+
+void WorkerPool::wake_requested(unsigned most) {
+  for (; most > 0 && (to_wake_ &= asleep_) != 0; --most) {
+    wake_one(to_wake_);
+  }
 }
 
 bool WorkerPool::serve() {
@@ -198,9 +203,7 @@ void WorkerPool::run(unsigned worker) {
                std::max(idle_since + kSpinBeforeSleep, awake_until_.load(std::memory_order_relaxed))) {
       std::this_thread::yield();
     } else if (sleep(worker)) {
-      for (std::uint64_t rest = to_wake_.exchange(0); rest != 0; rest &= rest - 1) {
-        wake_one(bit(static_cast<unsigned>(std::countr_zero(rest))));
-      }
+      wake_requested(kMaxThreads);
       idle_since = Clock::now();
     }
   }

@@ -70,8 +70,9 @@ class WorkerPool : Immovable {
   /// Whether enough of the first `count` workers are spinning to wake the rest at no cost to a copy.
   [[nodiscard]] bool are_awake(unsigned count) const;
   /// Starts or wakes the first `count` workers for a copy that is likely to come within `wait`, and keeps
-  /// them spinning that long. It does not wait for them.
-  void keep_awake(unsigned count, Clock::duration wait);
+  /// them spinning that long. The caller wakes `at_once` of them, for about 3 us each, and those wake the
+  /// rest. It does not wait for them.
+  void keep_awake(unsigned count, Clock::duration wait, unsigned at_once = 1);
 
  private:
   struct Sleeper {
@@ -82,6 +83,8 @@ class WorkerPool : Immovable {
   /// The workers that should be moving slices now, as bits.
   [[nodiscard]] std::uint64_t wanted() const;
   void wake_one(std::uint64_t among);
+  /// Wakes workers that keep_awake() asked for and nobody has woken yet.
+  void wake_requested(unsigned most);
   bool serve();
   /// False if the sleep timed out, and nobody woke the worker.
   bool sleep(unsigned worker);

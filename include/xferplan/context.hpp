@@ -39,7 +39,8 @@ class XFERPLAN_API Context {
   [[nodiscard]] static Context& shared(std::optional<int> device = std::nullopt);
 
   /// Pins the ring, starts the workers, creates private streams and loads the kernels. The last two may wait
-  /// for running kernels, so copies avoid them: call it while the GPU is idle. Steps that fail are skipped.
+  /// for running kernels, so copies avoid them: call it while the GPU is idle. Only then is Route::polled
+  /// used. Steps that fail are skipped.
   void prepare();
 
   [[nodiscard]] int device() const noexcept;

@@ -1,6 +1,9 @@
 #include "planner/cost/costs.hpp"
 
 #include <algorithm>
+#include <limits>
+
+#include "planner/cost/staging_model.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -19,11 +22,14 @@ std::vector<HostCopyConfig> host_configs_of(const ProfileData& profile, Directio
         key.threads <= threads && trusted) {
       CurveKey staging = key;
       staging.path = Path::staging;
+      CurveKey polled = key;
+      polled.path = Path::polled;
       CurveKey streaming = key;
       streaming.store = Store::streaming;
       const Curve* streaming_host = profile.find(streaming);
       host_configs.push_back({key.threads, key.store, &curve,
-                              streaming_host != nullptr ? streaming_host : &curve, profile.find(staging)});
+                              streaming_host != nullptr ? streaming_host : &curve, profile.find(staging),
+                              profile.find(polled)});
     }
   }
   std::stable_sort(host_configs.begin(), host_configs.end(),
@@ -36,6 +42,10 @@ LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned t
   link.direction = direction;
   link.submit = profile.find({.path = Path::submit, .direction = direction});
   link.wake = profile.find({.path = Path::wake, .direction = direction});
+  link.cuda_wake = profile.find({.path = Path::cuda_wake, .direction = direction});
+  link.polled = {.rows = profile.find({.path = Path::polled_rows, .direction = direction}),
+                 .batch = profile.find({.path = Path::polled_batch, .direction = direction}),
+                 .wake = profile.find({.path = Path::polled_wake, .direction = direction})};
   for (unsigned streams = 1; streams <= kMaxStreams; ++streams) {
     link.chunk[streams] = profile.find({.path = Path::chunk, .direction = direction, .streams = streams});
   }
@@ -51,6 +61,29 @@ LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned t
   return link;
 }
 
+void find_best_polled(LinkCosts& link) {
+  for (const HostCopyConfig& config : link.pageable().host_configs) {
+    if (config.polled != nullptr && config.store == Store::streaming) {
+      link.polled.after_idle = &config;
+    }
+  }
+  for (std::size_t width = 2; width < link.polled.best.size(); ++width) {
+    const std::size_t smallest = std::size_t{1} << (width - 1);
+    double best_seconds = std::numeric_limits<double>::infinity();
+    for (const HostCopyConfig& config : link.pageable().host_configs) {
+      if (config.polled == nullptr) {
+        continue;
+      }
+      const double seconds =
+          config.polled->seconds(smallest) + config.polled->seconds(smallest + smallest / 2);
+      if (clearly_faster(seconds, best_seconds)) {
+        link.polled.best[width] = &config;
+        best_seconds = seconds;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Costs::Costs(const ProfileData& profile, const Budget& limits)
@@ -61,6 +94,8 @@ Costs::Costs(const ProfileData& profile, const Budget& limits)
       links{link_costs(profile, Direction::up, limits.threads),
             link_costs(profile, Direction::down, limits.threads)},
       shape_costs{ShapeCosts(profile, Direction::up), ShapeCosts(profile, Direction::down),
-                  ShapeCosts(profile, Direction::device)} {}
+                  ShapeCosts(profile, Direction::device)} {
+  std::ranges::for_each(links, find_best_polled);
+}
 
 }  // namespace xferplan::detail

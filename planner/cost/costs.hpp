@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "base/immovable.hpp"
 #include "base/names.hpp"
 #include "planner/cost/budget.hpp"
 #include "planner/cost/run_costs.hpp"
@@ -18,6 +19,7 @@ struct HostCopyConfig {
   const Curve* streaming_host =
       nullptr;                     ///< The curve for the same threads with streaming stores, or else `host`.
   const Curve* staging = nullptr;  ///< Null while calibration has yet to measure it.
+  const Curve* polled = nullptr;   ///< A whole copy by the polled route. Often null.
 };
 
 struct MemoryCosts {
@@ -29,10 +31,25 @@ struct MemoryCosts {
 /// The kinds of memory that have curves: all but managed.
 inline constexpr std::size_t kMeasuredMemories = 4;
 
+/// The polled route's curves, beside those in HostCopyConfig.
+struct PolledCosts {
+  /// What it takes more than a contiguous copy back to back: for rows, for a batch, and after a pause.
+  const Curve* rows = nullptr;
+  const Curve* batch = nullptr;
+  const Curve* wake = nullptr;
+  /// The best configuration for contiguous copies, by the bit width of their size. Null without curves.
+  std::array<const HostCopyConfig*, 50> best{};
+  /// After a pause: all threads, since those that wake in time help and the others cost nothing; and
+  /// streaming stores, since the ring has left the caches.
+  const HostCopyConfig* after_idle = nullptr;
+};
+
 struct LinkCosts {
   Direction direction = Direction::up;
   const Curve* submit = nullptr;
   const Curve* wake = nullptr;
+  const Curve* cuda_wake = nullptr;
+  PolledCosts polled;
   std::array<const Curve*, kMaxStreams + 1> chunk{};  ///< By stream count.
   std::array<MemoryCosts, kMeasuredMemories> memories;
 
@@ -44,7 +61,7 @@ struct LinkCosts {
 };
 
 /// A profile's curves, looked up once. What the profile lacks is null. The profile must outlive it.
-struct Costs {
+struct Costs : Immovable {
   Costs(const ProfileData& profile, const Budget& limits);
 
   /// For up and down only.

@@ -35,6 +35,7 @@ ShapeOverhead StagedLoad::overhead(const HostCopyConfig& config) const {
     const Curve& contiguous = *config.streaming_host;
     const unsigned busy = std::min(config.threads, slices());
     overhead.host_seconds =
+        packing_share_ *
         std::max(contiguous.seconds(1) + packing_->seconds(busy) - contiguous.seconds(packed_.bytes), 0.0);
   }
   // The copy engine is slow to reach lines in a core's private cache, and a kernel is not. So a kernel in the
@@ -61,6 +62,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, G
   if (scatter == Scatter::in_place) {
     load.host_configs_in_place_ = costs.link(task.direction).of(load.packed_.memory).host_configs;
   }
+  load.packing_share_ = task.memory == Memory::pinned ? costs.constants.pinned_packing_share : 1;
   load.overhead_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
 
   load.overhead_.preparing_seconds =
@@ -72,8 +74,9 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, G
     load.short_runs_ = task.bytes < short_run_bytes * task.batch.pieces();
     load.effort_ = packing_effort(task.bytes / task.batch.pieces(), kMaxRequestBytes);
     // The table's cost is estimated as that of a batch of single bytes within the device.
-    load.overhead_.preparing_seconds +=
+    load.overhead_.table_seconds =
         on_device.batch_kernel.cost(Runs{task.batch.pieces(), 1, kFarGapBytes + 1}).value_or(Cost{}).seconds;
+    load.overhead_.preparing_seconds += load.overhead_.table_seconds;
     const RunCurves& kernel = (scatter == Scatter::scratch ? on_device : shapes).batch_kernel;
     // In the slots, pieces are aligned as on the device, and lie next to each other.
     BatchSizes packed = task.batch;

@@ -25,6 +25,8 @@ class StagedLoad {
   [[nodiscard]] std::size_t grain() const { return grain_; }
   [[nodiscard]] bool is_asynchronous() const { return asynchronous_; }
   [[nodiscard]] bool has_short_runs() const { return short_runs_; }
+  /// For a route that does not shorten the slices of short runs.
+  void keep_slices_whole() { effort_ = 1; }
   /// How many threads can take part at most.
   [[nodiscard]] unsigned slices() const;
   [[nodiscard]] double error() const { return error_; }
@@ -36,6 +38,7 @@ class StagedLoad {
   bool short_runs_ = false;
   std::size_t grain_ = 1;
   std::size_t effort_ = 1;  ///< As packing_effort().
+  double packing_share_ = 1;
   double error_ = 0;
   ShapeOverhead overhead_;
   std::span<const HostCopyConfig> host_configs_in_place_;  ///< Empty unless a kernel works in the slots.

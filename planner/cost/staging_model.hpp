@@ -22,6 +22,7 @@ struct ShapeOverhead {
   std::size_t further_calls = 0;
   std::size_t calls_in_chunk = 0;  ///< Calls for each chunk, besides its transfer.
   double preparing_seconds = 0;    ///< Before the first chunk.
+  double table_seconds = 0;        ///< The part of that which goes to a batch's table.
   /// If set, the staging cost is taken from this configuration instead of the one that runs the copy.
   const HostCopyConfig* disturbed_as = nullptr;
 };

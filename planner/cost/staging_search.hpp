@@ -48,8 +48,11 @@ inline const std::vector<HostCopyConfig>& host_configs_for(const Costs& costs, c
   return costs.link(request.direction).of(request.memory).host_configs;
 }
 
+/// What a pause adds: waking the workers, and cold caches. One thread is charged only by a profile that
+/// charges CUDA's call for its cold caches too.
 inline double wake_seconds(const LinkCosts& link, const Request& request, const HostCopyConfig& config) {
-  return request.after_idle && config.threads > 1 ? seconds_or_zero(link.wake, request.bytes) : 0;
+  const bool is_charged = config.threads > 1 || link.cuda_wake != nullptr;
+  return request.after_idle && is_charged ? seconds_or_zero(link.wake, request.bytes) : 0;
 }
 
 }  // namespace xferplan::detail

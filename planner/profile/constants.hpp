@@ -26,6 +26,11 @@ struct Constants {
   double short_run_bytes = 128;
   /// Up to this size, cached stores pack short rows faster.
   double cached_shape_bytes = 262144;
+  /// What packing rows of pinned memory adds to a contiguous copy, as a share of what pageable rows add.
+  /// Pinned memory usually lies on huge pages.
+  double pinned_packing_share = 0.5;
+  /// With fewer blocks than this, a polling kernel is slower than the link.
+  double blocks_to_fill_link = 16;
   /// Up to this size, CUDA's own call wins if the source lies in the calling core's cache.
   double hot_source_bytes = 393216;
   /// What classifying and planning a copy take after a pause, when the caches are cold.
@@ -53,6 +58,8 @@ inline constexpr auto kConstantKeys = std::to_array<ConstantKey>({
     {"partial_line_stall", &Constants::partial_line_stall},
     {"short_run_bytes", &Constants::short_run_bytes},
     {"cached_shape_bytes", &Constants::cached_shape_bytes},
+    {"pinned_packing_share", &Constants::pinned_packing_share},
+    {"blocks_to_fill_link", &Constants::blocks_to_fill_link},
     {"hot_source_bytes", &Constants::hot_source_bytes},
     {"cold_examine_us", &Constants::cold_examine_us},
     {"pipeline_chunk_submissions", &Constants::pipeline_chunk_submissions},

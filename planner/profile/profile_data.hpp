@@ -43,7 +43,12 @@ enum class Path : std::uint8_t {
   kernel,
   batch_kernel,
   scatter,
-  pack
+  pack,
+  polled,
+  polled_rows,
+  polled_batch,
+  polled_wake,
+  cuda_wake
 };
 
 /// How runs lie: end to end, a width apart, or a page apart; and whether at odd addresses.
@@ -100,6 +105,16 @@ inline constexpr auto kPaths = std::to_array<PathInfo>({
     {.path = Path::batch_kernel, .name = "batch_kernel", .direction = true, .layout = true},
     {.path = Path::scatter, .name = "scatter", .direction = true, .layout = true},
     {.path = Path::pack, .name = "pack", .direction = true, .threads = true, .layout = true},
+    {.path = Path::polled,
+     .name = "polled",
+     .direction = true,
+     .memory = true,
+     .store = true,
+     .threads = true},
+    {.path = Path::polled_rows, .name = "polled_rows", .direction = true},
+    {.path = Path::polled_batch, .name = "polled_batch", .direction = true},
+    {.path = Path::polled_wake, .name = "polled_wake", .direction = true},
+    {.path = Path::cuda_wake, .name = "cuda_wake", .direction = true},
 });
 
 struct ProfileData {

@@ -39,7 +39,7 @@ std::optional<Cost> shape_cost(const Costs& costs, const Task& task, const Curve
   return cost;
 }
 
-Cost cost_of(const Costs& costs, const Task& task) {
+Cost warm_cost(const Costs& costs, const Task& task) {
   const Curve* curve = curve_for(costs, task);
   if (curve == nullptr || task.bytes == 0) {
     return {};
@@ -56,6 +56,15 @@ Cost cost_of(const Costs& costs, const Task& task) {
   const double delay =
       starts_late ? costs.constants.unpinned_rows_start_calls * costs.link(task.direction).call_seconds() : 0;
   return {std::max(whole.seconds, latency + delay + parts->seconds), parts->error};
+}
+
+Cost cost_of(const Costs& costs, const Task& task) {
+  Cost cost = warm_cost(costs, task);
+  if (task.after_idle && cost.seconds > 0 && crosses_link(task.direction)) {
+    cost.seconds +=
+        seconds_or_zero(costs.link(task.direction).cuda_wake, task.memory == Memory::pinned ? 1 : task.bytes);
+  }
+  return cost;
 }
 
 const char* refuses(const Task& /*task*/) { return nullptr; }

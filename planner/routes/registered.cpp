@@ -6,7 +6,7 @@ namespace {
 const char* refuses(const Task& task) {
   return crosses_link(task.direction) && is_unpinned(task.memory) && task.form == Form::contiguous
              ? nullptr
-             : "it needs one block of unpinned host memory on one side and device memory on the other";
+             : "it needs contiguous, unpinned host memory on one side and device memory on the other";
 }
 
 double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {

@@ -21,6 +21,9 @@ struct PlanningData {
 struct RouteTraits {
   bool needs_ring = false;    ///< Its chunks pass through slots.
   bool needs_kernel = false;  ///< Whatever the plan's scatter.
+  /// Its kernel works in the slots, and is revoked if it does not start at once. So it never waits for the
+  /// GPU.
+  bool polls = false;
   bool pins_callers_memory = false;
   /// It can keep a stream's order without blocking its caller.
   bool can_be_queued = true;
@@ -47,10 +50,11 @@ extern const RouteInfo kStagedRoute;
 extern const RouteInfo kRegisteredRoute;
 extern const RouteInfo kKernelRoute;
 extern const RouteInfo kGapsRoute;
+extern const RouteInfo kPolledRoute;
 
 /// In the order of Route. A near-tie goes to the earlier.
-inline constexpr std::array kRoutes{&kDirectRoute, &kStagedRoute, &kRegisteredRoute, &kKernelRoute,
-                                    &kGapsRoute};
+inline constexpr std::array kRoutes{&kDirectRoute, &kStagedRoute, &kRegisteredRoute,
+                                    &kKernelRoute, &kGapsRoute,   &kPolledRoute};
 static_assert(kRoutes.size() == kNames<Route>.size());
 
 inline const RouteInfo& info_of(Route route) { return *kRoutes[index_of(route)]; }

@@ -13,7 +13,7 @@ MapAdvice Planner::map_or_copy(const Request& request, const KernelAccess& acces
       task.form != detail::Form::contiguous) {
     throw Error(
         ErrorCode::invalid_argument,
-        "only one block of host memory can be mapped; ask about a contiguous copy up, for a kernel that "
+        "only contiguous host memory can be mapped; ask about a contiguous copy up, for a kernel that "
         "reads, or down, for one that writes");
   }
   if (std::isnan(access.fraction) || access.fraction <= 0 || access.fraction > 1 || access.passes == 0) {

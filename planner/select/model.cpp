@@ -149,9 +149,11 @@ Explanation Model::explain(const Task& task) const {
   return explanation;
 }
 
-std::size_t Model::examine_after_idle_from() const {
+std::size_t Model::examine_after_idle_from(bool may_poll) const {
   const auto repays = [&](std::size_t bytes, Direction direction) {
-    const Plan chosen = plan(Request{.bytes = bytes, .direction = direction, .after_idle = true});
+    Task task(Request{.bytes = bytes, .direction = direction, .after_idle = true});
+    task.may_poll = may_poll;
+    const Plan chosen = plan(task);
     return chosen.route != Route::direct ||
            chosen.baseline_seconds * kDrift > costs().constants.cold_examine_us / 1e6;
   };
@@ -170,7 +172,8 @@ Plan Model::fitted(const Task& task, Plan plan, const Allowance& allowance, bool
   if (allowance.lack != Fallback::none) {
     plan.fallback = allowance.lack;
     // A queued copy keeps its threads, which make up for its few slots.
-    plan = given || task.asynchronous ? plan : with_best_host_config(costs(), task, plan);
+    plan = given || task.asynchronous || traits_of(plan).polls ? plan
+                                                               : with_best_host_config(costs(), task, plan);
   }
   plan.predicted_seconds = info_of(plan.route).predict(costs(), task, plan);
   return plan;
@@ -208,6 +211,10 @@ Plan Model::adopt(const Task& task, const Plan& given) const {
     plan.store = given.store;
     plan.scatter = task.is_shaped() ? given.scatter : Scatter::copy_engine;
     if (task.asynchronous && plan.scatter == Scatter::scratch) {
+      plan.scatter = Scatter::in_place;
+    }
+    if (traits_of(plan).polls) {
+      plan.streams = 1;
       plan.scatter = Scatter::in_place;
     }
     plan = fitted_to_file(task, plan);

@@ -28,7 +28,7 @@ class Model {
   [[nodiscard]] Plan fitted(const Task& task, Plan plan, const Allowance& allowance, bool given) const;
 
   /// The size from which a copy that follows a pause is worth classifying and planning.
-  [[nodiscard]] std::size_t examine_after_idle_from() const;
+  [[nodiscard]] std::size_t examine_after_idle_from(bool may_poll) const;
 
   [[nodiscard]] const Profile& profile() const { return profile_; }
   [[nodiscard]] const Costs& costs() const { return planning_.costs; }

@@ -10,7 +10,7 @@ namespace xferplan::detail {
 ShapeKey::ShapeKey(const Task& task) {
   std::uint64_t kind = index_of(task.form) << 16U | index_of(task.direction) << 8U | index_of(task.memory);
   for (const bool flag : {task.allow_register, task.after_idle, task.copy_engines_only, task.asynchronous,
-                          task.may_use_ring, task.may_use_scratch}) {
+                          task.may_use_ring, task.may_use_scratch, task.may_poll}) {
     kind = kind << 1U | (flag ? 1U : 0U);
   }
   add(kind);

@@ -61,6 +61,7 @@ struct Task : Request {
   bool asynchronous = false;  ///< To be queued in the caller's stream.
   bool may_use_ring = true;
   bool may_use_scratch = true;
+  bool may_poll = true;
 };
 
 }  // namespace xferplan::detail

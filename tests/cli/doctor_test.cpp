@@ -241,8 +241,8 @@ TEST_F(CliDoctor, MeasuresTheGpuAndReadsItsProfile) {
   expect_refusal({"doctor", "--device", "7"}, cli::kExitNoGpu, "no GPU 7");
 }
 
-TEST_F(CliDoctor, ListsOnlyTheMissingPathsThatACalibrationWouldAdd) {
-  detail::ProfileData data = Profile::load(XFERPLAN_SOURCE_DIR "/profiles/h200.toml").data();
+TEST_F(CliDoctor, ListsThePathsThatACalibrationWouldAdd) {
+  detail::ProfileData data = polling_profile_data();
   set_variable("XFERPLAN_PROFILE", path("old.toml"));
   const auto missing = [&] {
     profile_of(data).save(path("old.toml"));
@@ -253,8 +253,8 @@ TEST_F(CliDoctor, ListsOnlyTheMissingPathsThatACalibrationWouldAdd) {
     return curve.first.path == detail::Path::wake || curve.first.path == detail::Path::rows;
   });
   EXPECT_EQ(missing(), "wake, rows");
-  data.machine.cpus = 1;
-  EXPECT_EQ(missing(), "rows");
+  data = Profile::load(XFERPLAN_SOURCE_DIR "/tests/release/format1.toml").data();
+  EXPECT_EQ(missing(), "polled, polled_rows, polled_batch, polled_wake, cuda_wake");
 }
 
 TEST_F(CliDoctor, AndShowMentionCurvesOfALaterRelease) {

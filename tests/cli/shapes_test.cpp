@@ -82,7 +82,7 @@ TEST_F(CliShapes, RefusesWhatDescribesNoShape) {
     expect_refusal({"plan", "1MiB", "--touch", share}, cli::kExitBadUsage, "not a fraction");
   }
   expect_refusal({"plan", "1MiB", "--piece", "8", "--passes", "2", "--profile", "known"}, cli::kExitBadUsage,
-                 "only one block");
+                 "only contiguous");
 }
 
 TEST_F(CliShapes, ShowsKernelsOnPinnedMemoryBesideDma) {

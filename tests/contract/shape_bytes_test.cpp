@@ -23,7 +23,7 @@ void expect_every_route(const ShapeTrial& trial, Context& context, Stream create
     const Stream stream = random.pick(streams);
     const Plan plan = trial.run({.context = &context, .plan = forced}, stream, random.one_in(3));
     if (plan.bytes > 0) {
-      EXPECT_EQ(plan.route, forced.route) << to_string(plan);
+      EXPECT_TRUE(ran_by(plan, forced.route)) << to_string(plan);
     }
   }
   for (const bool asynchronous : {false, true}) {

@@ -180,6 +180,7 @@ std::vector<Plan> ShapeTrial::plans(Random& random) const {
   };
   if (std::ranges::all_of(ways_, &Way::crosses_link)) {
     add_scatters(Route::staged, bytes_);
+    plans.push_back(polled(plans.back()));
     if (array_ && has_small_gaps(*array_)) {
       add_scatters(Route::gaps, regions_.back().buffer.size());
     }

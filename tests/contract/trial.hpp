@@ -25,6 +25,11 @@ inline constexpr std::array kStores{Store::cached, Store::streaming, Store::demo
           .store = store};
 }
 
+[[nodiscard]] inline Plan polled(Plan plan = staged()) {
+  plan.route = Route::polled;
+  return plan;
+}
+
 [[nodiscard]] inline std::array<Plan, 3> every_route() {
   return {Plan{.route = Route::direct}, staged(), Plan{.route = Route::registered}};
 }
@@ -66,6 +71,11 @@ class Trial {
 /// goes on to a remedy.
 [[nodiscard]] testing::AssertionResult is_refused(ErrorCode code, std::string_view cause,
                                                   const std::function<void()>& action);
+
+/// Whether the forced route ran. On a real GPU, any disturbance may have a polling kernel revoked.
+[[nodiscard]] inline bool ran_by(const Plan& plan, Route forced) {
+  return plan.route == forced || (forced == Route::polled && plan.fallback == Fallback::kernels);
+}
 
 /// Runs `work(index)` on that many threads at once.
 void on_threads(unsigned count, const std::function<void(unsigned)>& work);

@@ -20,10 +20,18 @@ Plan small(Route route, Scatter scatter = Scatter::copy_engine) {
   return plan;
 }
 
+/// A polled plan needs a prepared context. The others meet their failures while they set it up.
+Options forcing(Context& context, const Plan& plan) {
+  if (plan.route == Route::polled) {
+    context.prepare();
+  }
+  return {.context = &context, .plan = plan};
+}
+
 auto block(Direction direction, const Plan& plan, bool queued) {
   return [=](Backend& backend, Context& context, Stream stream) {
     const auto trial = std::make_shared<const Trial>(backend, direction, kBytes, End{Kind::pageable});
-    const Options options{.context = &context, .plan = plan};
+    const Options options = forcing(context, plan);
     return UseCase{[=] { queued ? queue(*trial, options, stream).wait() : trial->copy(options, stream); },
                    [=] { return has_arrived(*trial); }};
   };
@@ -40,7 +48,7 @@ auto shape(Direction direction, const Plan& plan, bool queued, bool batch) {
         batch
             ? std::make_shared<const ShapeTrial>(backend, std::array{way}, std::vector(kRows, kWidth), random)
             : std::make_shared<const ShapeTrial>(backend, way, rectangle(kWidth, kRows, 1800, 1750));
-    const Options options{.context = &context, .plan = plan};
+    const Options options = forcing(context, plan);
     return UseCase{[=] { queued ? trial->queue(options, stream).wait() : trial->copy(options, stream); },
                    [=] { return trial->is_copied(); }};
   };
@@ -50,7 +58,7 @@ auto file(Direction direction, const Plan& plan) {
   return [=](Backend& backend, Context& context, Stream stream) {
     const auto data = std::make_shared<const TestFile>(kBytes);
     const auto memory = std::make_shared<const Buffer>(backend, Kind::device, kBytes);
-    const Options options{.context = &context, .plan = plan};
+    const Options options = forcing(context, plan);
     if (direction == Direction::up) {
       return UseCase{
           [=, path = data->path()] { copy_from_file(memory->data(), path, 0, kBytes, stream, options); },
@@ -104,6 +112,8 @@ std::vector<UseCaseKind> every_use_case() {
     }
     add_block(small(Route::direct), false);
     add_block(small(Route::registered), false);
+    add_block(small(Route::polled), false);
+    add_shape(small(Route::polled), false);
     add_shape(small(Route::direct), false);
     add_shape(small(Route::gaps), false);
     for (const Plan& plan : {small(Route::direct), small(Route::staged)}) {

@@ -77,6 +77,23 @@ TEST_F(Engine, WorkersFitTheProcesssCpusAndSleepAfterACopy) {
   EXPECT_TRUE(eventually([&] { return workers_in("S") >= plan.threads - 1 && workers_in("R") == 0; }));
 }
 
+TEST_F(Engine, AnUnpreparedCopyLeavesALegacyStreamThatOtherThreadsKeepBusy) {
+  Context context({.profile = known_profile()});
+  const Options options{.context = &context, .plan = staged()};
+  const Trial trial(fake_, Direction::up);
+  trial.run(options);
+  EXPECT_EQ(fake_->calls(Call::create_stream), 0U);
+
+  const Buffer theirs(fake_, Kind::device, 64);
+  fake_->before_next(Call::is_idle, [&] {
+    for (int kernel = 0; kernel < 3; ++kernel) {
+      fake_.queue_slow_fill(theirs.data(), std::byte{1}, theirs.size(), {});
+    }
+  });
+  trial.run(options);
+  EXPECT_EQ(fake_->calls(Call::create_stream), 1U);
+}
+
 TEST_F(Engine, ACopyThatWaitsForItsStreamHoldsUpNoOther) {
   const auto stream = fake_.create_stream(false);
   std::atomic<bool> waiting = false;

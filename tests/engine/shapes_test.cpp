@@ -98,13 +98,16 @@ TEST_F(EngineShapes, ScratchIsBoundedReusedAndFreed) {
   {
     Context bounded({.profile = known_profile(), .limits = {.max_scratch_bytes = 3 * kMiB / 2}});
     bounded.prepare();
+    const std::size_t prepared = fake->memory().device_bytes();
+    EXPECT_EQ(prepared - before, 64U);  // The polling kernels' counters.
+    const std::size_t allocations = fake->calls(Call::allocate);
     for (const std::size_t chunk_bytes : {64 * kKiB, 512 * kKiB, kMiB, 64 * kKiB}) {
       const Plan plan =
           trial.run({.context = &bounded, .plan = scattering(Scatter::scratch, staged(chunk_bytes))});
       EXPECT_EQ(plan.fallback, chunk_bytes == kMiB ? Fallback::device_memory : Fallback::none);
-      EXPECT_LE(fake->memory().device_bytes() - before, 3 * kMiB / 2);
+      EXPECT_LE(fake->memory().device_bytes() - prepared, 3 * kMiB / 2);
     }
-    EXPECT_EQ(fake->calls(Call::allocate), 1U);
+    EXPECT_EQ(fake->calls(Call::allocate), allocations + 1);
   }
   EXPECT_EQ(fake->memory().device_bytes(), before);
 }

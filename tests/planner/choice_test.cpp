@@ -283,7 +283,7 @@ TEST(Adopt, RefusesAPlanThatCannotRun) {
   expect_refused({kGB}, {.route = Route{99}}, "unknown");
   expect_refused({kGB, Direction::device}, kGiven, "cannot make this copy");
   expect_refused({kGB, Direction::up, Memory::pinned}, {.route = Route::registered},
-                 "needs one block of unpinned");
+                 "needs contiguous, unpinned");
 }
 
 }  // namespace

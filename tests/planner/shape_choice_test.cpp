@@ -268,7 +268,7 @@ TEST(MapOrCopy, RefusesWhatCannotBeMappedOrTouched) {
   };
   for (const Request& request :
        {Request{100, Direction::device}, Request{100, Direction::up, Memory::managed}, pieces_up(2, 8)}) {
-    EXPECT_THAT(asking(request, {}), fails_with(ErrorCode::invalid_argument, "only one block"));
+    EXPECT_THAT(asking(request, {}), fails_with(ErrorCode::invalid_argument, "only contiguous"));
   }
   for (const KernelAccess access :
        {KernelAccess{0}, KernelAccess{1.5}, KernelAccess{NAN}, KernelAccess{1, 0}}) {

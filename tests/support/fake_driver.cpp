@@ -46,7 +46,12 @@ FakeDriver& the_driver() {
 void FakeDriver::admit(Call call) {
   const NoFaults no_faults;
   this_thread();
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (const auto action = actions_.extract(call)) {
+    lock.unlock();
+    action.mapped()();
+    lock.lock();
+  }
   ++calls_[call];
   now_ += delays_[call];
   if (!failure_ || failure_->call.value_or(call) != call) {
@@ -229,11 +234,14 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   write_combined_ = false;
   capabilities_ = {.device_granule_shift = 12};
   visible_devices_ = kDevices;
+  free_blocks_ = SIZE_MAX;
+  patience_ = UINT32_MAX;
   this_thread() = {};
   heal();
   const std::scoped_lock lock(mutex_);
   calls_.clear();
   delays_.clear();
+  actions_.clear();
   ranges_.clear();
 }
 
@@ -248,7 +256,13 @@ void FakeDriver::throw_if_missing() const {
   }
 }
 
+void FakeDriver::before_next(Call call, std::function<void()> action) {
+  const std::scoped_lock lock(mutex_);
+  actions_[call] = std::move(action);
+}
+
 detail::Clock::time_point FakeDriver::now() noexcept {
+  run_polling_kernels();
   const std::scoped_lock lock(mutex_);
   return now_;
 }

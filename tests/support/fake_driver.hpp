@@ -67,6 +67,7 @@ class FakeDriver final : public detail::Driver {
   detail::DeviceAddress pin(const void* memory, std::size_t bytes, bool read_only) override;
   void unpin(const void* memory) noexcept override;
   detail::StreamHandle create_stream() override;
+  detail::StreamHandle create_urgent_stream() override { return create_stream(); }
   void destroy_stream(detail::StreamHandle stream) noexcept override;
   bool is_capturing(detail::StreamHandle stream) override;
   bool is_idle(detail::StreamHandle stream) override;
@@ -91,6 +92,10 @@ class FakeDriver final : public detail::Driver {
   void load_kernels() override;
   void queue_kernel(const detail::StridedJob& job, detail::StreamHandle stream) override;
   void queue_kernel(const detail::BatchJob& job, detail::StreamHandle stream) override;
+  void queue_polling(const detail::PollingJob& polling, const detail::StridedJob& job,
+                     detail::StreamHandle stream) override;
+  void queue_polling(const detail::PollingJob& polling, const detail::BatchJob& job,
+                     detail::StreamHandle stream) override;
   detail::Clock::time_point now() noexcept override;
   void begin_range(const char* name) noexcept override;
   void end_range() noexcept override;
@@ -122,8 +127,16 @@ class FakeDriver final : public detail::Driver {
   void act_as_wsl2() { capabilities_.batches_registered_memory = false; }
   /// Leaves one GPU. Context::shared() counts them once, so it is called first.
   void hide_other_gpus();
+  /// Lets only so many blocks of each polling kernel start, as other kernels would. The rest start once it is
+  /// raised.
+  void set_free_blocks(std::size_t blocks) { free_blocks_ = blocks; }
+  /// Has polling kernels run out of patience after so many polls. Otherwise they never do, as tests may be
+  /// slow.
+  void set_patience(std::uint32_t polls) { patience_ = polls; }
   /// Has now() advance by this much in each such call. Otherwise it stands still.
   void slow_down(Call call, detail::Clock::duration each);
+  /// Runs `action` at the start of the next such call, which it thereby holds up.
+  void before_next(Call call, std::function<void()> action);
   void fail(const Failure& failure);
   /// Ends the failure, and returns how many calls it failed.
   std::size_t heal();
@@ -151,7 +164,14 @@ class FakeDriver final : public detail::Driver {
   template <typename Job>
   void launch(const Job& job, detail::StreamHandle stream);
 
+  template <typename Job>
+  void launch_polling(const detail::PollingJob& polling, const Job& job, detail::StreamHandle stream);
+  void check_launch(detail::StreamHandle stream);
+  /// A host that waits for a polling kernel only looks at the clock, so that is when such kernels run.
+  void run_polling_kernels();
+
   class FakeEvent;
+  class PollingKernel;
 
   FakeMemory memory_;
   FakeStreams streams_;
@@ -160,6 +180,8 @@ class FakeDriver final : public detail::Driver {
   std::atomic<std::uint64_t> last_context_id_{0};
   std::array<std::atomic<std::uint64_t>, kDevices> kernels_loaded_in_{};
   std::array<std::atomic<std::uint64_t>, kDevices> idle_stream_made_in_{};
+  std::atomic<std::size_t> free_blocks_{0};
+  std::atomic<std::uint32_t> patience_{0};
   int visible_devices_ = kDevices;
   bool write_combined_ = false;
   detail::Capabilities capabilities_;
@@ -168,7 +190,9 @@ class FakeDriver final : public detail::Driver {
   std::mutex mutex_;
   std::map<Call, std::size_t> calls_;
   std::map<Call, detail::Clock::duration> delays_;
+  std::map<Call, std::function<void()>> actions_;
   detail::Clock::time_point now_;
+  std::vector<std::weak_ptr<PollingKernel>> polling_kernels_;
   std::optional<Failure> failure_;
   std::size_t failed_calls_ = 0;
   std::vector<std::string> ranges_;

@@ -9,6 +9,7 @@
 #include "engine/host/row_loops.hpp"
 #include "planner/shape/boxes.hpp"
 #include "tests/support/fake_driver.hpp"
+#include "tests/support/kernel_memory.hpp"
 
 namespace xferplan::test {
 namespace {
@@ -18,56 +19,6 @@ using detail::Box;
 using detail::Side;
 using detail::Space;
 using detail::StreamHandle;
-
-/// Few, so that every thread takes several items.
-constexpr std::size_t kGpuThreads = std::size_t{3} * detail::kWarpThreads;
-
-/// Memory as a kernel sees it. It fails the test for an access that is not aligned, or not wholly allocated.
-class KernelMemory {
- public:
-  explicit KernelMemory(const FakeMemory& memory) : memory_(&memory) {}
-
-  template <typename Value>
-  [[nodiscard]] Value load(std::uintptr_t address) const {
-    Value value{};
-    if (const std::byte* bytes = reach(address, sizeof value, alignof(Value), false)) {
-      std::memcpy(&value, bytes, sizeof value);
-    }
-    return value;
-  }
-
-  template <typename Value>
-  void store(std::uintptr_t address, Value value) const {
-    if (std::byte* bytes = reach(address, sizeof value, alignof(Value), true)) {
-      std::memcpy(bytes, &value, sizeof value);
-    }
-  }
-
- private:
-  std::byte* reach(std::uintptr_t address, std::size_t bytes, std::size_t alignment, bool writing) const {
-    if (address % alignment != 0) {
-      ADD_FAILURE() << "a kernel made a misaligned access of " << bytes << " bytes";
-    }
-    const FakeMemory::Window& window = window_for(address, bytes);
-    if (writing && window.read_only) {
-      ADD_FAILURE() << "a kernel wrote read-only memory";
-    }
-    return window.data != nullptr ? window.data + (address - window.address) : nullptr;
-  }
-
-  const FakeMemory::Window& window_for(std::uintptr_t address, std::size_t bytes) const {
-    for (const FakeMemory::Window& window : recent_) {
-      if (address - window.address < window.bytes && bytes <= window.bytes - (address - window.address)) {
-        return window;
-      }
-    }
-    return recent_.at(next_++ % recent_.size()) = memory_->window_for_kernels(address, bytes);
-  }
-
-  const FakeMemory* memory_;
-  mutable std::array<FakeMemory::Window, 4> recent_{};
-  mutable std::size_t next_ = 0;
-};
 
 void check_like_cuda(const FakeMemory& memory, const Box& box) {
   const auto check = [&](const void* pointer, Side side) {
@@ -165,8 +116,7 @@ void FakeDriver::load_kernels() {
       context_ids_.at(static_cast<std::size_t>(device_now())).load();
 }
 
-template <typename Job>
-void FakeDriver::launch(const Job& job, StreamHandle stream) {
+void FakeDriver::check_launch(StreamHandle stream) {
   admit(Call::queue_kernel);
   const auto device = static_cast<std::size_t>(device_now());
   EXPECT_EQ(kernels_loaded_in_.at(device), context_ids_.at(device))
@@ -174,6 +124,11 @@ void FakeDriver::launch(const Job& job, StreamHandle stream) {
   if (FakeStreams::device_of(stream_of(stream)) != device_now()) {
     throw refusal(Status::invalid_value, "the stream is another GPU's");
   }
+}
+
+template <typename Job>
+void FakeDriver::launch(const Job& job, StreamHandle stream) {
+  check_launch(stream);
   streams_.queue(stream_of(stream), {[this, job] {
                    const KernelMemory memory(memory_);
                    for (std::size_t thread = 0; thread < kGpuThreads; ++thread) {

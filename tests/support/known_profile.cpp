@@ -113,6 +113,25 @@ detail::ProfileData known_profile_data() {
   return data;
 }
 
+detail::ProfileData polling_profile_data() {
+  detail::ProfileData data = known_profile_data();
+  for (const Direction direction : {Direction::up, Direction::down}) {
+    for (const auto& [store, share] : kStoreShares) {
+      for (const unsigned threads : {1U, 2U, 4U, 8U}) {
+        data.curves[{Path::polled, direction, Memory::pageable, store, threads}] =
+            line(15, std::min(10 * share * threads, 48.0));
+      }
+    }
+    for (const auto& [path, microseconds] : {std::pair{Path::polled_rows, 2},
+                                             {Path::polled_batch, 4},
+                                             {Path::polled_wake, 80},
+                                             {Path::cuda_wake, 20}}) {
+      data.curves[{path, direction}] = line(microseconds);
+    }
+  }
+  return data;
+}
+
 Profile profile_of(detail::ProfileData data) {
   return Profile(std::make_shared<const detail::ProfileData>(std::move(data)));
 }

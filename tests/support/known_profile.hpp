@@ -25,6 +25,15 @@ namespace xferplan::test {
 /// So unpinned copies are staged from 512 KiB on at the latest, even on one thread. Shapes: see add_shapes().
 [[nodiscard]] detail::ProfileData known_profile_data();
 
+/// The same with every path, so that a prepared context polls:
+///
+/// | Curve | Latency | GB/s |
+/// |---|---|---|
+/// | polled | 15 us | as host, up to 48 |
+/// | polled_rows, polled_batch | 2 us, 4 us | |
+/// | polled_wake, cuda_wake | 80 us, 20 us | |
+[[nodiscard]] detail::ProfileData polling_profile_data();
+
 [[nodiscard]] Profile profile_of(detail::ProfileData data);
 
 [[nodiscard]] inline Profile known_profile() { return profile_of(known_profile_data()); }

@@ -1,6 +1,7 @@
 #include "cli/bench/soak/command.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <memory>
 #include <stdexcept>

@@ -98,7 +98,7 @@ void draw_array(SoakCase& soak_case, const Random& random_source, const SoakCase
 Plan draw_staging(const Random& random_source, const SoakCase& soak_case) {
   constexpr std::size_t kMostChunks = 32;
   const std::size_t least_chunk = soak_case.bytes / kMostChunks + 1;
-  return {.route = Route::staged,
+  return {.route = random_source.up_to(3) == 1 ? Route::polled : Route::staged,
           .chunk_bytes = std::max(random_source.any_scale(detail::kMaxChunkBytes), least_chunk),
           .slots = random_source.up_to(6),
           .streams = random_source.up_to(detail::kMaxStreams),

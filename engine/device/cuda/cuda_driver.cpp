@@ -30,13 +30,12 @@ int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
-bool holds_for_every_gpu(cudaDeviceAttr which, int devices) {
-  for (int device = 0; device < devices; ++device) {
-    if (attribute(which, device) == 0) {
-      return false;
-    }
+int least_of_all_gpus(cudaDeviceAttr which, int devices) {
+  int least = attribute(which, 0);
+  for (int device = 1; device < devices; ++device) {
+    least = std::min(least, attribute(which, device));
   }
-  return true;
+  return least;
 }
 
 CUdeviceptr as_device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
@@ -165,6 +164,14 @@ class CudaDriver final : public Driver {
     return stream;
   }
 
+  StreamHandle create_urgent_stream() override {
+    int highest = 0;
+    check(cudaDeviceGetStreamPriorityRange(nullptr, &highest), "create a stream");
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, highest), "create a stream");
+    return stream;
+  }
+
   void destroy_stream(StreamHandle stream) noexcept override { cudaStreamDestroy(stream); }
 
   bool owns(StreamHandle stream) override {
@@ -280,6 +287,12 @@ class CudaDriver final : public Driver {
   void queue_kernel(const BatchJob& job, StreamHandle stream) override {
     check(launch(job, stream), "launch a copy kernel");
   }
+  void queue_polling(const PollingJob& polling, const StridedJob& job, StreamHandle stream) override {
+    check(launch(polling, job, stream), "launch a copy kernel");
+  }
+  void queue_polling(const PollingJob& polling, const BatchJob& job, StreamHandle stream) override {
+    check(launch(polling, job, stream), "launch a copy kernel");
+  }
 
   void queue_flags(std::optional<FlagValue> signal, std::optional<FlagValue> gate,
                    StreamHandle stream) override {
@@ -340,9 +353,11 @@ class CudaDriver final : public Driver {
   IdleStreams idle_streams_;
   // A discrete GPU's addresses are reserved 2 MiB at a time. For an integrated GPU, assume only one page.
   const Capabilities capabilities_{
+      .multiprocessors =
+          static_cast<unsigned>(least_of_all_gpus(cudaDevAttrMultiProcessorCount, device_count())),
       .device_granule_shift = attribute(cudaDevAttrIntegrated, 0) != 0 ? 12U : 21U,
       .batches_registered_memory =
-          holds_for_every_gpu(cudaDevAttrCanUseHostPointerForRegisteredMem, device_count())};
+          least_of_all_gpus(cudaDevAttrCanUseHostPointerForRegisteredMem, device_count()) != 0};
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include "engine/device/kernels/jobs.hpp"
+#include "engine/device/kernels/polling_job.hpp"
 
 namespace xferplan::detail {
 
@@ -11,5 +12,7 @@ namespace xferplan::detail {
 
 [[nodiscard]] cudaError_t launch(const StridedJob& job, cudaStream_t stream);
 [[nodiscard]] cudaError_t launch(const BatchJob& job, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch(const PollingJob& polling, const StridedJob& job, cudaStream_t stream);
+[[nodiscard]] cudaError_t launch(const PollingJob& polling, const BatchJob& job, cudaStream_t stream);
 
 }  // namespace xferplan::detail

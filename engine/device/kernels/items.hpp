@@ -74,7 +74,8 @@ XFERPLAN_ON_GPU void copy_cell(const Access& memory, std::uintptr_t dst, std::ui
 
 /// `Index` must fit every item's number. A GPU divides 32-bit numbers several times faster.
 template <typename Index, typename Access>
-XFERPLAN_ON_GPU void copy_item(const Access& memory, const StridedJob& job, Index item) {
+XFERPLAN_ON_GPU void copy_item(const Access& memory, const StridedJob& job, const ItemRange& range,
+                               Index item) {
   const Index run = item / static_cast<Index>(job.items_in_run);
   const std::size_t within = item - run * static_cast<Index>(job.items_in_run);
   std::uintptr_t dst = job.shape.dst;
@@ -93,19 +94,26 @@ XFERPLAN_ON_GPU void copy_item(const Access& memory, const StridedJob& job, Inde
   if (job.unit != 0) {
     copy_unit(memory, dst + within * job.unit, src + within * job.unit, job.unit);
   } else {
-    copy_cell(memory, dst, src, run == job.first_run ? job.first_column : 0,
-              run == job.last_run ? job.end_column : job.shape.width, within);
+    copy_cell(memory, dst, src, run == range.first_run ? range.first_column : 0,
+              run == range.last_run ? range.end_column : job.shape.width, within);
   }
 }
 
 /// One of `threads` threads' share of the job.
 template <typename Access>
+XFERPLAN_ON_GPU void copy_items(const Access& memory, const StridedJob& job, const ItemRange& range,
+                                std::size_t thread, std::size_t threads) {
+  const bool narrow = (range.end_item | job.items_in_run) >> 32U == 0;
+  for (std::size_t item = range.first_item + thread; item < range.end_item; item += threads) {
+    narrow ? copy_item(memory, job, range, static_cast<std::uint32_t>(item))
+           : copy_item(memory, job, range, item);
+  }
+}
+
+template <typename Access>
 XFERPLAN_ON_GPU void copy_items(const Access& memory, const StridedJob& job, std::size_t thread,
                                 std::size_t threads) {
-  const bool narrow = (job.end_item | job.items_in_run) >> 32U == 0;
-  for (std::size_t item = job.first_item + thread; item < job.end_item; item += threads) {
-    narrow ? copy_item(memory, job, static_cast<std::uint32_t>(item)) : copy_item(memory, job, item);
-  }
+  copy_items(memory, job, job.range, thread, threads);
 }
 
 /// Threads left over after the last whole team do nothing.

@@ -22,13 +22,7 @@ StridedJob::StridedJob(const Strided& whole, std::size_t first, std::size_t byte
       unit(unit_for(shape, first, bytes)),
       // A run may start and end within a cell.
       items_in_run(unit != 0 ? shape.width / unit : shape.width / kCellBytes + 2),
-      first_run(first / shape.width),
-      first_column(first % shape.width),
-      last_run((first + bytes - 1) / shape.width),
-      end_column(first + bytes - last_run * shape.width) {
-  first_item = first_run * items_in_run + first_column / (unit != 0 ? unit : kCellBytes);
-  end_item = last_run * items_in_run + (unit != 0 ? end_column / unit : end_column / kCellBytes + 2);
-}
+      range(items_of(first, bytes)) {}
 
 std::size_t team_threads_for(std::size_t entries, std::size_t bytes) {
   // Enough to saturate the link. Further warps would only add reads of the table.

@@ -13,23 +13,41 @@ namespace xferplan::detail {
 inline constexpr std::size_t kCellBytes = 16;
 inline constexpr std::size_t kWarpThreads = 32;
 
+/// The items that hold a range of a shape's packed order.
+struct ItemRange {
+  std::size_t first_item = 0;
+  std::size_t end_item = 0;
+  /// The range begins and ends within these runs, at these columns.
+  std::size_t first_run = 0;
+  std::size_t first_column = 0;
+  std::size_t last_run = 0;
+  std::size_t end_column = 0;
+};
+
 /// Bytes [first, first + bytes) of a shape's packed order, divided into items that one thread copies each.
 struct StridedJob {
   /// The shape's addresses are the GPU's. `bytes` is not 0.
   StridedJob(const Strided& whole, std::size_t first, std::size_t bytes, bool over_link);
+
+  /// `first` and `bytes` are multiples of the unit.
+  [[nodiscard]] constexpr ItemRange items_of(std::size_t first, std::size_t bytes) const {
+    ItemRange items;
+    items.first_run = first / shape.width;
+    items.first_column = first - items.first_run * shape.width;
+    items.last_run = (first + bytes - 1) / shape.width;
+    items.end_column = first + bytes - items.last_run * shape.width;
+    items.first_item = items.first_run * items_in_run + items.first_column / (unit != 0 ? unit : kCellBytes);
+    items.end_item = items.last_run * items_in_run +
+                     (unit != 0 ? items.end_column / unit : items.end_column / kCellBytes + 2);
+    return items;
+  }
 
   Strided shape;
   bool crosses_link;
   /// The bytes in an item, or 0 if an item is a cell.
   std::size_t unit;
   std::size_t items_in_run;
-  std::size_t first_item;
-  std::size_t end_item;
-  /// The range begins and ends within these runs, at these columns.
-  std::size_t first_run;
-  std::size_t first_column;
-  std::size_t last_run;
-  std::size_t end_column;
+  ItemRange range;
 };
 
 /// A piece of a batch, or part of one, in a table in pinned memory. One team of threads copies it.
@@ -57,6 +75,14 @@ struct BatchJob {
   std::uintptr_t chunk = 0;
   std::size_t begin = 0;
   std::size_t end = 0;
+  /// For a polling kernel: the address of a SliceEntries for each slice.
+  std::uintptr_t slice_entries = 0;
+};
+
+/// The entries of a batch's table that have bytes in one slice.
+struct alignas(8) SliceEntries {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
 };
 
 }  // namespace xferplan::detail

@@ -16,7 +16,8 @@ std::optional<Shortage> acquire(CopyCall& call, const Plan& /*plan*/, Grant& gra
     return Shortage{Resource::queue};
   }
   // CUDA's batch call refuses the legacy stream, so a private one stands in if there is one.
-  if (call.queued == nullptr && call.descriptor->is_batch() && is_legacy_stream(call.stream)) {
+  if (call.queued == nullptr && call.descriptor->is_batch() && is_legacy_stream(call.stream) &&
+      call.engine->obstacle(call.descriptor->ends()) == Fallback::none) {
     static_cast<void>(enter_context(call, grant));  // Only a queued copy can be refused.
     grant.stream.emplace(grant.resources->stager().streams(), 1);
   }

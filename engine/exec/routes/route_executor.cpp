@@ -28,7 +28,8 @@ std::optional<Shortage> acquire_kernels_and_table(CopyCall& call, const Plan& pl
       return Shortage{Resource::kernels, Fallback::kernels};
     }
   }
-  if (const std::size_t bytes = call.descriptor->table_bytes(); bytes > 0 && grant.table.slots().empty()) {
+  if (const std::size_t bytes = call.descriptor->table_bytes(plan);
+      bytes > 0 && grant.table.slots().empty()) {
     grant.table = grant.resources->stager().take_block(bytes);
     if (grant.table.slots().empty()) {
       return Shortage{Resource::ring, Fallback::pinned_memory};

@@ -15,6 +15,7 @@ enum class Resource : std::uint8_t {
   awake_workers,
   ring,
   kernels,
+  polling,
   scratch,
   registration,
   idle_gpu,    ///< Kernels and unpinning wait while the GPU is busy.
@@ -58,6 +59,7 @@ struct Grant {
   Ring::Lease table;
   std::shared_ptr<std::byte> scratch;
   std::unique_ptr<Stager::ChannelLease> channel;
+  PollingPool::Lease polling;
   std::unique_ptr<Dispatcher::Claim> claim;
   std::optional<Allowance> allowance;  ///< Set if the channel or the claim holds less than was planned.
   Sides sides;
@@ -75,10 +77,11 @@ extern const RouteExecutor kDirectExecutor;
 extern const RouteExecutor kStagedExecutor;
 extern const RouteExecutor kRegisteredExecutor;
 extern const RouteExecutor kKernelExecutor;
+extern const RouteExecutor kPolledExecutor;
 
 /// In the order of Route. `staged` and `gaps` share an executor, since only the descriptor's packing differs.
 inline constexpr std::array kExecutors{&kDirectExecutor, &kStagedExecutor, &kRegisteredExecutor,
-                                       &kKernelExecutor, &kStagedExecutor};
+                                       &kKernelExecutor, &kStagedExecutor, &kPolledExecutor};
 static_assert(kExecutors.size() == kRoutes.size());
 
 // Steps that executors share. Each does nothing if the grant already holds its result.

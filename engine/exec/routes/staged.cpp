@@ -1,15 +1,8 @@
-#include "base/address.hpp"
 #include "engine/exec/routes/route_executor.hpp"
 #include "engine/staging/blocking_run.hpp"
 
 namespace xferplan::detail {
 namespace {
-
-/// A CPU reads write-combined memory a hundred times slower than the link does.
-bool reads_write_combined(const CopyCall& call) {
-  const Allocation& source = call.descriptor->ends().src;
-  return source.space == Space::pinned && call.driver().is_write_combined(at_address(source.base));
-}
 
 std::optional<Shortage> reserve_channel(CopyCall& call, const Plan& plan, Grant& grant) {
   if (grant.channel != nullptr) {
@@ -29,9 +22,6 @@ std::optional<Shortage> reserve_channel(CopyCall& call, const Plan& plan, Grant&
 std::optional<Shortage> acquire(CopyCall& call, const Plan& plan, Grant& grant) {
   if (const auto shortage = enter_context(call, grant)) {
     return shortage;
-  }
-  if (!call.plan_is_given && reads_write_combined(call)) {
-    return Shortage{Resource::ring};
   }
   if (const auto shortage = acquire_kernels_and_table(call, plan, grant)) {
     return shortage;
