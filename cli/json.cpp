@@ -284,6 +284,7 @@ std::string to_json(const VerifyResult& result) {
                      {"direction", to_string(copy.direction)},
                      {"memory", to_string(copy.memory)},
                      {"form", form_word(copy.form)},
+                     {"after_pause", copy.after_pause},
                      {"route", to_string(entry.chosen.route)},
                      {"predicted_seconds", entry.chosen.predicted_seconds},
                      {"measured_seconds", entry.seconds},
@@ -293,6 +294,14 @@ std::string to_json(const VerifyResult& result) {
                      {"plan", json_of(entry.chosen)},
                      {"best_plan", json_of(entry.best)}});
   }
+  const auto part = [&](bool (detail::CaseResult::*is_counted)() const) {
+    const detail::Scores scores = detail::Scores::of(result.cases, is_counted);
+    return Json{{"count", scores.cases},
+                {"median_error", scores.median_error},
+                {"p95_error", scores.p95_error},
+                {"mean_regret", scores.mean_regret},
+                {"max_regret", scores.max_regret}};
+  };
   const detail::Scores& scores = result.scores;
   return dump({{"device", result.device},
                {"gpu", result.gpu},
@@ -303,6 +312,9 @@ std::string to_json(const VerifyResult& result) {
                {"mean_regret", scores.mean_regret},
                {"max_regret", scores.max_regret},
                {"noise_floor", scores.noise_floor},
+               {"long_copies", part(&detail::CaseResult::is_long)},
+               {"short_copies", part(&detail::CaseResult::is_short)},
+               {"copies_after_pause", part(&detail::CaseResult::is_after_pause)},
                {"fits", result.fits},
                {"cases", cases}});
 }

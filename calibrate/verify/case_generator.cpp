@@ -14,6 +14,7 @@ struct Kind {
   Direction direction;
   Memory memory = Memory::pageable;
   Form form = Form::contiguous;
+  bool after_pause = false;
 };
 
 /// Blocks of pageable memory come most often, as they do in programs.
@@ -40,7 +41,9 @@ constexpr auto kKinds = [] {
                               {up},
                               {down},
                               {up, pinned, Form::strided},
-                              {down, pinned, Form::batch}});
+                              {down, pinned, Form::batch},
+                              {up, pageable, Form::contiguous, true},
+                              {down, pageable, Form::contiguous, true}});
 }();
 
 constexpr std::size_t kSmallestBytes = 4 * kKiB;
@@ -81,12 +84,18 @@ void CaseGenerator::draw_runs(CopyCase& copy) {
 
 CopyCase CaseGenerator::next() {
   const Kind& kind = kKinds[drawn_++ % kKinds.size()];
-  CopyCase copy{.direction = kind.direction, .memory = kind.memory, .form = kind.form};
+  CopyCase copy{
+      .direction = kind.direction, .memory = kind.memory, .form = kind.form, .after_pause = kind.after_pause};
   if (kind.form != Form::contiguous) {
     draw_runs(copy);
     return copy;
   }
   copy.host_offset = round_down(random_() % kSmallestPageBytes, kBlockAlignment);
+  if (kind.after_pause) {
+    // Where waking the workers decides the plan.
+    copy.width = size_between(256 * kKiB, std::min(32 * kMiB, largest_extent_ - kSmallestPageBytes));
+    return copy;
+  }
   // Untouched and file-mapped blocks: small ones are planned as pageable, and large ones are slow to map
   // again.
   const bool faults = kind.memory == Memory::untouched || kind.memory == Memory::file_mapped;

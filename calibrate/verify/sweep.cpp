@@ -6,6 +6,7 @@
 
 #include "calibrate/experiments/experiments.hpp"
 #include "engine/host/copy_loops.hpp"
+#include "planner/routes/polled.hpp"
 
 namespace xferplan::detail {
 namespace {
@@ -33,6 +34,14 @@ class Sweep {
         attempt({.route = route});
         continue;
       }
+      if (info_of(route).traits.polls) {
+        if (plain.slots > 0) {
+          attempt(route == chosen.route ? chosen
+                                        : polled_plan(task_, task_.bytes, budget_.threads, Store::streaming,
+                                                      budget_.share_bytes()));
+        }
+        continue;
+      }
       for (const Scatter scatter : {Scatter::copy_engine, Scatter::in_place, Scatter::scratch}) {
         if (plain.slots > 0 && (scatter == Scatter::copy_engine || task_.form != Form::contiguous)) {
           Plan plan = route == chosen.route ? chosen : plain;
@@ -44,13 +53,14 @@ class Sweep {
     }
   }
 
-  void try_host_configs() {
+  void try_host_configs(bool fine) {
     if (std::optional<Plan> plan = worth_tuning()) {
+      const Store first_store = plan->store;
       for (const Store store : {Store::streaming, Store::cached, Store::demoting}) {
-        for (const unsigned threads : thread_counts(budget_.threads, true)) {
+        for (const unsigned threads : thread_counts(budget_.threads, fine)) {
           plan->store = store;
           plan->threads = threads;
-          if (store != Store::demoting || can_demote()) {
+          if (fine ? store != Store::demoting || can_demote() : store == first_store) {
             attempt(*plan);
           }
         }
@@ -59,7 +69,8 @@ class Sweep {
   }
 
   void try_chunks() {
-    if (const std::optional<Plan> plan = worth_tuning()) {
+    // A polled plan's slots only make up its ring.
+    if (const std::optional<Plan> plan = worth_tuning(); plan && !traits_of(*plan).polls) {
       for (std::size_t limit = kMaxChunkBytes; limit >= kMinSlotBytes && limit * kMostChunks >= task_.bytes;
            limit /= 2) {
         for (const unsigned streams : {1U, 2U, kMaxStreams}) {
@@ -125,8 +136,11 @@ std::vector<Plan> sweep(const Task& task, const Plan& chosen, const Budget& budg
                         const std::function<double(const Plan&)>& time) {
   Sweep sweep(task, budget, time);
   sweep.try_routes(chosen);
-  sweep.try_host_configs();
-  sweep.try_chunks();
+  // After a pause, each timing takes that pause.
+  sweep.try_host_configs(!task.after_idle);
+  if (!task.after_idle) {
+    sweep.try_chunks();
+  }
   return sweep.ranking();
 }
 

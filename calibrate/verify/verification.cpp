@@ -43,6 +43,7 @@ class CaseVerifier {
 
   [[nodiscard]] CaseResult run() {
     const Plan chosen = time_plans({std::nullopt}, 1).front().plan;
+    choice_uses_cpu_ = traits_of(chosen).needs_ring;
     std::vector<Plan> ranking =
         sweep(copy_.request(), chosen, context_.planner().model().costs().budget,
               [&](const Plan& plan) { return time_plans({plan}, 1).front().seconds; });
@@ -84,9 +85,15 @@ class CaseVerifier {
     const Options options{.context = &context_, .plan = plan};
     const Clock::time_point start = Clock::now();
     std::vector<TimedCopy> copies;
-    while (copies.empty() || (copies.size() < kMostCopiesInBurst && seconds_since(start) < kBurstSeconds)) {
+    while (copies.empty() || (!copy_.after_pause && copies.size() < kMostCopiesInBurst &&
+                              seconds_since(start) < kBurstSeconds)) {
+      const CopyBuffers buffers =
+          fixture_.buffers(copy_, plan ? traits_of(*plan).needs_ring : choice_uses_cpu_);
+      if (copy_.after_pause) {
+        fixture_.pause();
+      }
       const bool settled = seconds_since(start) > kSettleSeconds;
-      TimedCopy timed = fixture_.time_xferplan(copy_, fixture_.buffers(copy_), options);
+      TimedCopy timed = fixture_.time_xferplan(copy_, buffers, options);
       // A small copy goes straight to CUDA, and returns no prediction.
       if (!timed.plan.examined) {
         timed.plan = context_.planner().model().direct(copy_.request());
@@ -102,13 +109,17 @@ class CaseVerifier {
   TimingFixture& fixture_;
   CopyCase copy_;
   std::function<void()> between_;
+  bool choice_uses_cpu_ = false;
 };
 
 }  // namespace
 
 Scores Scores::of(std::span<const CaseResult> results) {
   const auto count = static_cast<double>(results.size());
-  Scores scores;
+  Scores scores{.cases = results.size()};
+  if (results.empty()) {
+    return scores;
+  }
   std::vector<double> errors;
   for (const CaseResult& result : results) {
     errors.push_back(result.error());
@@ -120,6 +131,12 @@ Scores Scores::of(std::span<const CaseResult> results) {
   scores.median_error = median(errors);
   scores.p95_error = errors[divide_up(95 * errors.size(), 100) - 1];
   return scores;
+}
+
+Scores Scores::of(std::span<const CaseResult> results, bool (CaseResult::*is_counted)() const) {
+  std::vector<CaseResult> counted;
+  std::ranges::copy_if(results, std::back_inserter(counted), is_counted);
+  return of(counted);
 }
 
 std::vector<CaseResult> verify(Context& context, const VerifyOptions& options) {

@@ -23,17 +23,24 @@ struct CaseResult {
 
   [[nodiscard]] double error() const { return std::abs(chosen.predicted_seconds - seconds) / seconds; }
   [[nodiscard]] double regret() const { return seconds / best_seconds - 1; }
+
+  /// Back to back. In a short copy, one microsecond is several percent.
+  [[nodiscard]] bool is_long() const { return !copy.after_pause && seconds >= 50e-6; }
+  [[nodiscard]] bool is_short() const { return !copy.after_pause && !is_long(); }
+  [[nodiscard]] bool is_after_pause() const { return copy.after_pause; }
 };
 
 struct Scores {
+  std::size_t cases = 0;
   double median_error = 0;
   double p95_error = 0;
   double mean_regret = 0;
   double max_regret = 0;
   double noise_floor = 0;  ///< The mean noise.
 
-  /// Of at least one result.
+  /// All 0 for no results.
   [[nodiscard]] static Scores of(std::span<const CaseResult> results);
+  [[nodiscard]] static Scores of(std::span<const CaseResult> results, bool (CaseResult::*is_counted)() const);
 };
 
 struct VerifyOptions {

@@ -39,7 +39,7 @@ std::string case_words(const detail::CopyCase& copy) {
     const ShapeSpec shape{copy.form == detail::Form::batch, copy.width, copy.host_pitch, copy.device_pitch};
     words += ", in " + shape_words(shape, copy.direction);
   }
-  return words;
+  return copy.after_pause ? words + ", after a pause" : words;
 }
 
 std::string to_text(const VerifyResult& result) {
@@ -52,6 +52,19 @@ std::string to_text(const VerifyResult& result) {
       {{"error", "median " + percent(scores.median_error), "95th percentile " + percent(scores.p95_error)},
        {"regret", "mean " + percent(scores.mean_regret), "worst " + percent(scores.max_regret)},
        {"noise floor", "mean " + percent(scores.noise_floor), "between two timings of one plan"}});
+
+  text += '\n';
+  std::vector<std::vector<std::string>> parts{
+      {"copies", "count", "median error", "95th percentile", "mean regret", "worst"}};
+  for (const auto& [name, is_counted] : {std::pair{"of 50 us or more", &CaseResult::is_long},
+                                         {"shorter", &CaseResult::is_short},
+                                         {"after a pause", &CaseResult::is_after_pause}}) {
+    if (const detail::Scores part = detail::Scores::of(result.cases, is_counted); part.cases > 0) {
+      parts.push_back({name, std::to_string(part.cases), percent(part.median_error), percent(part.p95_error),
+                       percent(part.mean_regret), percent(part.max_regret)});
+    }
+  }
+  text += format_table("<>>>>>", parts);
 
   text += "\nThe worst predictions\n";
   for (const CaseResult& verdict : worst(result.cases, &CaseResult::error)) {

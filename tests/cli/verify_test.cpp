@@ -43,6 +43,28 @@ TEST_F(CliVerify, ReportsItsScoresAndEachCase) {
   }
   EXPECT_NEAR(result.number("/mean_regret"), regrets / 5, 1e-6);
   EXPECT_LE(result.number("/median_error"), result.number("/p95_error"));
+  EXPECT_EQ(result.number("/long_copies/count") + result.number("/short_copies/count"), 5);
+  EXPECT_EQ(result.number("/copies_after_pause/count"), 0);
+  EXPECT_EQ(result.number("/max_regret"),
+            std::max(result.number("/long_copies/max_regret"), result.number("/short_copies/max_regret")));
+}
+
+TEST(Scores, CountEachCaseInOneGroup) {
+  using detail::CaseResult;
+  const auto took = [](double microseconds, bool after_pause) {
+    return CaseResult{.copy = {.after_pause = after_pause},
+                      .chosen = {.predicted_seconds = 40e-6},
+                      .seconds = microseconds * 1e-6,
+                      .best = {},
+                      .best_seconds = 40e-6};
+  };
+  const std::array results{took(40, false), took(80, false), took(160, true)};
+  for (const auto& [is_counted, regret] :
+       {std::pair{&CaseResult::is_short, 0}, {&CaseResult::is_long, 1}, {&CaseResult::is_after_pause, 3}}) {
+    const detail::Scores scores = detail::Scores::of(results, is_counted);
+    EXPECT_EQ(scores.cases, 1U);
+    EXPECT_NEAR(scores.max_regret, regret, 1e-9);
+  }
 }
 
 TEST_F(CliVerify, PrintsAFreshSeedAndTheWorstCases) {
@@ -72,7 +94,7 @@ TEST_F(CliVerify, StopsAtItsDeadline) {
               testing::IsEmpty());
 }
 
-TEST(Specimens, FollowFromTheSeedFitTheirBuffersAndCoverEveryKind) {
+TEST(VerifyCases, FollowFromTheSeedFitTheirBuffersAndCoverEveryKind) {
   detail::CaseGenerator source(7, 4 * kMiB);
   detail::CaseGenerator again(7, 4 * kMiB);
   std::set<std::tuple<Direction, Memory, detail::Form>> kinds;
