@@ -27,7 +27,9 @@ void add_batch(Direction direction, Memory memory, std::size_t count, std::size_
 const bool kRegistered = [] {
   for (const Direction direction : {Direction::up, Direction::down}) {
     for (const Memory memory : {Memory::pageable, Memory::pinned}) {
-      add_batch(direction, memory, 100, kKiB);
+      for (const std::size_t count : {1U, 4U, 16U, 100U}) {
+        add_batch(direction, memory, count, kKiB);
+      }
       add_batch(direction, memory, 10'000, 256);
       for (const std::size_t piece_bytes : {4 * kKiB, 16 * kKiB, 64 * kKiB, 256 * kKiB, kMiB}) {
         add_batch(direction, memory, 256 * kMiB / piece_bytes, piece_bytes);

@@ -220,12 +220,28 @@ TABLES = {
         "`after_1s/up`": after_pause("after_1s", "up", "pageable", ["1 MiB", "4 MiB"]),
         "`after_1s/down`": after_pause("after_1s", "down", "pageable", ["1 MiB", "4 MiB"]),
     }),
+    "polled": Table(UP_DOWN, {
+        **{
+            f"`copy/`: {size}, pageable, against pinned":
+                both_ways("copy/{}/pageable/" + size_name(size), "vs_pinned", "{:.0%}")
+            for size in ("1 MiB", "4 MiB", "16 MiB", "64 MiB")
+        },
+        **{
+            f"`after_10ms/`: {size}, against `cudaMemcpy`":
+                both_ways("after_10ms/{}/pageable/" + size_name(size), "vs_cuda", fine)
+            for size in ("1 MiB", "2 MiB", "4 MiB")
+        },
+        "`beside_full_gpu/`: what a revoked launch adds to a copy by the copy engine":
+            both_ways("beside_full_gpu/{}/.*", "added_us", "{:.0f} us"),
+        "`kernel_beside_copies/`: what polled copies add to the application's small kernel":
+            both_ways("kernel_beside_copies/{}/.*", "added_us", "{:.0f} us"),
+    }),
     "never_slower": Table(["Cases", "Within the tolerance", "The slowest, against CUDA's speed"], {
         "`copy/`: 1 B to 4 GiB, every kind of memory": never_slower("copy/.*", 70),
         "`copy/` under `taskset -c 0,1`: pageable, up to 256 MiB": never_slower("two_cpus:copy/.*", 24),
         "`after_10ms/`: pageable, pinned and untouched": never_slower("after_10ms/.*", 35),
         "`after_1s/`: pageable": never_slower("after_1s/.*", 6),
-        "`batch/`": never_slower("batch/.*", 29),
+        "`batch/`": never_slower("batch/.*", 41),
         "`random_shape/`: random rectangles, volumes and batches": never_slower("random_shape/.*", 200),
     }),
     "conditions": Table(["Condition", "Medians within tolerance", "Slowest median", "Slowest mean"], {
