@@ -100,6 +100,7 @@ System describe_system(std::optional<int> device) {
     if (driver != nullptr && error.code() == ErrorCode::no_device) throw;
     system.cuda_error = error.what();
   }
+  system.openmp_binds_threads = detail::openmp_binds_threads();
   read_host("/", detail::usable_cpus().allowed, system);
   read_profile(machine, environment, system);
   return system;

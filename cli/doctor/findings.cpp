@@ -166,6 +166,13 @@ Verdict check_cpus(const System& system) {
             format("this process is bound to {} of the {} CPUs, and {}", allowed, *system.online_cpus, need),
             "widen its affinity: taskset, Docker's --cpuset-cpus, or Slurm's --cpus-per-task"};
   }
+  if (system.openmp_binds_threads == true) {
+    return {Status::problem,
+            "OpenMP binds each program's main thread to one CPU, and copies get the others only where its "
+            "runtime is "
+            "visible or has started its threads",
+            "if XFERPLAN_LOG=1 says so for a program, set OMP_PROC_BIND=false for it"};
+  }
   if (!system.cpus_within_quota) {
     return {Status::unknown, counted(allowed, "CPU") + ", but no cgroup is mounted to show a quota"};
   }
@@ -259,7 +266,9 @@ Verdict check_profile_fit(const System& system) {
   }
   if (!system.gpu) return {Status::unknown, kNeedsGpu};
   if (!system.profile_file) {
-    return {Status::problem, "this machine has none, so a cautious default stages only large copies",
+    return {Status::problem,
+            "this machine has none, so each program starts from another machine's, and has to learn where it "
+            "is wrong",
             kCalibrate};
   }
   const std::string name = format("{}, from {}", *system.profile_file, system.profile_date->substr(0, 10));

@@ -36,6 +36,7 @@ struct System {
   Fact<unsigned> allowed_cpus;
   Fact<unsigned> allowed_cpus_on_gpu_node;
   Fact<unsigned> cpus_within_quota;  ///< Of those allowed.
+  Fact<bool> openmp_binds_threads;
 
   Fact<std::string> huge_pages;  ///< "always", "madvise" or "never".
   Fact<bool> process_may_use_huge_pages;
@@ -84,6 +85,7 @@ void for_each_fact(MaybeConstSystem& system, Visit visit) {
   visit("allowed_cpus", system.allowed_cpus);
   visit("allowed_cpus_on_gpu_node", system.allowed_cpus_on_gpu_node);
   visit("cpus_within_quota", system.cpus_within_quota);
+  visit("openmp_binds_threads", system.openmp_binds_threads);
   visit("huge_pages", system.huge_pages);
   visit("process_may_use_huge_pages", system.process_may_use_huge_pages);
   visit("lockable_bytes", system.lockable_bytes);

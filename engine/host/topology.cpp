@@ -25,6 +25,7 @@ Topology Topology::survey(Driver& driver, std::optional<int> device) {
   topology.gpu = driver.describe(topology.device);
   const Cpus usable = usable_cpus();
   topology.cpus = cpus_near(topology.gpu.numa_node, usable.allowed);
+  topology.is_held_by_openmp = usable.is_held_by_openmp;
   topology.machine = {.gpu = topology.gpu.model,
                       .cpu = cpu_model(),
                       .pci_bus_id = topology.gpu.pci_bus_id,

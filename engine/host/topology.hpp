@@ -29,6 +29,7 @@ struct Topology {
   GpuInfo gpu;
   Machine machine;        ///< Its `cpus` is how many threads may run at once.
   std::vector<int> cpus;  ///< The allowed CPUs on the GPU's NUMA node, or all allowed ones if none is there.
+  bool is_held_by_openmp = false;  ///< As in Cpus.
 };
 
 /// The device, if it exists, or the current one. Throws Error: no_device.

@@ -22,16 +22,33 @@ namespace {
 
 using testing::ElementsAre;
 
-TEST(Cpus, FollowTheProcesssAffinity) {
+TEST(Cpus, AreThoseThatTheProcessStartedWithHoweverItsMainThreadIsBound) {
   const Cpus all = usable_cpus();
   EXPECT_THAT(all.allowed,
               testing::AllOf(testing::Contains(::sched_getcpu()), testing::WhenSorted(all.allowed)));
   EXPECT_THAT(all.budget, testing::AllOf(testing::Ge(1), testing::Le(all.allowed.size())));
 
   confine_this_thread({all.allowed.back()});
-  EXPECT_THAT(usable_cpus(), testing::FieldsAre(ElementsAre(all.allowed.back()), 1));
+  EXPECT_THAT(usable_cpus(), testing::FieldsAre(all.allowed, all.budget, false));
   confine_this_thread(all.allowed);
   EXPECT_EQ(usable_cpus().allowed, all.allowed);
+}
+
+TEST(Cpus, FollowTheBindingWithWhichAProgramIsLaunched) {
+  const std::vector<int> all = usable_cpus().allowed;
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // The statement runs in a newly started program.
+  const test::ScopedVariable bind("OMP_PROC_BIND", "true");
+  confine_this_thread({all.back()});
+  EXPECT_EXIT(std::_Exit(all.size() == 1 && usable_cpus().is_held_by_openmp ? 0 : 1),
+              testing::ExitedWithCode(0), "");
+  confine_this_thread(all);
+}
+
+TEST(Cpus, OpenMpBindsUnlessItIsToldNotTo) {
+  const test::ScopedVariable places("OMP_PLACES", "cores");
+  EXPECT_TRUE(openmp_binds_threads());
+  const test::ScopedVariable bind("OMP_PROC_BIND", "FALSE");
+  EXPECT_FALSE(openmp_binds_threads());
 }
 
 TEST(Cpus, ACallerBoundToOneCoreStillHasTheWholeProcess) {
