@@ -39,7 +39,7 @@ void FixedRing::copy_share(unsigned thread) const {
 void FixedRing::work(unsigned thread) {
   for (unsigned done = 0;; ++done) {
     for (const auto start = detail::Clock::now();
-         jobs_ == done && detail::Clock::now() - start < detail::kSpinBeforeSleep;) {
+         jobs_ == done && detail::Clock::now() - start < detail::kLongestSpin;) {
       std::this_thread::yield();
     }
     jobs_.wait(done);

@@ -25,6 +25,7 @@
 #include "cli/show/show.hpp"
 #include "cli/verify/verify.hpp"
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of CLI11's std::function.
 namespace xferplan::cli {
 namespace {
 
@@ -38,8 +39,8 @@ std::string examples_text(const Words& examples) {
 /// counts.
 template <typename Target, typename Parse>
 void add_parsed(CLI::App& command, const std::string& name, const char* value_name, Target& target,
-                Parse parse, const char* help) {
-  const auto set = [name, &target, parse](const std::string& text) {
+                const Parse& parse, const char* help) {
+  const auto set = [name, &target, parse = parse](const std::string& text) {
     try {
       target = parse(text);
     } catch (const Error& error) {
@@ -317,3 +318,4 @@ int run(const std::vector<std::string>& arguments, const Console& console) {
 }
 
 }  // namespace xferplan::cli
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)

@@ -8,6 +8,7 @@
 #include "cli/bench/bench.hpp"
 #include "cli/bench/soak/command.hpp"
 #include "cli/calibrate/calibrate.hpp"
+#include "cli/common/words.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/plan/pipeline.hpp"
 #include "cli/plan/plan.hpp"
@@ -44,7 +45,8 @@ Json json_of(const Plan& plan) {
           {"threads", plan.threads},
           {"store", to_string(plan.store)},
           {"scatter", to_string(plan.scatter)},
-          {"predicted_seconds", plan.predicted_seconds}};
+          {"predicted_seconds", plan.predicted_seconds},
+          {"predicted_cpu_seconds", cpu_seconds(plan)}};
 }
 
 Json json_of_run(const Plan& plan) {

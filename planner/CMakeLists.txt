@@ -5,7 +5,7 @@ target_link_libraries(xferplan_planner PUBLIC xferplan_base)
 get_target_property(toml_include_dirs tomlplusplus::tomlplusplus INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(xferplan_planner SYSTEM PRIVATE ${toml_include_dirs})
 
-set(embedded_profile ${PROJECT_SOURCE_DIR}/profiles/h100.toml)
+set(embedded_profile ${PROJECT_SOURCE_DIR}/profiles/h100-emerald.toml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded_profile})
 file(READ ${embedded_profile} embedded_profile_text)
 configure_file(profile/embedded.cpp.in embedded.cpp @ONLY)

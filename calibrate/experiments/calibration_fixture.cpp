@@ -12,13 +12,6 @@ namespace xferplan::detail {
 
 namespace {
 
-/// A copy that is not marked as borrowed from another machine, since that mark may forbid pinning.
-Profile as_own(const Profile& profile) {
-  const auto data = std::make_shared<ProfileData>(profile.data());
-  data->borrowed = false;
-  return Profile(data);
-}
-
 [[noreturn]] void throw_missing_resources() {
   throw Error(ErrorCode::out_of_memory,
               "cannot pin the ring, start the workers or load the kernels; raise the process's limits");
@@ -37,9 +30,10 @@ CalibrationFixture::CalibrationFixture(Driver& driver, const Topology& topology,
     : TimingFixture(driver, topology.device, FixtureSizes::all_kinds(settings.pool_bytes)),
       settings_(settings),
       // Given plans need no measured profile, and XFERPLAN_* variables must not limit what is measured.
-      engine_(driver, {.device = topology.device, .profile = as_own(Profile::embedded())}, {}),
+      engine_(driver, {.device = topology.device, .profile = Profile::embedded()}, {}),
       streams_{OwnedStream(driver), OwnedStream(driver)},
       resources_(engine_.resources(scope())) {
+  engine_.keep_to_profile();
   resources_->prepare();
   // Calls in the legacy stream get slower once another blocking stream has had work. Most programs are in
   // that state, so measure in it.
@@ -90,7 +84,7 @@ std::unique_ptr<Stager::ChannelLease> CalibrationFixture::lease(const Plan& plan
 }
 
 void CalibrationFixture::warm_up(const Plan& plan) {
-  if (plan.threads > 1 && (plan.threads > warm_threads_ || Clock::now() - warm_at_ > kSpinBeforeSleep / 2)) {
+  if (plan.threads > 1 && (plan.threads > warm_threads_ || Clock::now() - warm_at_ > kLongestSpin / 2)) {
     // Long enough for every worker to wake and take a slice.
     const std::size_t bytes = std::min(plan.threads * kMiB, largest_bytes());
     const Plan small = staged_plan(

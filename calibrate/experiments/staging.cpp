@@ -194,14 +194,17 @@ std::vector<Experiment> wake_experiments(CalibrationFixture& fixture, const Cost
     add(Path::cuda_wake, direction, [&link](std::size_t bytes) {
       return plan_for({bytes, link.direction}, Route::direct, link.pageable().cuda->seconds(bytes));
     });
-    if (const HostCopyConfig* config = link.polled.after_idle) {
-      add(Path::polled_wake, direction, [config, direction](std::size_t bytes) {
-        Plan plan = polled_plan({bytes, direction}, bytes, config->threads, config->store);
-        plan.predicted_seconds = config->polled->seconds(bytes);
+    const std::vector<HostCopyConfig>& configs = link.pageable().host_configs;
+    const auto polled = std::find_if(configs.rbegin(), configs.rend(), [](const HostCopyConfig& it) {
+      return it.polled != nullptr && it.store == Store::streaming;
+    });
+    if (polled != configs.rend()) {
+      add(Path::polled_wake, direction, [&config = *polled, direction](std::size_t bytes) {
+        Plan plan = polled_plan({bytes, direction}, bytes, config.threads, config.store);
+        plan.predicted_seconds = config.polled->seconds(bytes);
         return plan;
       });
     }
-    const std::vector<HostCopyConfig>& configs = link.pageable().host_configs;
     const auto widest = std::find_if(configs.rbegin(), configs.rend(),
                                      [](const HostCopyConfig& it) { return it.staging != nullptr; });
     if (widest != configs.rend()) {

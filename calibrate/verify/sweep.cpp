@@ -32,23 +32,25 @@ class Sweep {
       }
       if (!info_of(route).traits.needs_ring) {
         attempt({.route = route});
-        continue;
+      } else if (plain.slots > 0) {
+        try_ring_route(route, route == chosen.route ? std::optional(chosen) : std::nullopt, plain);
       }
-      if (info_of(route).traits.polls) {
-        if (plain.slots > 0) {
-          attempt(route == chosen.route ? chosen
-                                        : polled_plan(task_, task_.bytes, budget_.threads, Store::streaming,
-                                                      budget_.share_bytes()));
-        }
-        continue;
-      }
-      for (const Scatter scatter : {Scatter::copy_engine, Scatter::in_place, Scatter::scratch}) {
-        if (plain.slots > 0 && (scatter == Scatter::copy_engine || task_.form != Form::contiguous)) {
-          Plan plan = route == chosen.route ? chosen : plain;
-          plan.route = route;
-          plan.scatter = scatter;
-          attempt(plan);
-        }
+    }
+  }
+
+  /// Starts from the planner's own settings, if it chose this route.
+  void try_ring_route(Route route, const std::optional<Plan>& chosen, const Plan& plain) {
+    if (info_of(route).traits.polls) {
+      attempt(chosen.value_or(
+          polled_plan(task_, task_.bytes, budget_.threads, Store::streaming, budget_.share_bytes())));
+      return;
+    }
+    for (const Scatter scatter : {Scatter::copy_engine, Scatter::in_place, Scatter::scratch}) {
+      if (scatter == Scatter::copy_engine || task_.form != Form::contiguous) {
+        Plan plan = chosen.value_or(plain);
+        plan.route = route;
+        plan.scatter = scatter;
+        attempt(plan);
       }
     }
   }

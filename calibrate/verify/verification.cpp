@@ -14,7 +14,7 @@ namespace xferplan::detail {
 namespace {
 
 /// After this long, the workers that a plan needs are awake, and those of the previous plan are asleep.
-constexpr double kSettleSeconds = 1.2 * std::chrono::duration<double>(kSpinBeforeSleep).count();
+constexpr double kSettleSeconds = 1.2 * std::chrono::duration<double>(kLongestSpin).count();
 /// A copy this long is hardly affected by the workers' state at its start.
 constexpr double kLongSeconds = 4e-3;
 /// A burst is one plan's copies, back to back.
@@ -25,6 +25,8 @@ constexpr std::size_t kMostCopiesInBurst = 9;
 constexpr std::size_t kShortlistPlans = 4;
 constexpr int kShortlistRounds = 3;
 constexpr int kFinalRounds = 9;
+/// What a context that learns gets of each request before it is judged.
+constexpr int kLearningCopies = 20;
 
 struct OutOfTime : std::exception {};
 
@@ -42,6 +44,10 @@ class CaseVerifier {
       : context_(context), fixture_(fixture), copy_(copy), between_(std::move(between)) {}
 
   [[nodiscard]] CaseResult run() {
+    for (int copy = 0; copy < kLearningCopies && context_.engine().learner() != nullptr; ++copy) {
+      between_();
+      static_cast<void>(time_copy({.context = &context_}, choice_uses_cpu_));
+    }
     const Plan chosen = time_plans({std::nullopt}, 1).front().plan;
     choice_uses_cpu_ = traits_of(chosen).needs_ring;
     std::vector<Plan> ranking =
@@ -80,6 +86,14 @@ class CaseVerifier {
     return medians;
   }
 
+  [[nodiscard]] TimedCopy time_copy(const Options& options, bool by_cpu) {
+    const CopyBuffers buffers = fixture_.buffers(copy_, by_cpu);
+    if (copy_.after_pause) {
+      fixture_.pause();
+    }
+    return fixture_.time_xferplan(copy_, buffers, options);
+  }
+
   /// Returns at least one copy, and leaves out those that ran while the workers were still settling.
   [[nodiscard]] std::vector<TimedCopy> time_burst(const std::optional<Plan>& plan) {
     const Options options{.context = &context_, .plan = plan};
@@ -87,13 +101,8 @@ class CaseVerifier {
     std::vector<TimedCopy> copies;
     while (copies.empty() || (!copy_.after_pause && copies.size() < kMostCopiesInBurst &&
                               seconds_since(start) < kBurstSeconds)) {
-      const CopyBuffers buffers =
-          fixture_.buffers(copy_, plan ? traits_of(*plan).needs_ring : choice_uses_cpu_);
-      if (copy_.after_pause) {
-        fixture_.pause();
-      }
-      const bool settled = seconds_since(start) > kSettleSeconds;
-      TimedCopy timed = fixture_.time_xferplan(copy_, buffers, options);
+      const bool settled = copy_.after_pause || seconds_since(start) > kSettleSeconds;
+      TimedCopy timed = time_copy(options, plan ? traits_of(*plan).needs_ring : choice_uses_cpu_);
       // A small copy goes straight to CUDA, and returns no prediction.
       if (!timed.plan.examined) {
         timed.plan = context_.planner().model().direct(copy_.request());
@@ -141,8 +150,10 @@ Scores Scores::of(std::span<const CaseResult> results, bool (CaseResult::*is_cou
 
 std::vector<CaseResult> verify(Context& context, const VerifyOptions& options) {
   const Clock::time_point start = Clock::now();
-  // Backing off would hide the very mistakes that are looked for.
-  context.engine().keep_to_profile();
+  // Learning would hide the very mistakes that are looked for. But a machine without a profile relies on it.
+  if (!context.planner().model().profile().data().borrowed) {
+    context.engine().keep_to_profile();
+  }
   TimingFixture fixture(system_driver(), context.device(), FixtureSizes::all_kinds(options.pool_bytes));
   context.prepare();
   CaseGenerator source(options.seed, FixtureSizes::largest_copy(options.pool_bytes));

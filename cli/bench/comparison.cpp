@@ -88,7 +88,8 @@ TimedCopy Comparison::time(const Variant& variant, std::byte* host) {
 }
 
 void Comparison::copy_with_cuda(Direction direction, std::span<std::byte> host) {
-  fixture_.time_cuda({.direction = direction, .width = host.size()}, {host.data(), fixture_.device_start()});
+  static_cast<void>(fixture_.time_cuda({.direction = direction, .width = host.size()},
+                                       {host.data(), fixture_.device_start()}));
 }
 
 bool Comparison::copies_block_correctly(const Variant& variant) {

@@ -60,8 +60,8 @@ ChosenPlanner without_gpu(const Session& session, const detail::Environment& env
     source = {detail::choose_profile({}, environment).profile, *environment.profile};
   } else {
     session.note(
-        fmt::format("no GPU or driver was found, so this uses the embedded default, a cautious reading of "
-                    "the {} profile; --profile plans for a measured machine",
+        fmt::format("no GPU or driver was found, so this uses the embedded default, which was measured on an "
+                    "{}; --profile plans for a measured machine",
                     source.profile.gpu_model()));
   }
   const detail::Machine& measured = source.profile.data().machine;

@@ -16,6 +16,10 @@ namespace xferplan::cli {
 /// "staged: 12 threads, streaming stores, 8 slots of 4 MiB, 2 streams", or "direct".
 [[nodiscard]] std::string route_words(const Plan& plan);
 
+/// A plan's predicted CPU time. Its threads copy or spin for as long as it lasts, as a caller in CUDA's call
+/// does.
+[[nodiscard]] inline double cpu_seconds(const Plan& plan) { return plan.threads * plan.predicted_seconds; }
+
 /// "rows of 16 KiB, at a pitch of 32 KiB on the host and 16 KiB on the GPU", or "pieces of 256 B".
 [[nodiscard]] std::string shape_words(const ShapeSpec& shape, Direction direction);
 

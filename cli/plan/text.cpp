@@ -77,6 +77,11 @@ std::string to_text(const PlanResult& result) {
     rows.push_back({"predicted", time_and_rate(plan.bytes, plan.predicted_seconds)});
     rows.push_back({"CUDA's call", time_and_rate(plan.bytes, plan.baseline_seconds)});
     rows.push_back({"gain", gain_words(plan.baseline_seconds / plan.predicted_seconds)});
+    if (plan.threads > 1) {
+      rows.push_back(
+          {"CPU time", fmt::format("{}, and {} for CUDA's call", detail::format_seconds(cpu_seconds(plan)),
+                                   detail::format_seconds(plan.baseline_seconds))});
+    }
     if (detail::crosses_link(plan.direction) && detail::is_unpinned(plan.memory) && !result.shape) {
       rows.push_back({"pinning", pin_advice(plan, result.reuse)});
     }

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/report/style.hpp"
 #include "base/names.hpp"
 #include "base/one_line.hpp"
 #include "base/size_text.hpp"
+#include "cli/report/style.hpp"
 
 namespace xferplan::cli::report {
 namespace {

@@ -48,12 +48,16 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
   check_ranges(dst, src, bytes);
   Driver& driver = system_driver();
   Engine& engine = any_engine(options);
+  // Smaller copies are never probed for page faults, and larger ones always.
+  const bool is_watched =
+      bytes >= kProbeFromBytes && engine.is_short_after_idle(bytes) && engine.learner() != nullptr;
   if (!engine.skips_planning(bytes, options) || needs_peer_calls(driver, dst, src)) {
     const Plan plan = copy_examined(dst, src, bytes, {stream.handle(), &options});
-    engine.faults().note_examined(plan);
+    if (is_watched) {
+      engine.learner()->note_isolated(bytes, plan.baseline_seconds);
+    }
     return plan;
   }
-  const bool is_watched = bytes >= kProbeFromBytes;
   const Clock::time_point start = is_watched ? driver.now() : Clock::time_point();
   try {
     const RangeScope range(driver, "xferplan copy");
@@ -64,9 +68,9 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
     throw;
   }
   if (is_watched) {
-    engine.faults().note_unexamined(bytes, driver.now() - start);
+    engine.learner()->note_isolated(bytes, seconds_of(driver.now() - start));
   }
-  RecentCopies::note(bytes);
+  RecentCopies::note_end(bytes);
   return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};
 }
 

@@ -47,7 +47,9 @@ class Summary {
 bool joins_direct_call(const CopyExecutor& executor) {
   const Plan& plan = executor.plan();
   const double latency = executor.engine().planner().model().costs().link(Direction::up).pinned().seconds(1);
-  return plan.route == Route::direct || plan.predicted_seconds + latency > plan.baseline_seconds;
+  // A part that has backed off runs alone, so that it is timed and can come back.
+  return plan.fallback != Fallback::backed_off &&
+         (plan.route == Route::direct || plan.predicted_seconds + latency > plan.baseline_seconds);
 }
 
 /// Runs several parts by CUDA's calls, with one wait for them all.

@@ -164,6 +164,8 @@ class Driver : Immovable {
   /// Waits for everything that the stream's next operation would wait for. synchronize() is not enough: it
   /// returns at once for an empty blocking stream, even while the legacy stream is busy.
   virtual void await_turn(StreamHandle stream) = 0;
+  /// Whether await_turn() would return at once.
+  [[nodiscard]] virtual bool has_turn(StreamHandle stream) = 0;
   /// False once a fault or a reset has stopped that primary context for good. It need not be current.
   [[nodiscard]] virtual bool is_sound(std::uint64_t context_id) noexcept = 0;
 

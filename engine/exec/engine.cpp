@@ -5,6 +5,7 @@
 #include <xferplan/error.hpp>
 
 #include "base/log.hpp"
+#include "engine/host/cpus.hpp"
 #include "engine/profiles/profile_choice.hpp"
 
 namespace xferplan::detail {
@@ -26,7 +27,11 @@ Engine::Engine(Driver& driver, const ContextOptions& options, Environment enviro
           budget.pinned_bytes = 0;
         }
         return Planner(profile, limits_of(budget));
-      }()) {}
+      }()) {
+  if (logs() && topology_.is_held_by_openmp) {
+    write_log(kOpenMpAdvice);
+  }
+}
 
 Engine::~Engine() {
   try {

@@ -6,8 +6,7 @@
 #include <xferplan/context.hpp>
 #include <xferplan/copy.hpp>
 
-#include "engine/adapt/back_off.hpp"
-#include "engine/adapt/fault_watch.hpp"
+#include "engine/adapt/learner.hpp"
 #include "engine/adapt/recent_copies.hpp"
 #include "engine/copies/endpoints.hpp"
 #include "engine/exec/context_resources.hpp"
@@ -18,7 +17,7 @@
 
 namespace xferplan::detail {
 
-/// Implements Context: one GPU's planner, resources and back-off state. Safe from many threads.
+/// Implements Context: one GPU's planner, resources and what its copies have taught. Safe from many threads.
 class Engine : Immovable {
  public:
   Engine(Driver& driver, const ContextOptions& options, Environment environment = Environment::read());
@@ -32,10 +31,11 @@ class Engine : Immovable {
   /// Why a copy must be CUDA's own call, whatever was planned.
   [[nodiscard]] Fallback obstacle(const Endpoints& ends) const;
 
-  /// Null after keep_to_profile().
-  [[nodiscard]] BackOffs* back_offs() { return back_offs_.get(); }
-  /// Turns back-off off, so that plans follow the profile however they perform. Call it before any copy.
-  void keep_to_profile() { back_offs_.reset(); }
+  /// Null after keep_to_profile(). Asynchronous copies share it, since their jobs may outlive the engine.
+  [[nodiscard]] const std::shared_ptr<Learner>& learner() const { return learner_; }
+  /// For measuring: plans follow the profile however they perform, and workers always wait for the next copy.
+  /// Call it before any copy.
+  void keep_to_profile() { learner_.reset(); }
 
   /// The resources of the scope's CUDA context. A reset device gets new ones. Throws Error in a forked child.
   [[nodiscard]] std::shared_ptr<ContextResources> resources(const DeviceScope& scope);
@@ -45,15 +45,17 @@ class Engine : Immovable {
   /// As WorkerPool::are_awake().
   [[nodiscard]] bool has_awake(unsigned workers) const;
 
+  /// Whether a copy of this size that follows a pause is too short to be worth examining.
+  [[nodiscard]] bool is_short_after_idle(std::size_t bytes) const {
+    return bytes < examine_after_idle_from_.load(std::memory_order_relaxed);
+  }
   /// Whether a contiguous copy should go straight to CUDA, because planning would cost more than it could
   /// gain.
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
     return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
-           (bytes < kSmallestStagedBytes ||
-            (bytes < examine_after_idle_from_.load(std::memory_order_relaxed) &&
-             !RecentCopies::are_a_burst() && !faults_.suspects(bytes)));
+           (bytes < kSmallestStagedBytes || (is_short_after_idle(bytes) && !RecentCopies::are_a_burst() &&
+                                             (learner_ == nullptr || !learner_->finds_isolated_slow(bytes))));
   }
-  [[nodiscard]] FaultWatch& faults() { return faults_; }
 
  private:
   [[nodiscard]] Profile profile_for(const ContextOptions& options) const;
@@ -64,8 +66,7 @@ class Engine : Immovable {
   const Placement placement_;
   const Planner planner_;
   std::atomic<std::size_t> examine_after_idle_from_ = planner_.model().examine_after_idle_from(false);
-  FaultWatch faults_{planner_.model().costs(), examine_after_idle_from_};
-  std::unique_ptr<BackOffs> back_offs_ = std::make_unique<BackOffs>();
+  std::shared_ptr<Learner> learner_ = std::make_shared<Learner>(planner_.model().costs());
 
   const ForkGuard fork_guard_;
   std::atomic<bool> is_prepared_{false};

@@ -1,23 +1,24 @@
 #include "engine/exec/executor.hpp"
 
 #include "base/log.hpp"
-#include "engine/adapt/cache_probe.hpp"
 #include "engine/exec/timing.hpp"
 #include "engine/host/page_probe.hpp"
 
 namespace xferplan::detail {
 namespace {
 
-/// Beside a longer copy the cost of waking is negligible, so workers are not kept spinning past this.
-constexpr double kLongestKeepAwakeSeconds = 5e-3;
+/// Beside a longer copy the cost of waking is negligible, so in a burst it is not planned anew.
+constexpr double kLongCopySeconds = 1e-3;
 
 /// A worker takes 60 us or more to wake. Once this many are on their way, they wake the others sooner than
 /// the caller should.
 constexpr unsigned kWokenByCaller = 4;
 
+/// Up to this size, CUDA's asynchronous call stages a pageable upload in its own buffers and returns.
+constexpr std::size_t kMostReadAtOnceBytes = 2 * kMiB;
+
 /// The descriptor's task, with the caller's options and the results of probing the host memory.
 Task task_for(const CopyDescriptor& descriptor, const CallOptions& call, const Engine& engine) {
-  const Constants& constants = engine.planner().model().costs().constants;
   Task task = descriptor.task();
   task.reuse = call.options->reuse;
   task.allow_register = call.options->allow_register;
@@ -28,19 +29,14 @@ Task task_for(const CopyDescriptor& descriptor, const CallOptions& call, const E
   if (task.bytes >= kProbeFromBytes && task.memory == Memory::pageable && crosses_link(task.direction)) {
     if (const std::span<std::byte> host = descriptor.host_range(); !host.empty()) {
       task.memory = probe_pages(host.data(), host.size(), task.direction);
+      task.fills_new_file = task.direction == Direction::down && task.memory == Memory::untouched &&
+                            lies_in_a_file(host.data(), host.size());
     }
   }
-  if (task.bytes >= kSmallestStagedBytes && static_cast<double>(task.bytes) <= constants.hot_source_bytes &&
-      task.form == Form::contiguous && task.direction == Direction::up && task.memory == Memory::pageable &&
-      !task.asynchronous && task.may_use_ring) {
-    task.may_use_ring = !is_in_own_cache(descriptor.driver(), descriptor.host_range());
-  }
+  task.may_read_at_once = task.asynchronous && task.form == Form::contiguous &&
+                          task.direction == Direction::up && is_unpinned(task.memory) &&
+                          task.bytes <= kMostReadAtOnceBytes;
   return task;
-}
-
-/// A kernel waits for a free multiprocessor, and unpinning for the whole GPU.
-bool waits_for_gpu(const Plan& plan) {
-  return (uses_kernels(plan) && !traits_of(plan).polls) || traits_of(plan).pins_callers_memory;
 }
 
 }  // namespace
@@ -53,11 +49,14 @@ CopyExecutor::CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& 
             .plan_is_given = call.options->plan.has_value(),
             .has_turn = call.waited_seconds.has_value()},
       options_(call),
-      task_(task_for(descriptor, call, engine())),
-      plan_(decide(std::nullopt)) {}
+      task_(task_for(descriptor, call, engine())) {
+  decide();
+}
 
 Plan CopyExecutor::run() {
   Driver& driver = call_.driver();
+  consider_trial();
+  expects_next_ = traits_of(plan_).needs_ring && RecentCopies::note_start();
   const bool is_file = task_.form == Form::file;
   const RangeScope range(driver, is_file ? "xferplan file" : "xferplan copy");
   const bool timed = options_.options->timed || engine().logs();
@@ -65,7 +64,7 @@ Plan CopyExecutor::run() {
   if ((timed || !is_plain) && driver.is_capturing(call_.stream)) {
     // Only CUDA's own call can be recorded in a graph, and nothing may wait for it or time it.
     do_without({Resource::own_routes, is_plain ? Fallback::none : Fallback::capture});
-    plan_ = decide(std::nullopt);
+    decide();
     call_.queued != nullptr ? call_.descriptor->queue_directly(call_.stream)
                             : run_directly(*call_.descriptor, call_.stream);
   } else if (call_.queued != nullptr) {
@@ -86,10 +85,12 @@ Plan CopyExecutor::run() {
   } else {
     copy();
   }
-  RecentCopies::note(task_.after_idle || plan_.threads > 1 ? RecentCopies::kBurstBytes : plan_.bytes);
+  RecentCopies::note_end(task_.after_idle || plan_.threads > 1 ? RecentCopies::kBurstBytes : plan_.bytes,
+                         duration_of(call_.queued != nullptr ? plan_.predicted_seconds : 0));
   if (engine().logs()) {
     const char* file = plan_.direction == Direction::up ? "from a file, " : "to a file, ";
-    write_log((is_file ? file : "") + to_string(plan_) + (call_.queued != nullptr ? "; queued" : ""));
+    write_log((is_file ? file : "") + to_string(plan_) + (usual_seconds_ ? "; a trial" : "") +
+              (call_.queued != nullptr ? "; queued" : ""));
   }
   return plan_;
 }
@@ -105,22 +106,52 @@ void CopyExecutor::copy() {
     if (!shortage) {
       return;
     }
-    if (shortage->resource != Resource::full_share) {
+    if (shortage->resource == Resource::full_share) {
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): that shortage comes with an allowance.
+      plan_ = model().fitted(task_, plan_, *grant->allowance, call_.plan_is_given);
+    } else {
       do_without(*shortage);
       grant.emplace();
+      decide();
+      consider_trial();
     }
-    plan_ = decide(grant->allowance);
   }
 }
 
-Plan CopyExecutor::decide(const std::optional<Allowance>& allowance) const {
+void CopyExecutor::decide() {
   const std::optional<Plan>& given = options_.options->plan;
   const bool adopts = given && call_.plan_is_given;
-  Plan plan = only_direct_ ? model().direct(task_)
-              : adopts     ? model().adopt(task_, *given)
-                           : model().plan(task_);
-  plan.fallback = fallback_;
-  return allowance ? model().fitted(task_, plan, *allowance, adopts) : plan;
+  Learner* const learner = engine().learner().get();
+  record_ = learner != nullptr && !adopts && !only_direct_ ? learner->record_for(task_) : nullptr;
+  task_.corrections = record_ != nullptr ? record_->corrections() : Corrections{};
+  if (only_direct_) {
+    plan_ = model().direct(task_);
+  } else {
+    plan_ = adopts ? model().adopt(task_, *given) : model().plan(task_);
+  }
+  plan_.fallback = fallback_ != Fallback::none ? fallback_ : plan_.fallback;
+  usual_seconds_.reset();
+}
+
+void CopyExecutor::consider_trial() {
+  if (record_ == nullptr || !record_->can_afford_trial() || !is_planners_choice()) {
+    return;
+  }
+  const std::optional<Plan> trial = record_->trial(plan_, [this](Route route) {
+    const std::optional<Plan> plan = model().plan_by(task_, route);
+    return plan && can_try(*plan) ? plan : std::nullopt;
+  });
+  if (trial) {
+    usual_seconds_ = std::exchange(plan_, *trial).predicted_seconds;
+    plan_.fallback = fallback_;
+  }
+}
+
+bool CopyExecutor::can_try(const Plan& plan) const {
+  // A queued copy is timed by its workers, or by its call if that stages it.
+  const bool is_timed = !task_.asynchronous || traits_of(plan).needs_ring || task_.may_read_at_once;
+  // Loading the kernels could wait for others.
+  return is_timed && !traits_of(plan).pins_callers_memory && (!uses_kernels(plan) || engine().is_prepared());
 }
 
 void CopyExecutor::do_without(const Shortage& shortage) {
@@ -128,6 +159,7 @@ void CopyExecutor::do_without(const Shortage& shortage) {
   task_.after_idle = task_.after_idle || lacks(Resource::awake_workers);
   task_.may_use_ring = task_.may_use_ring && !lacks(Resource::ring);
   task_.may_poll = task_.may_poll && !lacks(Resource::polling);
+  task_.may_read_at_once = task_.may_read_at_once && !lacks(Resource::idle_stream);
   task_.may_use_scratch = task_.may_use_scratch && !lacks(Resource::scratch);
   task_.copy_engines_only = task_.copy_engines_only || lacks(Resource::kernels, Resource::idle_gpu);
   task_.allow_register = task_.allow_register && !lacks(Resource::registration, Resource::idle_gpu);
@@ -144,7 +176,7 @@ void CopyExecutor::do_without(const Shortage& shortage) {
 std::optional<Shortage> CopyExecutor::acquire(Grant& grant) {
   if (plan_.route != Route::direct && !grant.allowance) {
     std::optional<Shortage> shortage = check_memory();
-    shortage = shortage || !is_planners_choice() ? shortage : check_back_offs();
+    shortage = shortage || !is_planners_choice() ? shortage : check_gpu();
     shortage = shortage ? shortage : check_workers();
     if (shortage) {
       return shortage;
@@ -154,6 +186,7 @@ std::optional<Shortage> CopyExecutor::acquire(Grant& grant) {
   if (call_.queued != nullptr && !traits_of(plan_).can_be_queued) {
     return Shortage{Resource::queue};
   }
+  call_.reads_at_once = task_.may_read_at_once && !call_.plan_is_given && !only_direct_;
   return kExecutors[index_of(plan_.route)]->acquire(call_, plan_, grant);
 }
 
@@ -178,24 +211,11 @@ std::optional<Shortage> CopyExecutor::check_memory() const {
   return std::nullopt;
 }
 
-std::optional<Shortage> CopyExecutor::check_back_offs() {
-  BackOffs* const back_offs = engine().back_offs();
-  if (back_offs == nullptr) {
-    return std::nullopt;
-  }
-  const Clock::time_point now = call_.driver().now();
-  if (waits_for_gpu(plan_) && back_offs->of_gpu().advise(now) != BackOff::Advice::go) {
-    return Shortage{Resource::idle_gpu, Fallback::backed_off};
-  }
-  // A queued copy of unpinned memory cannot fall back to CUDA's call, which would block.
-  if (traits_of(plan_).needs_ring && call_.queued == nullptr) {
-    BackOff& host = back_offs->of_host(plan_);
-    if (const BackOff::Advice advice = host.advise(now); advice != BackOff::Advice::go) {
-      wants_direct_time_ = advice == BackOff::Advice::rest_and_time ? &host : nullptr;
-      return Shortage{Resource::own_routes, Fallback::backed_off};
-    }
-  }
-  return std::nullopt;
+std::optional<Shortage> CopyExecutor::check_gpu() const {
+  const Learner* const learner = engine().learner().get();
+  return needs_free_gpu(plan_) && learner != nullptr && learner->finds_gpu_full()
+             ? std::optional(Shortage{Resource::idle_gpu, Fallback::backed_off})
+             : std::nullopt;
 }
 
 std::optional<Shortage> CopyExecutor::check_workers() {
@@ -204,7 +224,8 @@ std::optional<Shortage> CopyExecutor::check_workers() {
     return std::nullopt;
   }
   sleeping_workers_ = workers;
-  return is_planners_choice() ? std::optional(Shortage{Resource::awake_workers}) : std::nullopt;
+  const bool matters = plan_.predicted_seconds < kLongCopySeconds || !RecentCopies::are_a_burst();
+  return matters && is_planners_choice() ? std::optional(Shortage{Resource::awake_workers}) : std::nullopt;
 }
 
 // It comes before the wait for the stream and the first CUDA call, so that the workers wake meanwhile.
@@ -214,51 +235,83 @@ void CopyExecutor::wake_workers() {
     return;
   }
   // In a burst, the next copy should find awake all that this one would have liked.
-  const unsigned workers = std::max(plan_.threads - 1, RecentCopies::are_a_burst() ? asleep : 0);
+  const bool is_burst = RecentCopies::are_a_burst();
+  const unsigned workers = std::max(plan_.threads - 1, is_burst ? asleep : 0);
   if (workers > 0) {
     // A copy that runs without them may take twice its prediction.
-    const std::chrono::duration<double> copying(
-        std::min(2 * plan_.predicted_seconds, kLongestKeepAwakeSeconds));
+    const double copying = is_burst ? 2 * std::min(plan_.predicted_seconds, 2 * kLongCopySeconds) : 0;
     const DeviceScope scope(call_.driver(), engine().device());
     engine().resources(scope)->stager().workers().keep_awake(
-        workers, std::chrono::ceil<Clock::duration>(copying) + kSpinBeforeSleep,
-        plan_.threads > 1 ? kWokenByCaller : 1);
+        workers, duration_of(copying) + RecentCopies::kLongestGap, plan_.threads > 1 ? kWokenByCaller : 1);
   }
 }
 
-BackOff* CopyExecutor::back_off_to_tell(const Grant& grant) const {
-  if (plan_.route == Route::direct) {
-    return wants_direct_time_;
-  }
-  BackOffs* const back_offs = engine().back_offs();
-  // The profile does not predict a disk's speed.
-  const bool may_block = grant.sides.host != nullptr && grant.sides.host->may_block();
-  if (back_offs == nullptr || call_.queued != nullptr || !is_planners_choice() || may_block) {
-    return nullptr;
-  }
-  return waits_for_gpu(plan_) ? &back_offs->of_gpu() : &back_offs->of_host(plan_);
+Observation CopyExecutor::observation() const {
+  return {.route = plan_.route,
+          .needs_free_gpu = needs_free_gpu(plan_),
+          // Pinning is most of that route's time, and comes before the clock starts.
+          .shows_cost = !traits_of(plan_).pins_callers_memory,
+          .profile_seconds = plan_.predicted_seconds / task_.corrections.factor(plan_.route),
+          .predicted_seconds = plan_.predicted_seconds,
+          .baseline_seconds = plan_.baseline_seconds,
+          .usual_seconds = usual_seconds_};
 }
 
 std::optional<Shortage> CopyExecutor::execute(Grant& grant) {
   const RouteExecutor& route = *kExecutors[index_of(plan_.route)];
-  BackOff* const back_off = back_off_to_tell(grant);
-  if (back_off == nullptr) {
+  const std::shared_ptr<Learner>& learner = engine().learner();
+  const bool uses_workers = traits_of(plan_).needs_ring;
+  if (uses_workers) {
+    const Clock::duration wait = expects_next_ ? RecentCopies::kLongestGap : Clock::duration{};
+    grant.resources->stager().workers().set_wait_after_copy(learner != nullptr ? wait : kLongestSpin);
+  }
+  if (record_ == nullptr || plan_.predicted_seconds <= 0) {
     return route.execute(call_, plan_, grant);
   }
-  Driver& driver = call_.driver();
-  call_.await_turn();
-  const Clock::time_point start = driver.now();
-  if (const std::optional<Shortage> shortage = route.execute(call_, plan_, grant)) {
-    return shortage;
+  if (call_.queued != nullptr && uses_workers) {
+    call_.on_copied = [learner, record = record_, copy = observation()](Clock::duration took) {
+      learner->note(*record, copy, seconds_of(took));
+    };
+  } else if (is_to_be_timed()) {
+    return execute_timed(route, grant);
+  } else {
+    learner->note(*record_, observation(), std::nullopt);
   }
-  if (plan_.route == Route::direct) {
+  return route.execute(call_, plan_, grant);
+}
+
+bool CopyExecutor::is_to_be_timed() const {
+  if (call_.queued != nullptr) {
+    // Such a call does nearly all of the copy.
+    return plan_.route == Route::direct && call_.reads_at_once;
+  }
+  if (plan_.route != Route::direct) {
+    return true;
+  }
+  // Within the device, CUDA's call returns at once, and timing makes it block.
+  const bool is_wanted = usual_seconds_ || (crosses_link(task_.direction) && record_->wants_direct_time());
+  return is_wanted && (call_.has_turn || !call_.driver().is_capturing(call_.stream));
+}
+
+std::optional<Shortage> CopyExecutor::execute_timed(const RouteExecutor& route, Grant& grant) {
+  Driver& driver = call_.driver();
+  const bool blocks = call_.queued == nullptr;
+  if (blocks) {
+    call_.await_turn();
+  }
+  const Clock::time_point start = driver.now();
+  const std::optional<Shortage> shortage = route.execute(call_, plan_, grant);
+  if (blocks && plan_.route == Route::direct) {
     finish(driver, call_.stream);  // CUDA's call may return early.
   }
-  const double ratio = std::chrono::duration<double>(driver.now() - start).count() / plan_.baseline_seconds;
-  plan_.route == Route::direct
-      ? back_off->note_direct(ratio)
-      : back_off->note_plan(ratio, plan_.predicted_seconds / plan_.baseline_seconds, start);
-  return std::nullopt;
+  Observation copy = observation();
+  copy.was_revoked = shortage && shortage->resource == Resource::idle_gpu;
+  // A plan that failed costs the copy that replaces it too.
+  const double seconds = seconds_of(driver.now() - start) + (shortage ? plan_.baseline_seconds : 0);
+  if (!call_.meets_disk) {
+    engine().learner()->note(*record_, copy, seconds);
+  }
+  return shortage;
 }
 
 }  // namespace xferplan::detail

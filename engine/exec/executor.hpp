@@ -33,7 +33,10 @@ class CopyExecutor {
   /// False for a given plan, and for one without a prediction. Those run whatever the machine's state.
   [[nodiscard]] bool is_planners_choice() const { return !call_.plan_is_given && plan_.baseline_seconds > 0; }
 
-  [[nodiscard]] Plan decide(const std::optional<Allowance>& allowance) const;
+  void decide();
+  /// Now and then replaces the plan by another route's, so that the learner sees what that takes.
+  void consider_trial();
+  [[nodiscard]] bool can_try(const Plan& plan) const;
   void do_without(const Shortage& shortage);
   void copy();
   [[nodiscard]] std::optional<Shortage> acquire(Grant& grant);
@@ -42,12 +45,15 @@ class CopyExecutor {
   // Checks that apply to every route, before its executor acquires anything.
 
   [[nodiscard]] std::optional<Shortage> check_memory() const;
-  [[nodiscard]] std::optional<Shortage> check_back_offs();
+  [[nodiscard]] std::optional<Shortage> check_gpu() const;
   [[nodiscard]] std::optional<Shortage> check_workers();
 
   void wake_workers();
-  /// The BackOff that should be told this plan's time, or null.
-  [[nodiscard]] BackOff* back_off_to_tell(const Grant& grant) const;
+
+  [[nodiscard]] Observation observation() const;
+  [[nodiscard]] bool is_to_be_timed() const;
+  /// Tells the learner how long the plan took.
+  [[nodiscard]] std::optional<Shortage> execute_timed(const RouteExecutor& route, Grant& grant);
 
   CopyCall call_;
   CallOptions options_;
@@ -56,8 +62,10 @@ class CopyExecutor {
   Fallback fallback_ = Fallback::none;
   Plan plan_;
 
-  unsigned sleeping_workers_ = 0;         ///< How many workers the first plan would have had to wake.
-  BackOff* wants_direct_time_ = nullptr;  ///< The BackOff that asked for CUDA's call to be timed.
+  bool expects_next_ = false;            ///< Whether the workers should wait for another copy after this one.
+  unsigned sleeping_workers_ = 0;        ///< How many workers the first plan would have had to wake.
+  CostRecord* record_ = nullptr;         ///< Null if the plan teaches nothing.
+  std::optional<double> usual_seconds_;  ///< Set for a trial, to the prediction of the plan that it replaced.
 };
 
 }  // namespace xferplan::detail

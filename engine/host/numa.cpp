@@ -14,8 +14,8 @@
 #include <sstream>
 #include <string>
 
-#include "engine/host/cpus.hpp"
 #include "base/units.hpp"
+#include "engine/host/cpus.hpp"
 
 namespace xferplan::detail {
 

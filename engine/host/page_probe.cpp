@@ -56,6 +56,10 @@ bool is_resident(const std::byte* address) {
   return mincore(const_cast<std::byte*>(page), 1, &resident) == 0 && (resident & 1U) != 0;
 }
 
+bool lies_in_a_file(const void* memory, std::size_t bytes) {
+  return bytes >= kThoroughBytes && maps_a_file(reinterpret_cast<std::uintptr_t>(memory) + bytes / 2);
+}
+
 Memory probe_pages(const void* memory, std::size_t bytes, Direction direction) {
   const int pagemap = pagemap_descriptor();
   if (pagemap < 0) {

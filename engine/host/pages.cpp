@@ -9,8 +9,8 @@
 #include <system_error>
 #include <xferplan/error.hpp>
 
-#include "engine/host/cpus.hpp"
 #include "base/size_text.hpp"
+#include "engine/host/cpus.hpp"
 
 namespace xferplan::detail {
 

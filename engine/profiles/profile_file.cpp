@@ -12,12 +12,12 @@
 #include <xferplan/error.hpp>
 #include <xferplan/profile.hpp>
 
-#include "base/quiet_signals.hpp"
-#include "engine/profiles/replace_file.hpp"
 #include "base/one_line.hpp"
-#include "planner/profile/profile_toml.hpp"
+#include "base/quiet_signals.hpp"
 #include "base/size_text.hpp"
 #include "base/units.hpp"
+#include "engine/profiles/replace_file.hpp"
+#include "planner/profile/profile_toml.hpp"
 
 namespace xferplan {
 namespace detail {

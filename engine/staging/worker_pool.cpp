@@ -15,9 +15,12 @@ namespace {
 /// How many spins pass between reading the clock and yielding: a few microseconds.
 constexpr unsigned kSpinsBetweenYields = 64;
 
-/// A stream cannot wake a thread, so one worker polls this often for a stream that has reached its copy. That
-/// takes a few percent of one core.
-constexpr std::chrono::microseconds kNap{200};
+/// A stream cannot wake a thread, so one worker polls for a stream that has reached its copy. Its naps grow
+/// with the wait, and the longest take a few percent of one core.
+constexpr Clock::duration kShortestNap = std::chrono::microseconds(20);
+constexpr Clock::duration kLongestNap = std::chrono::microseconds(200);
+/// Enough to bridge two steps of one copy.
+constexpr Clock::duration kShortestSpin = std::chrono::microseconds(20);
 
 constexpr std::uint64_t bit(unsigned index) { return std::uint64_t{1} << index; }
 
@@ -171,7 +174,16 @@ bool WorkerPool::serve() {
   return worked;
 }
 
-bool WorkerPool::sleep(unsigned worker) {
+Clock::duration WorkerPool::longest_spin(unsigned worker) const {
+  if (open_channels_ != 0 && (wanted() & bit(worker)) != 0) {
+    return kLongestSpin;
+  }
+  // On a single CPU, spinning only delays the caller's next copy.
+  return cpus_.size() > 1 ? std::max(wait_after_copy_.load(std::memory_order_relaxed), kShortestSpin)
+                          : kShortestSpin;
+}
+
+bool WorkerPool::sleep(unsigned worker, Clock::duration idle) {
   Sleeper& sleeper = sleepers_[worker];
   std::unique_lock lock(sleeper.mutex);
   asleep_ |= bit(worker);
@@ -180,13 +192,16 @@ bool WorkerPool::sleep(unsigned worker) {
     sleeper.woken.wait(lock, is_woken);
     return true;
   }
-  sleeper.woken.wait_for(lock, kNap, is_woken);
+  sleeper.woken.wait_for(lock, std::clamp(idle / 4, kShortestNap, kLongestNap), is_woken);
   return (asleep_.fetch_and(~bit(worker)) & bit(worker)) == 0;
 }
 
 void WorkerPool::run(unsigned worker) {
   pthread_setname_np(pthread_self(), "xferplan");
   confine_this_thread(cpus_);
+  if (worker == 0) {
+    ask_for_prompt_wakeups();
+  }
   Clock::time_point idle_since = Clock::now();
   Clock::time_point next_move;
   bool worked = false;
@@ -199,10 +214,13 @@ void WorkerPool::run(unsigned worker) {
       relax_cpu();
     } else if (std::exchange(worked, false)) {
       idle_since = Clock::now();
-    } else if (Clock::now() <
-               std::max(idle_since + kSpinBeforeSleep, awake_until_.load(std::memory_order_relaxed))) {
-      std::this_thread::yield();
-    } else if (sleep(worker)) {
+    } else if (const Clock::time_point now = Clock::now();
+               now <
+               std::max(idle_since + longest_spin(worker), awake_until_.load(std::memory_order_relaxed))) {
+      // On a busy core, a thread that yields waits for milliseconds. The first worker opens the gates, so it
+      // must not.
+      worker == 0 ? relax_cpu() : std::this_thread::yield();
+    } else if (sleep(worker, now - idle_since)) {
       wake_requested(kMaxThreads);
       idle_since = Clock::now();
     }

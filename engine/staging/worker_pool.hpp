@@ -15,8 +15,8 @@
 
 namespace xferplan::detail {
 
-/// How long an idle worker spins before it sleeps: a few times what waking it costs.
-inline constexpr std::chrono::microseconds kSpinBeforeSleep{500};
+/// The longest that a worker spins with nothing to do: a few times what waking it costs.
+inline constexpr std::chrono::microseconds kLongestSpin{500};
 
 /// Staged copies that can run at once. Those in use are bits of one word.
 inline constexpr std::size_t kChannels = 32;
@@ -67,6 +67,13 @@ class WorkerPool : Immovable {
   /// Makes sure that some wanted worker is awake. That one wakes the rest, which spares the caller's time.
   void wake_for_work();
 
+  /// How long workers spin for another copy once none needs them. Otherwise they soon sleep.
+  void set_wait_after_copy(Clock::duration wait) {
+    if (wait != wait_after_copy_.load(std::memory_order_relaxed)) {
+      wait_after_copy_.store(wait, std::memory_order_relaxed);
+    }
+  }
+
   /// Whether enough of the first `count` workers are spinning to wake the rest at no cost to a copy.
   [[nodiscard]] bool are_awake(unsigned count) const;
   /// Starts or wakes the first `count` workers for a copy that is likely to come within `wait`, and keeps
@@ -87,7 +94,8 @@ class WorkerPool : Immovable {
   void wake_requested(unsigned most);
   bool serve();
   /// False if the sleep timed out, and nobody woke the worker.
-  bool sleep(unsigned worker);
+  bool sleep(unsigned worker, Clock::duration idle);
+  [[nodiscard]] Clock::duration longest_spin(unsigned worker) const;
   void run(unsigned worker);
 
   const unsigned threads_;
@@ -107,6 +115,7 @@ class WorkerPool : Immovable {
   std::atomic<std::uint64_t> asleep_{0};
   std::atomic<std::uint64_t> to_wake_{0};
   std::atomic<Clock::time_point> awake_until_{};
+  std::atomic<Clock::duration> wait_after_copy_{kLongestSpin};
   std::atomic<bool> stopping_{false};
 };
 

@@ -44,7 +44,7 @@ enum class Fallback : std::uint8_t {
   threads,        ///< Workers could not be started.
   device_memory,  ///< No scratch memory or stream was available.
   kernels,        ///< Kernels are not loaded yet, cannot run on this GPU, or cannot reach the memory.
-  backed_off,     ///< The planned route has lately been slower than CUDA's call. It is tried again later.
+  backed_off,     ///< The profile's choice has lately been slow on this machine. It is tried again later.
 };
 
 /// Where a copy's time went.

@@ -18,7 +18,7 @@ class XFERPLAN_API Profile {
   /// Throws Error: io, bad_profile or newer_profile. Needs no GPU.
   [[nodiscard]] static Profile load(const std::filesystem::path& file);
 
-  /// The cautious default that serves a machine without a profile of its own.
+  /// Another machine's profile, from which a machine without one of its own starts.
   [[nodiscard]] static Profile embedded();
 
   /// Replaces the file atomically. Throws Error: io.

@@ -8,18 +8,12 @@
 namespace xferplan::detail {
 namespace {
 
-/// On an unmeasured machine, threads beyond this may lose more to contention than they gain.
-constexpr unsigned kBorrowedThreads = 8;
-
 std::vector<HostCopyConfig> host_configs_of(const ProfileData& profile, Direction direction, Memory memory,
                                             unsigned threads) {
   std::vector<HostCopyConfig> host_configs;
   for (const auto& [key, curve] : profile.curves) {
-    // Only streaming stores behave alike on every CPU's caches.
-    const bool trusted =
-        !profile.borrowed || (key.store == Store::streaming && key.threads <= kBorrowedThreads);
     if (key.path == Path::host && key.direction == direction && key.memory == memory &&
-        key.threads <= threads && trusted) {
+        key.threads <= threads) {
       CurveKey staging = key;
       staging.path = Path::staging;
       CurveKey polled = key;
@@ -62,11 +56,6 @@ LinkCosts link_costs(const ProfileData& profile, Direction direction, unsigned t
 }
 
 void find_best_polled(LinkCosts& link) {
-  for (const HostCopyConfig& config : link.pageable().host_configs) {
-    if (config.polled != nullptr && config.store == Store::streaming) {
-      link.polled.after_idle = &config;
-    }
-  }
   for (std::size_t width = 2; width < link.polled.best.size(); ++width) {
     const std::size_t smallest = std::size_t{1} << (width - 1);
     double best_seconds = std::numeric_limits<double>::infinity();
@@ -88,7 +77,6 @@ void find_best_polled(LinkCosts& link) {
 
 Costs::Costs(const ProfileData& profile, const Budget& limits)
     : budget(limits),
-      borrowed(profile.borrowed),
       constants(profile.constants),
       device(profile.find({.path = Path::cuda, .direction = Direction::device})),
       links{link_costs(profile, Direction::up, limits.threads),

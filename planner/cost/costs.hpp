@@ -39,9 +39,6 @@ struct PolledCosts {
   const Curve* wake = nullptr;
   /// The best configuration for contiguous copies, by the bit width of their size. Null without curves.
   std::array<const HostCopyConfig*, 50> best{};
-  /// After a pause: all threads, since those that wake in time help and the others cost nothing; and
-  /// streaming stores, since the ring has left the caches.
-  const HostCopyConfig* after_idle = nullptr;
 };
 
 struct LinkCosts {
@@ -72,7 +69,6 @@ struct Costs : Immovable {
   }
 
   Budget budget;
-  bool borrowed;
   Constants constants;
   const Curve* device;
   std::array<LinkCosts, 2> links;

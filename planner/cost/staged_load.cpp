@@ -21,6 +21,10 @@ double start_calls(const Constants& constants, const Task& task, Gaps gaps, Scat
   return by_scatter[index_of(scatter)] + (task.form == Form::batch ? constants.table_start_calls : 0);
 }
 
+double packing_share(const Constants& constants, const Task& task) {
+  return task.memory == Memory::pinned ? constants.pinned_packing_share : 1;
+}
+
 }  // namespace
 
 unsigned StagedLoad::slices() const {
@@ -62,7 +66,7 @@ std::optional<StagedLoad> StagedLoad::of(const Costs& costs, const Task& task, G
   if (scatter == Scatter::in_place) {
     load.host_configs_in_place_ = costs.link(task.direction).of(load.packed_.memory).host_configs;
   }
-  load.packing_share_ = task.memory == Memory::pinned ? costs.constants.pinned_packing_share : 1;
+  load.packing_share_ = packing_share(costs.constants, task);
   load.overhead_.calls_in_chunk = scatter == Scatter::scratch ? 1 : 0;
 
   load.overhead_.preparing_seconds =

@@ -36,7 +36,7 @@ void for_each_scored(const Costs& costs, const Request& request, Visit visit) {
     const double score =
         (cost.hedged_seconds() + cost_at(smallest_in_class(request.bytes)).hedged_seconds()) / 2 + wake;
     visit(ScoredSettings{{&config, *choice, (cost.seconds() + wake) / static_cast<double>(request.bytes)},
-                         score});
+                         score * thread_weight(costs, request, config.threads)});
   }
 }
 

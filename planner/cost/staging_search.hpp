@@ -48,6 +48,12 @@ inline const std::vector<HostCopyConfig>& host_configs_for(const Costs& costs, c
   return costs.link(request.direction).of(request.memory).host_configs;
 }
 
+/// What a plan's score is multiplied by for its threads. A program that pauses between copies has work of its
+/// own for the cores, while one that copies back to back is waiting for its copies.
+inline double thread_weight(const Costs& costs, const Request& request, unsigned threads) {
+  return request.after_idle ? 1 + costs.constants.woken_thread_price * (threads - 1) : 1;
+}
+
 /// What a pause adds: waking the workers, and cold caches. One thread is charged only by a profile that
 /// charges CUDA's call for its cold caches too.
 inline double wake_seconds(const LinkCosts& link, const Request& request, const HostCopyConfig& config) {

@@ -2,8 +2,8 @@
 
 #include <xferplan/pipeline.hpp>
 
-#include "planner/pipeline/pipeline_model.hpp"
 #include "base/size_text.hpp"
+#include "planner/pipeline/pipeline_model.hpp"
 
 namespace xferplan {
 

@@ -31,8 +31,12 @@ struct Constants {
   double pinned_packing_share = 0.5;
   /// With fewer blocks than this, a polling kernel is slower than the link.
   double blocks_to_fill_link = 16;
-  /// Up to this size, CUDA's own call wins if the source lies in the calling core's cache.
-  double hot_source_bytes = 393216;
+  /// After a pause, each further thread must shorten a copy by about this share.
+  double woken_thread_price = 0.025;
+  /// More threads than this only contend in the file system, when they fault in a new file's pages.
+  double new_file_threads = 3;
+  /// What a route's checks and resources take before its first byte moves, which learning does not time.
+  double acquire_us = 5;
   /// What classifying and planning a copy take after a pause, when the caches are cold.
   double cold_examine_us = 30;
   /// The caller's time for one pipeline chunk, in submissions, and the time to return a slot to the producer.
@@ -60,7 +64,9 @@ inline constexpr auto kConstantKeys = std::to_array<ConstantKey>({
     {"cached_shape_bytes", &Constants::cached_shape_bytes},
     {"pinned_packing_share", &Constants::pinned_packing_share},
     {"blocks_to_fill_link", &Constants::blocks_to_fill_link},
-    {"hot_source_bytes", &Constants::hot_source_bytes},
+    {"woken_thread_price", &Constants::woken_thread_price},
+    {"new_file_threads", &Constants::new_file_threads},
+    {"acquire_us", &Constants::acquire_us},
     {"cold_examine_us", &Constants::cold_examine_us},
     {"pipeline_chunk_submissions", &Constants::pipeline_chunk_submissions},
     {"pipeline_hand_over_us", &Constants::pipeline_hand_over_us},

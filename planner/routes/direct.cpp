@@ -67,6 +67,11 @@ Cost cost_of(const Costs& costs, const Task& task) {
   return cost;
 }
 
+/// A copy engine serves no other stream during one transfer, so a long queued copy is cut into several. Each
+/// takes two of the operations that its stream can hold.
+constexpr std::size_t kLongestTransferBytes = 16 * kMiB;
+constexpr std::size_t kMostTransfers = 32;
+
 const char* refuses(const Task& /*task*/) { return nullptr; }
 
 double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
@@ -75,7 +80,13 @@ double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
 
 std::optional<Estimate> propose(const PlanningData& planning, const Task& task, Losers /*losers*/) {
   const Cost cost = cost_of(planning.costs, task);
-  return Estimate{plan_for(task, Route::direct, cost.seconds), cost.error};
+  Plan plan = plan_for(task, Route::direct, cost.seconds);
+  if (task.asynchronous && task.form == Form::contiguous && task.memory == Memory::pinned &&
+      crosses_link(task.direction)) {
+    plan.chunk_bytes =
+        std::min(task.bytes, std::max(kLongestTransferBytes, round_up(task.bytes / kMostTransfers, kMiB)));
+  }
+  return Estimate{plan, cost.error};
 }
 
 std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {

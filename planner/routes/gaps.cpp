@@ -15,7 +15,7 @@ const char* refuses(const Task& task) {
 }
 
 const char* declines(const Costs& costs, const Task& task) {
-  return direct_competes(task) && packed_bytes(task, Gaps::carried) < smallest_staged_bytes(costs)
+  return direct_competes(task) && packed_bytes(task, Gaps::carried) < kSmallestStagedBytes
              ? "packing so few bytes is as fast"
              : why_not_staged(costs, task, Gaps::carried);
 }

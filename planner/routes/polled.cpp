@@ -53,7 +53,8 @@ Estimate estimate_with(const Costs& costs, const Task& task, const StagedLoad& l
   if (task.after_idle) {
     seconds += seconds_or_zero(link.polled.wake, bytes);
   }
-  estimate.score = seconds * (task.is_shaped() ? 1 + kShapeHandicap : 1);
+  estimate.score =
+      seconds * (task.is_shaped() ? 1 + kShapeHandicap : 1) * thread_weight(costs, task, config.threads);
   return estimate;
 }
 
@@ -94,21 +95,25 @@ std::optional<Estimate> propose(const PlanningData& planning, const Task& task, 
     return std::nullopt;
   }
   const LinkCosts& link = costs.link(task.direction);
-  if (task.after_idle && (link.polled.wake == nullptr || link.polled.after_idle == nullptr)) {
+  if (task.after_idle && link.polled.wake == nullptr) {
     return std::nullopt;
   }
-  const HostCopyConfig& usual = task.after_idle
-                                    ? *link.polled.after_idle
-                                    : *link.polled.best[std::bit_width(load->packed().bytes | 2U)];
+  const HostCopyConfig& usual = *link.polled.best[std::bit_width(load->packed().bytes | 2U)];
   const bool faults = load->packed().memory != Memory::pageable;
-  if (!faults && (!task.is_shaped() || task.after_idle)) {
+  if (!faults && !task.is_shaped() && !task.after_idle) {
     return estimate_with(costs, task, *load, usual);
   }
-  // Packing may need more threads than a contiguous copy does. Memory that faults has curves of its own.
+  const auto suits = [&](const HostCopyConfig& config) {
+    // After a pause the ring has left the caches, which only streaming stores do not mind.
+    if (task.after_idle || faults) {
+      return config.store == Store::streaming;
+    }
+    // Packing may need more threads than a contiguous copy does.
+    return config.threads >= usual.threads && config.store == usual.store;
+  };
   Comparison configs(losers);
   for (const HostCopyConfig& config : host_configs_for(costs, load->packed())) {
-    if (config.polled != nullptr &&
-        (faults || (config.threads >= usual.threads && config.store == usual.store))) {
+    if (config.polled != nullptr && suits(config)) {
       configs.offer(estimate_with(costs, task, *load, config));
     }
   }
@@ -140,10 +145,11 @@ std::string bottleneck(const Costs& costs, const Task& task, const Plan& plan) {
   if (plan.predicted_seconds < 2 * config->polled->seconds(1)) {
     return "the latency of one launch";
   }
-  return plan.predicted_seconds <
-                 1.3 * costs.link(task.direction).pinned().seconds(task.bytes) + config->polled->seconds(1)
-             ? "the link"
-             : (task.after_idle ? "waking the workers" : "the host copy");
+  if (plan.predicted_seconds <
+      1.3 * costs.link(task.direction).pinned().seconds(task.bytes) + config->polled->seconds(1)) {
+    return "the link";
+  }
+  return task.after_idle ? "waking the workers" : "the host copy";
 }
 
 }  // namespace

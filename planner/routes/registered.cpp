@@ -17,7 +17,7 @@ double predict(const Costs& costs, const Task& task, const Plan& /*plan*/) {
 
 std::optional<Estimate> propose(const PlanningData& planning, const Task& task, Losers /*losers*/) {
   const Curve* pin = planning.costs.link(task.direction).of(task.memory).pin;
-  if (pin == nullptr || planning.costs.borrowed) {
+  if (pin == nullptr) {
     return std::nullopt;
   }
   return Estimate{plan_for(task, Route::registered, predict(planning.costs, task, {})), pin->error};

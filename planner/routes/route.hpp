@@ -69,11 +69,16 @@ constexpr std::size_t scratch_bytes(const Plan& plan) {
   return plan.streams * round_up(plan.chunk_bytes, kMinSlotBytes);
 }
 
+/// A kernel needs a free multiprocessor, and unpinning waits for the whole GPU.
+inline bool needs_free_gpu(const Plan& plan) {
+  return uses_kernels(plan) || traits_of(plan).pins_callers_memory;
+}
+
 /// False where CUDA has no call that does the job, so that the direct route is only the last resort: for a
 /// file, and for a queued copy of unpinned memory, which CUDA's call would block on or read out of order.
 constexpr bool direct_competes(const Task& task) {
-  return task.form != Form::file &&
-         !(task.asynchronous && crosses_link(task.direction) && is_unpinned(task.memory));
+  return task.form != Form::file && (!task.asynchronous || task.may_read_at_once ||
+                                     !crosses_link(task.direction) || !is_unpinned(task.memory));
 }
 
 inline constexpr const char* kNotCovered = "unknown: the profile does not cover this kind of copy";

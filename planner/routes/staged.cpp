@@ -54,7 +54,8 @@ Estimate estimate_with(const Costs& costs, const StagedLoad& load, Plan plan, co
   plan.predicted_seconds = seconds_with(costs, load, config, chunking);
   // A wake-up takes longer after a long sleep than calibration has time to wait for, so it may double.
   const double wake = wake_seconds(costs.link(packed.direction), packed, config);
-  return {plan, std::max(config.staging->error, load.error()) + wake / plan.predicted_seconds};
+  return {plan, std::max(config.staging->error, load.error()) + wake / plan.predicted_seconds,
+          plan.predicted_seconds * thread_weight(costs, packed, plan.threads)};
 }
 
 /// An asynchronous copy has fewer slots than calibration used, so it takes the most threads to compensate.
@@ -104,8 +105,9 @@ std::optional<Estimate> best_with(const PlanningData& planning, const Task& task
   for (const HostCopyConfig& config : host_configs_for(costs, load->packed())) {
     const bool suits = config.store == Store::cached ? cached || scatter == Scatter::in_place : !cached;
     if ((alone ? config.threads == 1 : config.threads >= fewest) && config.staging != nullptr && suits) {
-      const double seconds = cost_with(costs, *load, config, chunking).hedged_seconds() +
-                             wake_seconds(costs.link(task.direction), load->packed(), config);
+      const double seconds = (cost_with(costs, *load, config, chunking).hedged_seconds() +
+                              wake_seconds(costs.link(task.direction), load->packed(), config)) *
+                             thread_weight(costs, task, config.threads);
       if (clearly_faster(seconds, best_seconds)) {
         settings->host_config = &config;
         best_seconds = seconds;
@@ -171,7 +173,7 @@ std::optional<Estimate> propose_for_contiguous(const PlanningData& planning, con
 }
 
 [[gnu::noinline]] Estimate propose_for_file(const PlanningData& planning, const Task& task) {
-  const bool is_measured = task.file.cached && task.bytes >= smallest_staged_bytes(planning.costs);
+  const bool is_measured = task.file.cached && task.bytes >= kSmallestStagedBytes;
   const std::optional<Estimate> best =
       is_measured ? propose_for_contiguous(planning, task, nullptr) : std::nullopt;
   Plan plan = fitted_to_file(task, best ? best->plan : plan_for_unmeasured_file(planning.costs.budget, task));
@@ -219,7 +221,6 @@ const RouteInfo kStagedRoute{.traits = {.needs_ring = true},
                              .bottleneck = staged_bottleneck};
 
 const char* why_not_staged(const Costs& costs, const Task& task, Gaps gaps) {
-  constexpr const char* kTooSmall = "too small a copy to stage";
   if (!direct_competes(task)) {
     return nullptr;
   }
@@ -227,14 +228,11 @@ const char* why_not_staged(const Costs& costs, const Task& task, Gaps gaps) {
     if (task.memory == Memory::pinned) {
       return "the link reaches pinned memory without staging";
     }
-    return task.bytes < smallest_staged_bytes(costs) ? kTooSmall : nullptr;
+    return task.bytes < kSmallestStagedBytes ? "too small a copy to stage" : nullptr;
   }
   // Planning a new shape takes microseconds, so it is skipped where CUDA's call leaves nothing to gain.
   const Curve& link = costs.link(task.direction).pinned();
   const double direct_seconds = kDirectRoute.predict(costs, task, {});
-  if (costs.borrowed && direct_seconds <= link.seconds(smallest_staged_bytes(costs))) {
-    return kTooSmall;
-  }
   const std::size_t link_bytes = gaps == Gaps::carried ? packed_bytes(task, gaps) : task.bytes;
   return direct_seconds <= link.seconds(link_bytes) + link.seconds(1)
              ? "CUDA's call takes about what the link alone would"
@@ -246,8 +244,17 @@ const char* why_not_staged(const Costs& costs, const Task& task, Gaps gaps) {
   if (task.form == Form::file) {
     return propose_for_file(planning, task);
   }
-  return task.is_shaped() ? propose_for_shape(planning, task, route, losers)
-                          : propose_for_contiguous(planning, task, losers);
+  std::optional<Estimate> best = task.is_shaped() ? propose_for_shape(planning, task, route, losers)
+                                                  : propose_for_contiguous(planning, task, losers);
+  if (best && task.fills_new_file) {
+    Plan plan = best->plan;
+    plan.threads = std::min(plan.threads,
+                            static_cast<unsigned>(std::max(planning.costs.constants.new_file_threads, 1.0)));
+    plan = with_best_host_config(planning.costs, task, plan);
+    plan.predicted_seconds = predict_staged(planning.costs, task, plan);
+    best = Estimate{plan, best->error};
+  }
+  return best;
 }
 
 double predict_staged(const Costs& costs, const Task& task, const Plan& plan) {

@@ -6,11 +6,6 @@
 
 namespace xferplan::detail {
 
-/// On an unmeasured machine, stage only copies long enough to outweigh any likely cost of waking threads.
-inline std::size_t smallest_staged_bytes(const Costs& costs) {
-  return costs.borrowed ? 4 * kMiB : kSmallestStagedBytes;
-}
-
 [[nodiscard]] const char* why_not_staged(const Costs& costs, const Task& task, Gaps gaps);
 [[nodiscard]] std::optional<Estimate> propose_staged(const PlanningData& planning, const Task& task,
                                                      Route route, Losers losers);

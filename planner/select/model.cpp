@@ -13,8 +13,6 @@ namespace {
 
 /// Machines drift by this much between a calibration and a copy.
 constexpr double kDrift = 0.05;
-/// On another machine than the profile's, CUDA's call may be this much faster relative to a plan.
-constexpr double kBorrowedDrift = 0.5;
 /// A shape's pitch and alignment lie between those that were measured, which costs this much accuracy.
 constexpr double kShapeDrift = 0.05;
 /// Past this many copies, "never" is the better advice.
@@ -52,11 +50,23 @@ const char* why_left_out(const RouteInfo& route, const Costs& costs, const Task&
                                      format_seconds(direct.score), 100 * margin)});
 }
 
+/// The estimate by what the machine has shown of its route.
+Estimate corrected(const Task& task, Estimate estimate) {
+  const double factor = task.corrections.factor(estimate.plan.route);
+  estimate.plan.predicted_seconds *= factor;
+  estimate.score *= factor;
+  return estimate;
+}
+
+bool is_offered(const RouteInfo& route, const Task& task) {
+  return (!route.traits.only_for_shapes || task.is_shaped()) && task.bytes > 0 &&
+         route.refuses(task) == nullptr;
+}
+
 }  // namespace
 
 double Model::margin(const Task& task, const Estimate& rival, const Estimate& direct) const {
-  return rival.error + direct.error + (costs().borrowed ? kBorrowedDrift : kDrift) +
-         (task.is_shaped() ? kShapeDrift : 0);
+  return rival.error + direct.error + kDrift + (task.is_shaped() ? kShapeDrift : 0);
 }
 
 double Model::pageable_seconds(Request request) const {
@@ -91,7 +101,7 @@ Plan Model::completed(const Task& task, Plan plan, double baseline_seconds) cons
 }
 
 Plan Model::direct(const Task& task) const {
-  const double seconds = kDirectRoute.predict(costs(), task, {});
+  const double seconds = kDirectRoute.predict(costs(), task, {}) * task.corrections.factor(Route::direct);
   return completed(task, plan_for(task, Route::direct, seconds), seconds);
 }
 
@@ -109,24 +119,29 @@ Plan Model::recall(const Task& task) const {
 
 [[gnu::flatten]] Plan Model::choose(const Task& task, Losers losers) const {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the direct route always proposes.
-  const Estimate direct = *kDirectRoute.propose(planning_, task, nullptr);
+  const Estimate profiles_direct = *kDirectRoute.propose(planning_, task, nullptr);
+  Estimate direct = corrected(task, profiles_direct);
   Comparison rivals(losers);
 #pragma GCC unroll 8  // Each route's calls then have a branch prediction of their own.
   for (const RouteInfo* route : kRoutes) {
-    if (route == &kDirectRoute || (route->traits.only_for_shapes && !task.is_shaped()) || task.bytes == 0 ||
-        route->refuses(task) != nullptr) {
+    if (route == &kDirectRoute || !is_offered(*route, task)) {
       continue;
     }
     if (const char* reason = why_left_out(*route, costs(), task)) {
       if (losers != nullptr) {
         record_left_out(*route, planning_, task, reason, losers);
       }
-    } else if (const std::optional<Estimate> rival = route->propose(planning_, task, losers)) {
-      const double least_gain = margin(task, *rival, direct);
-      if (!direct_competes(task) || rival->score * (1 + least_gain) < direct.score) {
-        rivals.offer(*rival);
+    } else if (const std::optional<Estimate> profiles = route->propose(planning_, task, losers)) {
+      const double least_gain = margin(task, *profiles, direct);
+      // The price of threads decides among the library's routes. Any real gain over CUDA's call is taken.
+      const double weight = (1 + least_gain) / thread_weight(costs(), task, profiles->plan.threads);
+      const Estimate rival = corrected(task, *profiles);
+      if (!direct_competes(task) || rival.score * weight < direct.score) {
+        rivals.offer(rival);
+      } else if (profiles->score * weight < profiles_direct.score) {
+        direct.plan.fallback = Fallback::backed_off;
       } else if (losers != nullptr) {
-        record_within_error(*rival, direct, least_gain, losers);
+        record_within_error(rival, direct, least_gain, losers);
       }
     }
   }
@@ -135,6 +150,19 @@ Plan Model::recall(const Task& task) const {
     losers->push_back({direct.plan, describe_loss(direct, *best, 0)});
   }
   return completed(task, best ? best->plan : direct.plan, direct.plan.predicted_seconds);
+}
+
+std::optional<Plan> Model::plan_by(const Task& task, Route route) const {
+  const Plan baseline = direct(task);
+  if (route == Route::direct) {
+    return direct_competes(task) ? std::optional(baseline) : std::nullopt;
+  }
+  const RouteInfo& info = info_of(route);
+  const std::optional<Estimate> best = is_offered(info, task) && why_left_out(info, costs(), task) == nullptr
+                                           ? info.propose(planning_, task, nullptr)
+                                           : std::nullopt;
+  return best ? std::optional(completed(task, corrected(task, *best).plan, baseline.predicted_seconds))
+              : std::nullopt;
 }
 
 Explanation Model::explain(const Task& task) const {
@@ -175,7 +203,8 @@ Plan Model::fitted(const Task& task, Plan plan, const Allowance& allowance, bool
     plan = given || task.asynchronous || traits_of(plan).polls ? plan
                                                                : with_best_host_config(costs(), task, plan);
   }
-  plan.predicted_seconds = info_of(plan.route).predict(costs(), task, plan);
+  plan.predicted_seconds =
+      info_of(plan.route).predict(costs(), task, plan) * task.corrections.factor(plan.route);
   return plan;
 }
 

@@ -17,6 +17,9 @@ class Model {
   [[nodiscard]] Plan plan(const Task& task) const;
   [[nodiscard]] Explanation explain(const Task& task) const;
 
+  /// The route's best plan, if the planner could choose that route at all.
+  [[nodiscard]] std::optional<Plan> plan_by(const Task& task, Route route) const;
+
   /// CUDA's own call, as a plan.
   [[nodiscard]] Plan direct(const Task& task) const;
 

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <xferplan/plan.hpp>
 
-#include "planner/cost/costs.hpp"
 #include "base/names.hpp"
 #include "base/size_text.hpp"
+#include "planner/cost/costs.hpp"
 
 namespace xferplan {
 

@@ -5,9 +5,9 @@
 #include <xferplan/error.hpp>
 
 #include "base/names.hpp"
-#include "planner/shape/checked_shapes.hpp"
 #include "base/size_text.hpp"
 #include "base/units.hpp"
+#include "planner/shape/checked_shapes.hpp"
 
 namespace xferplan::detail {
 namespace {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <xferplan/request.hpp>
 
+#include "planner/shape/corrections.hpp"
 #include "planner/shape/strided.hpp"
 
 namespace xferplan::detail {
@@ -62,6 +63,11 @@ struct Task : Request {
   bool may_use_ring = true;
   bool may_use_scratch = true;
   bool may_poll = true;
+  /// An asynchronous upload may read its source during the call, as it can if its stream is idle.
+  bool may_read_at_once = false;
+  /// The destination maps pages of a file that have yet to be allocated.
+  bool fills_new_file = false;
+  Corrections corrections;
 };
 
 }  // namespace xferplan::detail

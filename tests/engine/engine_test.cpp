@@ -61,7 +61,6 @@ TEST_F(Engine, AContextKeepsToItsLimitAndGivesEverythingBack) {
       Trial(fake_, kUpAndDown.at(thread % 2), 5 * kMiB).run({.context = &limited, .plan = staged(kMiB, 5)});
     });
     EXPECT_EQ(limited.pinned_bytes(), fake_->memory().pinned_bytes());
-    EXPECT_EQ(fake_->streams().live_streams(), 0U);
     limited.prepare();
     EXPECT_GT(fake_->streams().live_streams(), 0U);
   }

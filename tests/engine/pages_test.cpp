@@ -1,7 +1,10 @@
 #include "engine/host/pages.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 
@@ -39,6 +42,18 @@ TEST_F(PageProbe, TellsKindsApartWithOneSampleOrSeveral) {
       }
     }
   }
+}
+
+TEST_F(PageProbe, TellsANewFileFromNewMemory) {
+  constexpr std::size_t kBytes = 16 * kMiB;
+  const std::shared_ptr<std::FILE> file(std::tmpfile(), std::fclose);
+  ASSERT_EQ(ftruncate(fileno(file.get()), kBytes), 0);
+  void* const mapped = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file.get()), 0);
+  ASSERT_NE(mapped, MAP_FAILED);
+  EXPECT_EQ(detail::probe_pages(mapped, kBytes, Direction::down), Memory::untouched);
+  EXPECT_TRUE(detail::lies_in_a_file(mapped, kBytes));
+  munmap(mapped, kBytes);
+  EXPECT_FALSE(detail::lies_in_a_file(Buffer(fake_, Kind::untouched, kBytes).data(), kBytes));
 }
 
 TEST_F(PageProbe, AForkedChildSeesItsOwnPages) {

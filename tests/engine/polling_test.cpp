@@ -1,6 +1,6 @@
 // Polling kernels that start late, in part or never. The fake fails a test whose kernel touches freed memory.
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <thread>
 
@@ -62,7 +62,7 @@ TEST_P(Polling, OneBlockCanMakeTheWholeCopyAndTheLateOnesTouchNothing) {
 TEST_P(Polling, OnAFullGpuTheCopyEnginesTakeOverAndTheLateKernelTouchesNothing) {
   fake_->set_free_blocks(0);
   const Plan plan = Trial(fake_, direction()).run(forced());
-  EXPECT_EQ(plan.route, Route::staged);
+  EXPECT_NE(plan.route, Route::polled);
   EXPECT_EQ(plan.fallback, Fallback::kernels);
   let_kernels_end();
   EXPECT_EQ(Trial(fake_, direction()).run(forced()).route, Route::polled);
@@ -99,12 +99,10 @@ TEST_P(Polling, NoLaunchPilesUpBehindOneThatHasNotStarted) {
 
 TEST_P(Polling, WhileTheGpuIsKnownToBeFullNoOtherKernelIsLaunched) {
   const ShapeTrial rows(fake_, direction() == Direction::up ? kUp : kDown, rectangle(8, 100'000, 64, 64));
-  ASSERT_EQ(rows.run(planned()).route, Route::polled);
-  let_kernels_end();
   fake_->set_free_blocks(0);
   const std::size_t before = fake_->calls(Call::queue_kernel);
   for (int copy = 0; copy < 3; ++copy) {
-    EXPECT_EQ(rows.run(planned()).scatter, Scatter::copy_engine);
+    EXPECT_EQ(rows.run(forced()).scatter, Scatter::copy_engine);
   }
   EXPECT_EQ(fake_->calls(Call::queue_kernel), before + 1);
 }
@@ -127,23 +125,27 @@ TEST_P(Polling, WorkersDoNotWaitForEverForALaunch) {
 }
 
 TEST_P(Polling, WhereRevokingKeepsHappeningLaunchesGrowRareAndResumeLater) {
+  // With one thread, no plan depends on whether workers are awake.
+  Context alone({.profile = profile_of(polling_profile_data()), .limits = {.max_threads = 1}});
+  alone.prepare();
   const Trial trial(fake_, direction(), kMiB);
-  fake_->slow_down(Call::is_capturing, std::chrono::milliseconds(5));
-  const auto launches_in = [&](int copies) {
-    const std::size_t before = fake_->calls(Call::queue_kernel);
-    for (int copy = 0; copy < copies; ++copy) {
-      fake_->set_free_blocks(0);
-      trial.run(planned());
-      let_kernels_end();
-    }
-    return fake_->calls(Call::queue_kernel) - before;
-  };
-  const std::size_t at_first = launches_in(20);
-  EXPECT_GE(at_first, 2U);
-  EXPECT_LT(launches_in(20), at_first);
+  const Options options{.context = &alone, .reuse = 2};
+  fake_->slow_down(Route::polled, std::chrono::microseconds(110));
+  fake_->slow_down(Route::staged, std::chrono::microseconds(160));
+  fake_->slow_down(Route::direct, std::chrono::microseconds(220));
+  const std::size_t before = fake_->calls(Call::queue_kernel);
+  for (int copy = 0; copy < 100; ++copy) {
+    fake_->set_free_blocks(0);
+    trial.copy(options);
+    let_kernels_end();
+  }
+  EXPECT_THAT(fake_->calls(Call::queue_kernel) - before, testing::AllOf(testing::Ge(2U), testing::Le(5U)));
 
-  fake_->slow_down(Call::is_capturing, std::chrono::seconds(2));
-  EXPECT_EQ(trial.run(planned()).route, Route::polled);
+  int copies = 0;
+  while (copies < 500 && trial.copy(options).route != Route::polled) {
+    ++copies;
+  }
+  EXPECT_LT(copies, 500);
 }
 
 TEST_P(Polling, AKernelWhoseHostIsTooSlowLeavesAndTheCopyIsMadeAgain) {
@@ -203,7 +205,7 @@ TEST_P(Polling, AHostThatFailsEndsTheKernelBeforeItThrows) {
     const auto device = fake_.allocate(Kind::device, plan.bytes);
     const detail::Sides sides{std::make_unique<FailingHost>(offset),
                               std::make_unique<detail::ContiguousDevice>(*fake_, direction(), device.get())};
-    const auto stream = stager.polling().take(false).stream;
+    const auto stream = stager.polling().take().stream;
     ASSERT_NE(stream, nullptr);
     const auto lease = stager.reserve(detail::Allowance::all_of(plan)).lease;
     EXPECT_THROW(static_cast<void>(run_polled(*fake_, *lease, *stream, plan, sides)), std::runtime_error);

@@ -8,8 +8,8 @@
 
 #include <xferplan/profile.hpp>
 
-#include "planner/profile/profile_toml.hpp"
 #include "base/units.hpp"
+#include "planner/profile/profile_toml.hpp"
 #include "tests/planner/errors.hpp"
 #include "tests/planner/scratch.hpp"
 #include "tests/support/known_profile.hpp"

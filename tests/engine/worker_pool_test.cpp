@@ -60,9 +60,23 @@ TEST(WorkerPool, WorkersSleepAfterACopyAndAllWakeForTheNext) {
 TEST(WorkerPool, WorkersWokenAheadStayAwakeUntilTheirCopyIsDue) {
   WorkerPool pool = pool_of(2);
   pool.keep_awake(1, std::chrono::hours(1));
-  std::this_thread::sleep_for(50 * detail::kSpinBeforeSleep);
+  std::this_thread::sleep_for(50 * detail::kLongestSpin);
   EXPECT_TRUE(pool.are_awake(1));
-  pool.keep_awake(1, detail::kSpinBeforeSleep);
+  pool.keep_awake(1, detail::kLongestSpin);
+  EXPECT_TRUE(eventually([&] { return !pool.are_awake(1); }));
+}
+
+TEST(WorkerPool, WorkersWaitForTheNextCopyOnlyForAsLongAsTheyAreTold) {
+  if (detail::usable_cpus().allowed.size() < 2) {
+    GTEST_SKIP() << "on one CPU, workers never wait";
+  }
+  WorkerPool pool = pool_of(2);
+  pool.set_wait_after_copy(std::chrono::hours(1));
+  pool.start(1);
+  give(pool, 0, 1, 1, [] {});
+  std::this_thread::sleep_for(50 * detail::kLongestSpin);
+  EXPECT_TRUE(pool.are_awake(1));
+  pool.set_wait_after_copy({});
   EXPECT_TRUE(eventually([&] { return !pool.are_awake(1); }));
 }
 
@@ -124,7 +138,7 @@ TEST(WorkerPool, StopsWhetherItsWorkersAreStartingSpinningOrFallingAsleep) {
   for (int tenths = 0; tenths < 30; ++tenths) {
     WorkerPool pool = pool_of(4);
     EXPECT_EQ(pool.start(3), 3U);
-    std::this_thread::sleep_for(detail::kSpinBeforeSleep * tenths / 10);
+    std::this_thread::sleep_for(detail::kLongestSpin * tenths / 10);
   }
 }
 

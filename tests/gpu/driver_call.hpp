@@ -17,6 +17,7 @@ void call_driver(const char* name, Arguments... arguments) {
 #else
   must(cudaGetDriverEntryPoint(name, &address, cudaEnableDefault, nullptr));
 #endif
+  // NOLINTNEXTLINE(clang-diagnostic-sign-conversion): callers pass flags as a plain 0.
   const CUresult status = reinterpret_cast<Function*>(address)(arguments...);
   if (status != CUDA_SUCCESS) {
     throw std::runtime_error(name + (" failed with " + std::to_string(status)));

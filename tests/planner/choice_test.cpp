@@ -193,15 +193,27 @@ TEST(Choice, RegistersOnlyWhenAllowedAndFaster) {
   EXPECT_EQ(planner_for().plan({.bytes = kGB, .allow_register = true}).route, Route::staged);
 }
 
-TEST(Choice, IsMoreCautiousWithAnotherMachinesProfile) {
-  const auto borrowing = [](const RoundMachine& machine) {
-    ProfileData data = machine.data();
-    data.borrowed = true;
-    return Planner(profile_of(data));
-  };
-  EXPECT_GT(crossover(borrowing({})), crossover(planner_for()));
-  EXPECT_EQ(borrowing({.pageable_gb_per_s = 40}).plan({kGB}).route, Route::direct);
-  EXPECT_EQ(planner_for({.pageable_gb_per_s = 40}).plan({kGB}).route, Route::staged);
+TEST(Choice, FillsANewFileWithFewThreads) {
+  Task task(Request{kGB, Direction::down, Memory::untouched});
+  EXPECT_EQ(planner_for().model().plan(task).threads, 16U);
+  task.fills_new_file = true;
+  const Plan plan = planner_for().model().plan(task);
+  EXPECT_EQ(plan.route, Route::staged);
+  EXPECT_EQ(plan.threads, 2U);
+}
+
+TEST(Choice, FollowsTheCorrectedCosts) {
+  const Planner planner = planner_for();
+  Task task(Request{kGB});
+  const Plan profiles = planner.model().plan(task);
+  task.corrections.follow(Route::staged, 2);
+  EXPECT_DOUBLE_EQ(planner.model().plan(task).predicted_seconds, 2 * profiles.predicted_seconds);
+
+  task.corrections.follow(Route::direct, 0.25);
+  const Plan corrected = planner.model().plan(task);
+  EXPECT_EQ(corrected.route, Route::direct);
+  EXPECT_EQ(corrected.fallback, Fallback::backed_off);
+  EXPECT_DOUBLE_EQ(corrected.baseline_seconds, profiles.baseline_seconds / 4);
 }
 
 TEST(PinAdvice, PaysFromTheCopyThatRepaysIt) {

@@ -64,7 +64,9 @@ std::string_view broken_rule(const Request& request, const Plan& plan, const Bud
   if (plan.predicted_seconds > plan.baseline_seconds) return "it is slower than CUDA";
   if (plan.bytes == 0 && plan.predicted_seconds != 0) return "nothing takes time";
   if (plan.route == Route::registered && !request.allow_register) return "it registers unasked";
-  if (plan.route != Route::staged) return plan.slots == 0 && plan.threads == 1 ? "" : "it holds resources";
+  if (plan.route != Route::staged && plan.route != Route::polled) {
+    return plan.slots == 0 && plan.threads == 1 ? "" : "it holds resources";
+  }
 
   if (plan.threads == 0 || plan.threads > budget.threads) return "its threads are past the limit";
   if (plan.chunk_bytes == 0 || plan.chunk_bytes > std::min(plan.bytes, kMaxChunkBytes)) return "bad chunk";
@@ -182,7 +184,7 @@ void expect_useful(const Profile& profile) {
     const Plan pinned = planner.plan({kGiB, direction, Memory::pinned});
     const Plan pageable = planner.plan({kGiB, direction});
     EXPECT_EQ(pinned.route, Route::direct);
-    EXPECT_EQ(pageable.route, Route::staged);
+    EXPECT_TRUE(traits_of(pageable).needs_ring);
     EXPECT_GT(pageable.predicted_seconds, 0.9 * pinned.predicted_seconds) << "nothing outruns the link";
   }
 }

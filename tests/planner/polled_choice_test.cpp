@@ -63,7 +63,7 @@ TEST(PolledChoice, MemoryThatFaultsIsPolledOnlyByCurvesOfItsOwn) {
 
 TEST(PolledChoice, APauseCostsEachRouteItsOwnCurve) {
   const Planner planner = polling_planner();
-  const Plan warm = planner.plan({4'800'000});
+  const Plan warm = polling_planner({.max_threads = 4}).plan({4'800'000});
   const Plan cold = planner.plan({.bytes = warm.bytes, .after_idle = true});
   EXPECT_EQ(cold.route, Route::polled);
   EXPECT_EQ(cold.store, Store::streaming);
@@ -71,6 +71,15 @@ TEST(PolledChoice, APauseCostsEachRouteItsOwnCurve) {
   EXPECT_NEAR(cold.baseline_seconds - warm.baseline_seconds, 20e-6, 1e-9);
   // 10 + 20 + 52 us by CUDA's call, and 15 + 80 + 5 us polled. One thread does not escape the cold caches.
   EXPECT_EQ(planner.plan({.bytes = 256 * kKiB, .after_idle = true}).route, Route::direct);
+}
+
+TEST(PolledChoice, AfterAPauseAThreadThatAddsLittleStaysAsleep) {
+  // 8 threads reach 48 GB/s, and 4 reach 40.
+  ProfileData data = test::polling_profile_data();
+  const Request frame{.bytes = 2 * kMiB, .after_idle = true};
+  EXPECT_EQ(Planner(test::profile_of(data)).plan(frame).threads, 4U);
+  data.constants.woken_thread_price = 0;
+  EXPECT_EQ(Planner(test::profile_of(data)).plan(frame).threads, 8U);
 }
 
 TEST(PolledChoice, AShapeOfOneSliceIsChargedForUsingOneBlock) {

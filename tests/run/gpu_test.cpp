@@ -132,6 +132,7 @@ TEST_F(Program, CopiesOnManyThreadsDoNotWaitForOtherStreams) {
   Words back(host.size());
   EXPECT_TRUE(overtakes(other, [&] {
     std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
     for (std::size_t index = 0; index < kThreads; ++index) {
       threads.emplace_back([&, index] {
         EXPECT_EQ(

@@ -62,6 +62,7 @@ class PerformanceTables(unittest.TestCase):
             [
                 "| 1 MiB | 2.0 | 30.0 | **60.0** | 120.0 | 2.0 | 30.0 | **60.0** | 120.0 |",
                 "| 1 MiB, against `cudaMemcpy` | 30× | 30× |",
+                "| `copy/`: 1 MiB, pageable, against pinned | 50% | 50% |",
             ],
         )
 

@@ -205,6 +205,9 @@ void FakeDriver::begin_range(const char* name) noexcept {
   const NoFaults no_faults;
   ++this_thread().open_ranges;
   const std::scoped_lock lock(mutex_);
+  if (const auto delay = range_delays_.find(name); delay != range_delays_.end()) {
+    now_ += delay->second;
+  }
   if (ranges_.size() < kMostRanges) {
     ranges_.emplace_back(name);
   }
@@ -241,6 +244,7 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   const std::scoped_lock lock(mutex_);
   calls_.clear();
   delays_.clear();
+  range_delays_.clear();
   actions_.clear();
   ranges_.clear();
 }
@@ -254,6 +258,12 @@ void FakeDriver::throw_if_missing() const {
   if (missing_) {
     throw Error(*missing_, "cannot use the GPU: the fake one is missing; see the test");
   }
+}
+
+void FakeDriver::slow_down(Route route, detail::Clock::duration each) {
+  const std::scoped_lock lock(mutex_);
+  // Each of the library's own routes runs in a range of its name.
+  (route == Route::direct ? delays_[Call::copy] : range_delays_[to_string(route)]) = each;
 }
 
 void FakeDriver::before_next(Call call, std::function<void()> action) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 #include <xferplan/error.hpp>
+#include <xferplan/plan.hpp>
 
 #include "engine/device/driver_scopes.hpp"
 #include "tests/support/fake_memory.hpp"
@@ -73,6 +74,7 @@ class FakeDriver final : public detail::Driver {
   bool is_idle(detail::StreamHandle stream) override;
   void synchronize(detail::StreamHandle stream) override;
   void await_turn(detail::StreamHandle stream) override;
+  bool has_turn(detail::StreamHandle stream) override { return is_idle(stream); }
   void copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle default_stream) override;
   void queue_copy(void* dst, const void* src, std::size_t bytes, detail::StreamHandle stream) override;
   void queue_flags(std::optional<detail::FlagValue> signal, std::optional<detail::FlagValue> gate,
@@ -135,6 +137,8 @@ class FakeDriver final : public detail::Driver {
   void set_patience(std::uint32_t polls) { patience_ = polls; }
   /// Has now() advance by this much in each such call. Otherwise it stands still.
   void slow_down(Call call, detail::Clock::duration each);
+  /// The same for each copy by this route.
+  void slow_down(Route route, detail::Clock::duration each);
   /// Runs `action` at the start of the next such call, which it thereby holds up.
   void before_next(Call call, std::function<void()> action);
   void fail(const Failure& failure);
@@ -190,6 +194,7 @@ class FakeDriver final : public detail::Driver {
   std::mutex mutex_;
   std::map<Call, std::size_t> calls_;
   std::map<Call, detail::Clock::duration> delays_;
+  std::map<std::string_view, detail::Clock::duration> range_delays_;
   std::map<Call, std::function<void()>> actions_;
   detail::Clock::time_point now_;
   std::vector<std::weak_ptr<PollingKernel>> polling_kernels_;

@@ -221,6 +221,8 @@ class CudaDriver final : public Driver {
     synchronize(stream);
   }
 
+  bool has_turn(StreamHandle stream) override { return is_idle(stream) && !may_follow_legacy_work(stream); }
+
   bool is_sound(std::uint64_t context_id) noexcept override {
     const auto primary = std::ranges::find_if(primaries_, [&](CUcontext context) {
       unsigned long long id = 0;

@@ -9,8 +9,21 @@ bool cuda_can_queue(const Endpoints& ends) {
          ends.src.space != Space::unregistered;
 }
 
-std::optional<Shortage> acquire(CopyCall& call, const Plan& /*plan*/, Grant& grant) {
+std::optional<Shortage> acquire_for_chunks(CopyCall& call, const Plan& plan, Grant& grant) {
+  const bool has_queue = call.engine->obstacle(call.descriptor->ends()) == Fallback::none &&
+                         !enter_context(call, grant) && !claim_queue(call, plan, grant);
+  return has_queue ? std::nullopt : std::optional(Shortage{Resource::own_routes});
+}
+
+std::optional<Shortage> acquire(CopyCall& call, const Plan& plan, Grant& grant) {
+  if (call.queued != nullptr && plan.chunk_bytes < plan.bytes) {
+    return acquire_for_chunks(call, plan, grant);
+  }
   if (call.queued != nullptr && !cuda_can_queue(call.descriptor->ends())) {
+    if (call.reads_at_once) {
+      return call.driver().has_turn(call.stream) ? std::nullopt
+                                                 : std::optional(Shortage{Resource::idle_stream});
+    }
     // From host to host, even CUDA's blocking call does not promise stream order, so wait here.
     call.await_turn();
     return Shortage{Resource::queue};
@@ -24,8 +37,12 @@ std::optional<Shortage> acquire(CopyCall& call, const Plan& /*plan*/, Grant& gra
   return std::nullopt;
 }
 
-std::optional<Shortage> execute(CopyCall& call, const Plan& /*plan*/, Grant& grant) {
-  if (call.queued != nullptr) {
+std::optional<Shortage> execute(CopyCall& call, const Plan& plan, Grant& grant) {
+  if (call.queued != nullptr && plan.chunk_bytes < plan.bytes) {
+    add_to_transfer(call, grant.resources->dispatcher().queue_pinned_chunks(
+                              *grant.claim, plan, *call.descriptor->sides(plan, {}).device,
+                              call.descriptor->host_range().data()));
+  } else if (call.queued != nullptr) {
     call.descriptor->queue_directly(call.stream);
   } else if (grant.stream) {
     StreamHandle stream = grant.stream->streams().empty() ? call.stream : grant.stream->streams().front();

@@ -6,16 +6,15 @@ namespace xferplan::detail {
 namespace {
 
 /// On a full GPU, any other route with a kernel would wait.
-Resource lacking_after(PolledOutcome failure) {
-  return failure == PolledOutcome::gpu_is_full ? Resource::idle_gpu : Resource::polling;
+Shortage lack_of_polling(bool gpu_is_full) {
+  return {gpu_is_full ? Resource::idle_gpu : Resource::polling, Fallback::kernels};
 }
 
 std::optional<Shortage> reserve(CopyCall& call, const Plan& plan, Grant& grant) {
   Stager& stager = grant.resources->stager();
-  auto [stream, resting_after] = stager.polling().take(!call.plan_is_given);
+  auto [stream, gpu_is_full] = stager.polling().take();
   if (stream == nullptr) {
-    return resting_after ? Shortage{lacking_after(*resting_after), Fallback::backed_off}
-                         : Shortage{Resource::polling, Fallback::kernels};
+    return lack_of_polling(gpu_is_full);
   }
   grant.polling = std::move(stream);
   if (const auto shortage = acquire_kernels_and_table(call, plan, grant)) {
@@ -30,17 +29,16 @@ std::optional<Shortage> acquire(CopyCall& call, const Plan& plan, Grant& grant) 
   if (const auto shortage = enter_context(call, grant)) {
     return shortage;
   }
-  if (const auto shortage = grant.channel == nullptr ? reserve(call, plan, grant) : std::nullopt) {
-    return shortage;
-  }
-  grant.sides = call.descriptor->sides(plan, grant.aux());
-  // The kernel would hold its multiprocessors while a disk is read.
-  return grant.sides.host->may_block() ? std::optional(Shortage{Resource::polling, Fallback::kernels})
-                                       : std::nullopt;
+  return grant.channel == nullptr ? reserve(call, plan, grant) : std::nullopt;
 }
 
 std::optional<Shortage> execute(CopyCall& call, const Plan& plan, Grant& grant) {
   const RangeScope range(call.driver(), "polled");
+  grant.sides = call.descriptor->sides(plan, grant.aux());
+  call.meets_disk = grant.sides.host->may_block();
+  if (call.meets_disk) {
+    return lack_of_polling(false);  // The kernel would hold its multiprocessors while the disk is read.
+  }
   StageClock* const clock = call.clock ? &*call.clock : nullptr;
   populate_first(*grant.channel, plan, pages_to_populate(*call.descriptor, plan), clock);
   PolledOutcome outcome = PolledOutcome::stalled;
@@ -48,11 +46,9 @@ std::optional<Shortage> execute(CopyCall& call, const Plan& plan, Grant& grant) 
     outcome = run_polled(call.driver(), *grant.channel, *grant.polling, plan, grant.sides, clock);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): if the GPU has failed, so will the next route.
   }
-  if (!call.plan_is_given) {
-    grant.resources->stager().polling().note_outcome(outcome);
-  }
-  return outcome == PolledOutcome::done ? std::nullopt
-                                        : std::optional(Shortage{lacking_after(outcome), Fallback::kernels});
+  return outcome == PolledOutcome::done
+             ? std::nullopt
+             : std::optional(lack_of_polling(outcome == PolledOutcome::gpu_is_full));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -18,7 +19,8 @@ enum class Resource : std::uint8_t {
   polling,
   scratch,
   registration,
-  idle_gpu,    ///< Kernels and unpinning wait while the GPU is busy.
+  idle_gpu,  ///< Kernels and unpinning wait while the GPU is busy.
+  idle_stream,
   queue,       ///< A way to queue the copy. Without one, the call blocks.
   own_routes,  ///< Any route but CUDA's own call.
 };
@@ -46,6 +48,10 @@ struct CopyCall {
   bool has_turn = false;
   bool may_have_blocked = false;                   ///< Becomes an asynchronous copy's Plan::may_block.
   std::optional<StageClock> clock = std::nullopt;  ///< Set if a blocking copy is timed.
+  bool meets_disk = false;                         ///< Found while it ran. The profile does not predict that.
+  bool reads_at_once = false;                      ///< As Task::may_read_at_once.
+  /// For a worker to call with a queued, staged copy's time. May be null.
+  std::function<void(Clock::duration)> on_copied = nullptr;
 };
 
 /// What has been acquired for a plan. Its members are released from the last to the first.
@@ -69,7 +75,7 @@ struct Grant {
 /// with the same grant and a plan that fits it.
 struct RouteExecutor {
   std::optional<Shortage> (*acquire)(CopyCall&, const Plan&, Grant&);
-  /// Blocks until the copy is complete, or queues it. It reports a shortage only if it has moved nothing.
+  /// Blocks until the copy is complete, or queues it. After a shortage, the copy must be made again.
   std::optional<Shortage> (*execute)(CopyCall&, const Plan&, Grant&);
 };
 

@@ -26,20 +26,19 @@ std::optional<Shortage> acquire(CopyCall& call, const Plan& plan, Grant& grant) 
   if (const auto shortage = acquire_kernels_and_table(call, plan, grant)) {
     return shortage;
   }
-  if (const auto shortage = (call.queued != nullptr ? claim_queue : reserve_channel)(call, plan, grant)) {
-    return shortage;
-  }
-  grant.sides = call.descriptor->sides(plan, grant.aux());
-  return std::nullopt;
+  return (call.queued != nullptr ? claim_queue : reserve_channel)(call, plan, grant);
 }
 
 std::optional<Shortage> execute(CopyCall& call, const Plan& plan, Grant& grant) {
   const RangeScope range(call.driver(), "staged");
   const std::span<std::byte> to_populate = pages_to_populate(*call.descriptor, plan);
+  grant.sides = call.descriptor->sides(plan, grant.aux());
+  call.meets_disk = grant.sides.host->may_block();
   if (call.queued != nullptr) {
-    add_to_transfer(call, grant.resources->dispatcher().queue_chunks(
-                              *grant.claim, plan, std::move(grant.sides), std::move(grant.table), to_populate,
-                              call.queued->is_timed()));
+    add_to_transfer(call,
+                    grant.resources->dispatcher().queue_chunks(
+                        *grant.claim, plan, std::move(grant.sides), std::move(grant.table), to_populate,
+                        call.queued->is_timed(), call.meets_disk ? nullptr : std::move(call.on_copied)));
   } else {
     stage(call.driver(), *grant.channel, plan, *grant.sides.host, grant.sides.device.get(), to_populate,
           call.clock ? &*call.clock : nullptr);

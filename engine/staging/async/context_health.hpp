@@ -17,6 +17,8 @@ class ContextHealth : Immovable {
   /// The result of the last check(). It calls no CUDA.
   [[nodiscard]] bool has_stopped() const { return stopped_; }
 
+  [[nodiscard]] Clock::time_point now() const { return driver_.now(); }
+
   /// Asks CUDA. False if the context has stopped.
   bool check() noexcept {
     if (!stopped_ && !driver_.is_sound(context_id_)) {

@@ -21,7 +21,8 @@ std::size_t usable_bytes(const Ring::Lease& lease, const Plan& plan) {
 
 std::unique_ptr<Dispatcher::Claim> Dispatcher::claim(StreamHandle stream) {
   const std::uint64_t stream_id = driver_.stream_id(stream);
-  auto found = std::ranges::find_if(queues_, [&](StreamQueue& queue) { return queue.claim(stream_id); });
+  StreamQueue* found =
+      std::ranges::find_if(queues_, [&](StreamQueue& queue) { return queue.claim(stream_id); });
   if (found == queues_.end()) {
     // Two threads that share a stream may get a queue each. Their gates are then independent.
     std::unique_ptr<Stager::ChannelLease> lease = stager_.take_channel();
@@ -141,7 +142,8 @@ Dispatcher::Queued Dispatcher::submit(const Claim& claim, std::shared_ptr<Job> j
 }
 
 Dispatcher::Queued Dispatcher::queue_chunks(const Claim& claim, const Plan& plan, Sides sides,
-                                            Ring::Lease table, std::span<std::byte> to_populate, bool timed) {
+                                            Ring::Lease table, std::span<std::byte> to_populate, bool timed,
+                                            std::function<void(Clock::duration)> on_copied) {
   auto job = std::make_shared<Job>();
   job->buffers = std::make_shared<const JobBuffers>(JobBuffers{claim.queue_.slots(), std::move(table)});
   job->host = std::move(sides.host);
@@ -150,10 +152,28 @@ Dispatcher::Queued Dispatcher::queue_chunks(const Claim& claim, const Plan& plan
   job->helpers = plan.threads;
   job->to_populate = to_populate;
   job->clock = timed ? std::optional(StageClock{}) : std::nullopt;
+  job->on_copied = std::move(on_copied);
+  job->waiting_at = driver_.now();
   const std::size_t chunks = job->work.chunks();
   job->operations += 2 * chunks;
   return submit(claim, job, chunks + (plan.direction == Direction::down ? 1 : 0),
                 [&] { queue_gated(*job, *sides.device, claim.queue_.channel(), claim.stream_); });
+}
+
+Dispatcher::Queued Dispatcher::queue_pinned_chunks(const Claim& claim, const Plan& plan, DeviceSide& device,
+                                                   std::byte* host) {
+  auto job = std::make_shared<Job>();
+  job->operations += 2 * divide_up(plan.bytes, plan.chunk_bytes);
+  return submit(claim, job, 1, [&] {
+    for (std::size_t offset = 0; offset < plan.bytes; offset += plan.chunk_bytes) {
+      if (offset > 0) {
+        driver_.queue_flags(claim.queue_.channel().moved().front().at(job->first), std::nullopt,
+                            claim.stream_);
+      }
+      device.queue(offset, std::min(plan.chunk_bytes, plan.bytes - offset), {.host = host + offset},
+                   claim.stream_);
+    }
+  });
 }
 
 Dispatcher::Queued Dispatcher::queue_with_table(const Claim& claim, Ring::Lease table,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -32,6 +33,11 @@ struct Job : Immovable {
   Ticket first = 0;
   Ticket last = 0;
   std::size_t operations = 3;  ///< Stream operations that it queues: 3, plus 2 for each chunk.
+
+  /// May be null. It gets the time from when the stream was last seen short of the copy, so that a worker
+  /// which comes late counts too.
+  std::function<void(Clock::duration)> on_copied;
+  Clock::time_point waiting_at;
 
   /// Read it once the job has ended.
   std::optional<StageClock> clock;

@@ -80,6 +80,7 @@ bool StreamQueue::step() {
       return false;
     }
     job_ = jobs_.front().get();
+    job_->waiting_at = std::max(job_->waiting_at, last_copied_at_);
   }
   if (job_->cancelled || job_->health->has_stopped()) {
     return finish_cancelled();
@@ -98,6 +99,7 @@ bool StreamQueue::start() {
   StageClock* const clock = job_->clock ? &*job_->clock : nullptr;
   if (!active_) {
     if (!channel().moved().front().has_reached(job_->first)) {
+      job_->waiting_at = job_->health->now();
       return false;
     }
     active_.emplace(lease_->workers(), lease_->channel_index(), job_->helpers, false);
@@ -132,6 +134,12 @@ bool StreamQueue::advance_chunks() {
   }
   if (scheduler.copied() > copied) {
     channel().gate().set(scheduler.ticket_of(scheduler.copied() - 1));
+  }
+  if (scheduler.is_finished()) {
+    last_copied_at_ = job_->health->now();
+    if (job_->on_copied) {
+      job_->on_copied(last_copied_at_ - job_->waiting_at);
+    }
   }
   return advanced;
 }

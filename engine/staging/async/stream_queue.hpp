@@ -59,6 +59,7 @@ class StreamQueue final : public PolledWork {
   // For the worker that holds `driving_`.
   alignas(kFalseSharingBytes) std::atomic<bool> driving_{false};
   Job* job_ = nullptr;
+  Clock::time_point last_copied_at_;
   std::optional<WorkerPool::ActiveChannel> active_;
   Block populated_;
   bool populating_ = false;

@@ -1,18 +1,10 @@
 #include "engine/staging/polling/polling_pool.hpp"
 
-#include <algorithm>
 #include <xferplan/error.hpp>
 
 #include "base/address.hpp"
 
 namespace xferplan::detail {
-namespace {
-
-/// A revoked launch costs about 200 us, so these keep the loss to 5% of the time at first, and less later.
-constexpr Clock::duration kShortestRest = std::chrono::milliseconds(4);
-constexpr Clock::duration kLongestRest = std::chrono::seconds(1);
-
-}  // namespace
 
 void PollingPool::prepare(const Block& flags) {
   const std::scoped_lock preparing(preparing_);
@@ -31,18 +23,15 @@ void PollingPool::prepare(const Block& flags) {
   }
 }
 
-PollingPool::Loan PollingPool::take(bool may_rest) {
+PollingPool::Loan PollingPool::take() {
   const std::scoped_lock lock(mutex_);
-  if (may_rest && next_rest_ > Clock::duration::zero() && driver_.now() < rest_until_) {
-    return {nullptr, last_failure_};
-  }
   for (std::size_t index = 0; index < kStreams; ++index) {
     if (streams_[index] == nullptr || lent_[index]) {
       continue;
     }
     // More launches would only pile up behind one that has not started, until queuing blocks.
     if (streams_[index]->kernel() == PollingStream::Kernel::not_started) {
-      return {nullptr, PolledOutcome::gpu_is_full};
+      return {nullptr, true};
     }
     lent_[index] = true;
     return {Lease(streams_[index].get(), {this})};
@@ -55,18 +44,6 @@ void PollingPool::Return::operator()(PollingStream* stream) const noexcept {
   for (std::size_t index = 0; index < kStreams; ++index) {
     pool->lent_[index] = pool->lent_[index] && pool->streams_[index].get() != stream;
   }
-}
-
-void PollingPool::note_outcome(PolledOutcome outcome) {
-  const std::scoped_lock lock(mutex_);
-  if (outcome == PolledOutcome::done) {
-    // A success gains about a tenth of what a revoked launch loses.
-    next_rest_ = next_rest_ * 7 / 8;
-    return;
-  }
-  next_rest_ = std::clamp(4 * next_rest_, kShortestRest, kLongestRest);
-  rest_until_ = driver_.now() + next_rest_;
-  last_failure_ = outcome;
 }
 
 void PollingPool::release() noexcept {

@@ -3,21 +3,12 @@
 #include <array>
 #include <memory>
 #include <mutex>
-#include <optional>
 
-#include "base/clock.hpp"
 #include "engine/staging/polling/polling_stream.hpp"
 
 namespace xferplan::detail {
 
-enum class PolledOutcome : std::uint8_t {
-  done,
-  gpu_is_full,  ///< The kernel did not start in time.
-  stalled,      ///< It started, and then it or a thread stopped moving slices.
-};
-
-/// A context's polling streams. It lends none for a while after a kernel had to be revoked. Safe from many
-/// threads.
+/// A context's polling streams. Safe from many threads.
 class PollingPool : Immovable {
  public:
   /// For an upload and a download. Further copies would only compete for the link, and hold more
@@ -38,12 +29,10 @@ class PollingPool : Immovable {
   void prepare(const Block& flags);
 
   struct Loan {
-    Lease stream;  ///< Null if there is none to lend.
-    /// Set if that is because of a revoked kernel, to how its copy ended.
-    std::optional<PolledOutcome> resting_after = std::nullopt;
+    Lease stream;              ///< Null if there is none to lend.
+    bool gpu_is_full = false;  ///< That is because a revoked kernel has yet to start.
   };
-  [[nodiscard]] Loan take(bool may_rest);
-  void note_outcome(PolledOutcome outcome);
+  [[nodiscard]] Loan take();
 
   /// Skip it once the CUDA context is gone.
   void release() noexcept;
@@ -56,9 +45,6 @@ class PollingPool : Immovable {
   std::mutex mutex_;
   std::array<std::unique_ptr<PollingStream>, kStreams> streams_;
   std::array<bool, kStreams> lent_{};
-  Clock::duration next_rest_{};
-  Clock::time_point rest_until_;
-  PolledOutcome last_failure_ = PolledOutcome::stalled;
 };
 
 }  // namespace xferplan::detail

@@ -38,7 +38,10 @@ void PollingStream::begin(PollingJob& job) {
 PollingStream::Kernel PollingStream::kernel() const {
   const std::uint64_t state = std::atomic_ref(flags_->state).load();
   const std::uint64_t checked_in = 2 * launches_;
-  return state < checked_in ? Kernel::not_started : state == checked_in ? Kernel::running : Kernel::left;
+  if (state < checked_in) {
+    return Kernel::not_started;
+  }
+  return state == checked_in ? Kernel::running : Kernel::left;
 }
 
 void PollingStream::revoke() const { std::atomic_ref(flags_->revoked).store(launches_); }

@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "cli/cli.hpp"
 #include "base/units.hpp"
+#include "cli/cli.hpp"
 
 int main(int count, char** words) {
   return xferplan::cli::run({words + 1, words + count},

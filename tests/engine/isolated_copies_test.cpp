@@ -18,7 +18,7 @@ class LoneCopies : public testing::Test {
     std::string letters;
     for (const Kind kind : kinds) {
       const Trial trial(fake_, Direction::down, bytes, End{kind});
-      std::this_thread::sleep_for(2 * detail::kSpinBeforeSleep);
+      std::this_thread::sleep_for(2 * detail::kLongestSpin);
       const Plan plan = trial.run({.context = &context_});
       letters += std::string_view("..pu").at((plan.examined ? 2U : 0U) +
                                              (plan.memory == Memory::untouched ? 1U : 0U));
