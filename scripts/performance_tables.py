@@ -253,6 +253,33 @@ TABLES = {
         "`both_ways`: a copy runs the other way": condition("conditions/both_ways"),
         "`quiet` under `XFERPLAN_MAX_THREADS=2 taskset -c 0,1`": condition("two_threads:conditions/quiet"),
     }),
+    "guest": Table(MEASURED, {
+        "`guest/no_profile/`: 512 KiB to 2 MiB up, against `cudaMemcpy`":
+            [cell("guest/no_profile/unprepared/.*", "vs_cuda", times, 3)],
+        "the same after `prepare()`": [cell("guest/no_profile/prepared/.*", "vs_cuda", times, 3)],
+        "`guest/steps/`, every core busy: an asynchronous 4 KiB into an idle stream, through a synchronize":
+            [cell("guest/steps/busy_cpus/1", "us", duration)],
+        "100 steps of a 10 us kernel and such an upload": [cell("guest/steps/busy_cpus/100", "us", duration)],
+        "the same on one CPU": [cell("one_cpu:guest/steps/quiet/100", "us", duration)],
+        "the same by `cudaMemcpyAsync`": [cell("guest/steps/busy_cpus/100", "cuda_us", duration)],
+        "`guest/threads/`: asynchronous 64 KiB from 16 threads in non-blocking streams, against CUDA's rate":
+            [cell("guest/threads/non_blocking/.*", "vs_cuda", "{:.2f}×")],
+        "the same in per-thread streams": [cell("guest/threads/per_thread/.*", "vs_cuda", "{:.2f}×")],
+        "`in_step/`: asynchronous 1 MiB from 16 processes, against CUDA's rate":
+            [cell("in_step/.*", "vs_cuda", "{:.2f}×")],
+        "`guest/paced/`: cores used by 1 MiB every 0.5 ms":
+            [cell(r"guest/paced/\w+/1MiB", "cores", "{:.1f}", 2)],
+        "24 MB every 20 ms: CPU time against `cudaMemcpy`'s":
+            [cell(r"guest/paced/\w+/24MB", lambda case: case["cores"] / case["cuda_cores"], times, 2)],
+        "their speed against it": [cell(r"guest/paced/\w+/24MB", "vs_cuda", times, 2)],
+        "`guest/new_file/`: 256 MiB down into a mapping of a new file, against `cudaMemcpy`":
+            [cell("guest/new_file/.*", "vs_cuda", times)],
+        "`guest/beside_large/`: 50 KB of pinned memory beside another stream's 200 MB":
+            [cell("guest/beside_large/.*", "us", duration, 2)],
+        "the same by `cudaMemcpyAsync`, for both": [cell("guest/beside_large/.*", "cuda_us", duration, 2)],
+        "the speed of the 200 MB, against that call's":
+            [cell("guest/beside_large/.*", "large_vs_cuda", "{:.0%}", 2)],
+    }),
     "accuracy": Table(["Profile", "Requests", *SCORES], {
         "the machine's own": [
             cell("verify", "requests", "{}"),
