@@ -129,22 +129,23 @@ void paced(benchmark::State& state, Direction direction, std::size_t bytes,
              [&](std::byte* dst, const std::byte* src) { plan = plan_and_copy(dst, src, bytes); }),
       cuda_copier("", direction, Memory::pageable, bytes)};
   std::array<std::vector<double>, 2> cores;
-  compare_with_cuda(state,
-                    [&](bool by_xferplan) {
-                      std::vector<double> seconds(std::chrono::milliseconds(200) / period);
-                      const std::clock_t before = std::clock();
-                      const double elapsed = detail::time_of([&] {
-                        auto next = detail::Clock::now();
-                        for (double& each : seconds) {
-                          each = methods.at(by_xferplan ? 0 : 1).run();
-                          std::this_thread::sleep_until(next += period);
-                        }
-                      });
-                      cores.at(by_xferplan ? 0 : 1)
-                          .push_back(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / elapsed);
-                      return detail::median(seconds);
-                    },
-                    {.min_rounds = 3});
+  compare_with_cuda(
+      state,
+      [&](bool by_xferplan) {
+        std::vector<double> seconds(static_cast<std::size_t>(std::chrono::milliseconds(200) / period));
+        const std::clock_t before = std::clock();
+        const double elapsed = detail::time_of([&] {
+          auto next = detail::Clock::now();
+          for (double& each : seconds) {
+            each = methods.at(by_xferplan ? 0 : 1).run();
+            std::this_thread::sleep_until(next += period);
+          }
+        });
+        cores.at(by_xferplan ? 0 : 1)
+            .push_back(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / elapsed);
+        return detail::median(seconds);
+      },
+      {.min_rounds = 3});
   state.counters["cores"] = detail::median(cores[0]);
   state.counters["cuda_cores"] = detail::median(cores[1]);
   state.SetLabel(to_string(plan));

@@ -57,8 +57,7 @@ Plan CopyExecutor::run() {
   Driver& driver = call_.driver();
   consider_trial();
   expects_next_ = traits_of(plan_).needs_ring && RecentCopies::note_start();
-  const bool is_file = task_.form == Form::file;
-  const RangeScope range(driver, is_file ? "xferplan file" : "xferplan copy");
+  const RangeScope range(driver, task_.form == Form::file ? "xferplan file" : "xferplan copy");
   const bool timed = options_.options->timed || engine().logs();
   const bool is_plain = call_.queued == nullptr && plan_.route == Route::direct;
   if ((timed || !is_plain) && driver.is_capturing(call_.stream)) {
@@ -88,11 +87,15 @@ Plan CopyExecutor::run() {
   RecentCopies::note_end(task_.after_idle || plan_.threads > 1 ? RecentCopies::kBurstBytes : plan_.bytes,
                          duration_of(call_.queued != nullptr ? plan_.predicted_seconds : 0));
   if (engine().logs()) {
-    const char* file = plan_.direction == Direction::up ? "from a file, " : "to a file, ";
-    write_log((is_file ? file : "") + to_string(plan_) + (usual_seconds_ ? "; a trial" : "") +
-              (call_.queued != nullptr ? "; queued" : ""));
+    log();
   }
   return plan_;
+}
+
+void CopyExecutor::log() const {
+  const char* file = plan_.direction == Direction::up ? "from a file, " : "to a file, ";
+  write_log((task_.form == Form::file ? file : "") + to_string(plan_) + (usual_seconds_ ? "; a trial" : "") +
+            (call_.queued != nullptr ? "; queued" : ""));
 }
 
 // The loop ends because each shortage rules out something that the plan needed, and CUDA's call needs
@@ -131,27 +134,6 @@ void CopyExecutor::decide() {
   }
   plan_.fallback = fallback_ != Fallback::none ? fallback_ : plan_.fallback;
   usual_seconds_.reset();
-}
-
-void CopyExecutor::consider_trial() {
-  if (record_ == nullptr || !record_->can_afford_trial() || !is_planners_choice()) {
-    return;
-  }
-  const std::optional<Plan> trial = record_->trial(plan_, [this](Route route) {
-    const std::optional<Plan> plan = model().plan_by(task_, route);
-    return plan && can_try(*plan) ? plan : std::nullopt;
-  });
-  if (trial) {
-    usual_seconds_ = std::exchange(plan_, *trial).predicted_seconds;
-    plan_.fallback = fallback_;
-  }
-}
-
-bool CopyExecutor::can_try(const Plan& plan) const {
-  // A queued copy is timed by its workers, or by its call if that stages it.
-  const bool is_timed = !task_.asynchronous || traits_of(plan).needs_ring || task_.may_read_at_once;
-  // Loading the kernels could wait for others.
-  return is_timed && !traits_of(plan).pins_callers_memory && (!uses_kernels(plan) || engine().is_prepared());
 }
 
 void CopyExecutor::do_without(const Shortage& shortage) {
@@ -246,72 +228,15 @@ void CopyExecutor::wake_workers() {
   }
 }
 
-Observation CopyExecutor::observation() const {
-  return {.route = plan_.route,
-          .needs_free_gpu = needs_free_gpu(plan_),
-          // Pinning is most of that route's time, and comes before the clock starts.
-          .shows_cost = !traits_of(plan_).pins_callers_memory,
-          .profile_seconds = plan_.predicted_seconds / task_.corrections.factor(plan_.route),
-          .predicted_seconds = plan_.predicted_seconds,
-          .baseline_seconds = plan_.baseline_seconds,
-          .usual_seconds = usual_seconds_};
-}
-
 std::optional<Shortage> CopyExecutor::execute(Grant& grant) {
   const RouteExecutor& route = *kExecutors[index_of(plan_.route)];
-  const std::shared_ptr<Learner>& learner = engine().learner();
-  const bool uses_workers = traits_of(plan_).needs_ring;
-  if (uses_workers) {
+  if (traits_of(plan_).needs_ring) {
     const Clock::duration wait = expects_next_ ? RecentCopies::kLongestGap : Clock::duration{};
-    grant.resources->stager().workers().set_wait_after_copy(learner != nullptr ? wait : kLongestSpin);
+    grant.resources->stager().workers().set_wait_after_copy(engine().learner() != nullptr ? wait
+                                                                                          : kLongestSpin);
   }
-  if (record_ == nullptr || plan_.predicted_seconds <= 0) {
-    return route.execute(call_, plan_, grant);
-  }
-  if (call_.queued != nullptr && uses_workers) {
-    call_.on_copied = [learner, record = record_, copy = observation()](Clock::duration took) {
-      learner->note(*record, copy, seconds_of(took));
-    };
-  } else if (is_to_be_timed()) {
-    return execute_timed(route, grant);
-  } else {
-    learner->note(*record_, observation(), std::nullopt);
-  }
-  return route.execute(call_, plan_, grant);
-}
-
-bool CopyExecutor::is_to_be_timed() const {
-  if (call_.queued != nullptr) {
-    // Such a call does nearly all of the copy.
-    return plan_.route == Route::direct && call_.reads_at_once;
-  }
-  if (plan_.route != Route::direct) {
-    return true;
-  }
-  // Within the device, CUDA's call returns at once, and timing makes it block.
-  const bool is_wanted = usual_seconds_ || (crosses_link(task_.direction) && record_->wants_direct_time());
-  return is_wanted && (call_.has_turn || !call_.driver().is_capturing(call_.stream));
-}
-
-std::optional<Shortage> CopyExecutor::execute_timed(const RouteExecutor& route, Grant& grant) {
-  Driver& driver = call_.driver();
-  const bool blocks = call_.queued == nullptr;
-  if (blocks) {
-    call_.await_turn();
-  }
-  const Clock::time_point start = driver.now();
-  const std::optional<Shortage> shortage = route.execute(call_, plan_, grant);
-  if (blocks && plan_.route == Route::direct) {
-    finish(driver, call_.stream);  // CUDA's call may return early.
-  }
-  Observation copy = observation();
-  copy.was_revoked = shortage && shortage->resource == Resource::idle_gpu;
-  // A plan that failed costs the copy that replaces it too.
-  const double seconds = seconds_of(driver.now() - start) + (shortage ? plan_.baseline_seconds : 0);
-  if (!call_.meets_disk) {
-    engine().learner()->note(*record_, copy, seconds);
-  }
-  return shortage;
+  return record_ != nullptr && plan_.predicted_seconds > 0 ? execute_observed(route, grant)
+                                                           : route.execute(call_, plan_, grant);
 }
 
 }  // namespace xferplan::detail

@@ -34,11 +34,9 @@ class CopyExecutor {
   [[nodiscard]] bool is_planners_choice() const { return !call_.plan_is_given && plan_.baseline_seconds > 0; }
 
   void decide();
-  /// Now and then replaces the plan by another route's, so that the learner sees what that takes.
-  void consider_trial();
-  [[nodiscard]] bool can_try(const Plan& plan) const;
   void do_without(const Shortage& shortage);
   void copy();
+  void log() const;
   [[nodiscard]] std::optional<Shortage> acquire(Grant& grant);
   [[nodiscard]] std::optional<Shortage> execute(Grant& grant);
 
@@ -50,9 +48,15 @@ class CopyExecutor {
 
   void wake_workers();
 
+  // In executor_learning.cpp.
+
+  /// Now and then replaces the plan by another route's, so that the learner sees what that takes.
+  void consider_trial();
+  [[nodiscard]] bool can_try(const Plan& plan) const;
   [[nodiscard]] Observation observation() const;
+  /// Runs the plan and tells the learner, with its time if that is to be had.
+  [[nodiscard]] std::optional<Shortage> execute_observed(const RouteExecutor& route, Grant& grant);
   [[nodiscard]] bool is_to_be_timed() const;
-  /// Tells the learner how long the plan took.
   [[nodiscard]] std::optional<Shortage> execute_timed(const RouteExecutor& route, Grant& grant);
 
   CopyCall call_;

@@ -63,11 +63,12 @@ bool is_offered(const RouteInfo& route, const Task& task) {
          route.refuses(task) == nullptr;
 }
 
-}  // namespace
-
-double Model::margin(const Task& task, const Estimate& rival, const Estimate& direct) const {
+/// What a route must gain over CUDA's call, as a fraction: the model's error.
+double margin(const Task& task, const Estimate& rival, const Estimate& direct) {
   return rival.error + direct.error + kDrift + (task.is_shaped() ? kShapeDrift : 0);
 }
+
+}  // namespace
 
 double Model::pageable_seconds(Request request) const {
   request.memory = Memory::pageable;

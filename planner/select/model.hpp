@@ -40,8 +40,6 @@ class Model {
   [[nodiscard]] Plan choose(const Task& task, Losers losers) const;
   /// As choose(), but returns the cached plan of a recent shape.
   [[nodiscard]] Plan recall(const Task& task) const;
-  /// What a route must gain over CUDA's call, as a fraction: the model's error.
-  [[nodiscard]] double margin(const Task& task, const Estimate& rival, const Estimate& direct) const;
   /// Roughly what the best plan would take if the memory were pageable.
   [[nodiscard]] double pageable_seconds(Request request) const;
   /// Adds the baseline and the advice on pinning.

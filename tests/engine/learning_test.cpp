@@ -18,7 +18,8 @@ using Microseconds = std::chrono::microseconds;
 /// What an upload of 1 MiB takes by each route.
 struct Times {
   [[nodiscard]] Microseconds by(Route route) const {
-    return route == Route::direct ? direct : (route == Route::staged ? staged : polled);
+    const Microseconds own = route == Route::staged ? staged : polled;
+    return route == Route::direct ? direct : own;
   }
   [[nodiscard]] Microseconds best() const { return std::min({direct, staged, polled}); }
 
