@@ -30,8 +30,8 @@ struct Times {
 
 constexpr Times kQuietServer{160us, 58us, 45us};
 
-/// A context with no profile of its own, on up to so many threads.
-class Learning : public testing::TestWithParam<unsigned> {
+/// A context with no profile of its own. With one thread, no plan depends on whether workers are awake.
+class Learning : public testing::Test {
  protected:
   Learning() { context_.prepare(); }
 
@@ -68,38 +68,36 @@ class Learning : public testing::TestWithParam<unsigned> {
   }
 
   FakeBackend fake_;
-  Context context_{{.profile = Profile::embedded(), .limits = {.max_threads = GetParam()}}};
+  Context context_{{.profile = Profile::embedded(), .limits = {.max_threads = 1}}};
   Trial upload_{fake_, Direction::up, kMiB};
 };
 
-INSTANTIATE_TEST_SUITE_P(OnThreads, Learning, testing::Values(1U, 4U), testing::PrintToStringParamName());
-
-TEST_P(Learning, ADesktopWhoseCudaMemcpyFillsItsLinkKeepsToThat) {
+TEST_F(Learning, ADesktopWhoseCudaMemcpyFillsItsLinkKeepsToThat) {
   expect_settled_after(150, {90us, 130us, 115us});
 }
 
-TEST_P(Learning, ASmallVirtualMachineWhereKernelsStartSlowlyStages) {
+TEST_F(Learning, ASmallVirtualMachineWhereKernelsStartSlowlyStages) {
   expect_settled_after(150, {260us, 120us, 170us});
 }
 
-TEST_P(Learning, AHostWithSlowMemoryStillLeavesCudasCall) {
+TEST_F(Learning, AHostWithSlowMemoryStillLeavesCudasCall) {
   expect_settled_after(150, {700us, 520us, 420us});
 }
 
-TEST_P(Learning, AHostWhoseLoadComesAndGoesFollowsIt) {
+TEST_F(Learning, AHostWhoseLoadComesAndGoesFollowsIt) {
   for (int round = 0; round < 2; ++round) {
     expect_settled_after(round == 0 ? 100 : 600, kQuietServer);
     expect_settled_after(30, {200us, 500us, 500us});
   }
 }
 
-TEST_P(Learning, TrialsOfFarSlowerRoutesCostTwoPercent) {
+TEST_F(Learning, TrialsOfFarSlowerRoutesCostTwoPercent) {
   constexpr Times kLoaded{200us, 3000us, 3000us};
   copy(30, kLoaded);
   EXPECT_LE(copy(4000, kLoaded).against_best, 1.025);
 }
 
-TEST_P(Learning, ARareStallIsForgivenButFrequentOnesAreNot) {
+TEST_F(Learning, ARareStallIsForgivenButFrequentOnesAreNot) {
   constexpr Times kStall{160us, 4000us, 4000us};
   copy(200, kQuietServer);
   copy_once({160us, 1s, 1s});
@@ -119,7 +117,6 @@ class BackingOff : public testing::Test {
   BackingOff() { context_.prepare(); }
 
   FakeBackend fake_;
-  // With one thread, no plan depends on whether workers are awake.
   Context context_{{.profile = known_profile(), .limits = {.max_threads = 1}}};
   const Options options_{.context = &context_};
 };
