@@ -1,6 +1,8 @@
 #include "engine/device/cuda/cuda_event.hpp"
 
 #include <algorithm>
+#include <array>
+#include <mutex>
 #include <thread>
 #include <xferplan/error.hpp>
 
@@ -36,19 +38,69 @@ class ContextScope : Immovable {
   std::optional<RelaxedCapture> relaxed_;
 };
 
+/// Untimed events, for reuse. Where many threads copy, creating and destroying one takes three times as long
+/// as a small copy. A thread that finds the pool in use does without it, so it cannot hang a forked child.
+class EventPool {
+ public:
+  struct Entry {
+    CUcontext context;
+    unsigned long long context_id;
+    cudaEvent_t event;
+  };
+
+  /// Never destroyed, since a Transfer may outlive static destructors.
+  static EventPool& shared() {
+    static auto* const pool = new EventPool;
+    return *pool;
+  }
+
+  /// Null if it has none.
+  [[nodiscard]] cudaEvent_t take(CUcontext context, unsigned long long context_id) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    for (std::size_t index = lock ? count_ : 0; index-- > 0;) {
+      if (const Entry entry = entries_[index]; entry.context == context) {
+        entries_[index] = entries_[--count_];
+        // Otherwise a reset has destroyed it.
+        if (entry.context_id == context_id) {
+          return entry.event;
+        }
+      }
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] bool keep(const Entry& entry) noexcept {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || count_ == entries_.size()) {
+      return false;
+    }
+    entries_[count_++] = entry;
+    return true;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::array<Entry, 256> entries_{};
+  std::size_t count_ = 0;
+};
+
 class CudaEvent final : public Event {
  public:
-  CudaEvent(const EntryPoints& api, CUcontext context, bool timed) : api_(api), context_(context) {
+  CudaEvent(const EntryPoints& api, CUcontext context, bool timed)
+      : api_(api), context_(context), pool_(timed ? nullptr : &EventPool::shared()) {
     check(api.context_id(context, &context_id_), "find the stream's context");
-    check(cudaEventCreateWithFlags(&event_, timed ? cudaEventDefault : cudaEventDisableTiming),
-          "create an event");
+    event_ = pool_ != nullptr ? pool_->take(context, context_id_) : nullptr;
+    if (event_ == nullptr) {
+      check(cudaEventCreateWithFlags(&event_, timed ? cudaEventDefault : cudaEventDisableTiming),
+            "create an event");
+    }
   }
   CudaEvent(const CudaEvent&) = delete;
   CudaEvent& operator=(const CudaEvent&) = delete;
   CudaEvent(CudaEvent&&) = delete;
   CudaEvent& operator=(CudaEvent&&) = delete;
   ~CudaEvent() override {
-    if (is_alive()) {
+    if (is_alive() && (pool_ == nullptr || !pool_->keep({context_, context_id_, event_}))) {
       api_.event_destroy(event_);
     }
   }
@@ -106,6 +158,7 @@ class CudaEvent final : public Event {
 
   const EntryPoints& api_;
   CUcontext context_;
+  EventPool* pool_;  ///< Null for a timed event.
   unsigned long long context_id_ = 0;
   cudaEvent_t event_ = nullptr;
 };
