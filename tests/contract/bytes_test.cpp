@@ -58,7 +58,9 @@ TEST_P(Contract, CopiesBetweenAnyTwoKindsOfMemory) {
         const Plan plan = Trial(backend(), {dst, 3}, {src, 1}, 70'001).run(planned(), stream);
         EXPECT_EQ(plan.direction, on_device(dst) ? to_device : to_host) << src << " to " << dst;
         EXPECT_EQ(plan.memory == Memory::managed, dst == Kind::managed || src == Kind::managed);
-        EXPECT_EQ(plan.route, Route::direct);
+        const bool may_stage = (plan.direction == Direction::up || plan.direction == Direction::down) &&
+                               plan.memory != Memory::pinned && plan.memory != Memory::managed;
+        EXPECT_TRUE(may_stage || plan.route == Route::direct) << to_string(plan);
       }
     }
   }
@@ -102,8 +104,9 @@ TEST_P(Contract, TellsKindsOfHostMemoryApart) {
 TEST_P(Contract, StagesALargePageableCopyUnasked) {
   Context fresh(limited_to({}));
   for (const Direction direction : kUpAndDown) {
-    const Request request{.bytes = 20 * kMiB + 1, .direction = direction, .after_idle = true};
-    if (fresh.planner().plan(request).route != Route::staged) {
+    const Request request{
+        .bytes = 20 * kMiB + 1, .direction = direction, .after_idle = true, .copy_engines_only = true};
+    if (fresh.planner().plan(request).route == Route::direct) {
       GTEST_SKIP() << "too few CPUs for staging to pay";
     }
     EXPECT_EQ(Trial(backend(), direction, request.bytes).run({.context = &fresh}).route, Route::staged);

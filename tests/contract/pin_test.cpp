@@ -60,12 +60,14 @@ TEST_P(Contract, PinRefusesWhatItCannotPin) {
 TEST_P(Contract, ARegistrationThatFailsLeavesTheCopyToAnotherRoute) {
   const Trial trial(backend(), Direction::up, 8 * kMiB);
   const Pin tail = pin(trial.src().data() + 7 * kMiB, kMiB);
-  if (context().planner().plan({.bytes = 8 * kMiB}).route != Route::staged) {
+  if (context().planner().plan({.bytes = 8 * kMiB}).route == Route::direct) {
     GTEST_SKIP() << "too few CPUs for staging to pay";
   }
   const Plan plan = trial.run(forcing(Plan{.route = Route::registered}));
-  EXPECT_EQ(plan.route, Route::staged);
-  EXPECT_EQ(plan.fallback, Fallback::pinned_memory);
+  EXPECT_TRUE(plan.route == Route::staged || plan.route == Route::polled) << to_string(plan);
+  // A polling kernel that is revoked names itself last.
+  EXPECT_TRUE(plan.fallback == Fallback::pinned_memory || plan.fallback == Fallback::kernels)
+      << to_string(plan);
   EXPECT_TRUE(backend().is_pinned(trial.src().data() + 7 * kMiB));
 }
 

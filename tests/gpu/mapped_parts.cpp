@@ -20,6 +20,26 @@ void map_part(CUdeviceptr address, Part part, int device) {
   CALL_DRIVER(cuMemSetAccess, address, kPartBytes, &access, 1);
 }
 
+/// Reserves each part by itself, side by side. CUDA takes an address only as a hint, so this may need several
+/// tries. What a failed try reserved is kept, which makes the next one land elsewhere.
+CUdeviceptr reserve_apart(std::size_t bytes) {
+  for (int attempt = 0; attempt < 50; ++attempt) {
+    CUdeviceptr base = 0;
+    CALL_DRIVER(cuMemAddressReserve, &base, bytes, 0, 0, 0);
+    CALL_DRIVER(cuMemAddressFree, base, bytes);
+    bool is_in_place = true;
+    for (CUdeviceptr wanted = base; is_in_place && wanted < base + bytes; wanted += kPartBytes) {
+      CUdeviceptr got = 0;
+      CALL_DRIVER(cuMemAddressReserve, &got, kPartBytes, 0, wanted, 0);
+      is_in_place = got == wanted;
+    }
+    if (is_in_place) {
+      return base;
+    }
+  }
+  throw std::runtime_error("CUDA did not put the reservations side by side");
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> map_cuda_parts(const std::vector<Part>& parts, bool reserved_apart) {
@@ -27,16 +47,10 @@ std::shared_ptr<std::byte> map_cuda_parts(const std::vector<Part>& parts, bool r
   must(cudaGetDevice(&device));
   const std::size_t bytes = parts.size() * kPartBytes;
   CUdeviceptr base = 0;
-  CALL_DRIVER(cuMemAddressReserve, &base, bytes, 0, 0, 0);
   if (reserved_apart) {
-    CALL_DRIVER(cuMemAddressFree, base, bytes);
-    for (CUdeviceptr wanted = base; wanted < base + bytes; wanted += kPartBytes) {
-      CUdeviceptr got = 0;
-      CALL_DRIVER(cuMemAddressReserve, &got, kPartBytes, 0, wanted, 0);
-      if (got != wanted) {
-        throw std::runtime_error("CUDA did not put the reservations side by side");
-      }
-    }
+    base = reserve_apart(bytes);
+  } else {
+    CALL_DRIVER(cuMemAddressReserve, &base, bytes, 0, 0, 0);
   }
   for (std::size_t index = 0; index < parts.size(); ++index) {
     if (parts[index] != Part::nothing) {

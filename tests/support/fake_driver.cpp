@@ -53,7 +53,7 @@ void FakeDriver::admit(Call call) {
     lock.lock();
   }
   ++calls_[call];
-  now_ += delays_[call];
+  ticks_ += delays_[call].count();
   if (!failure_ || failure_->call.value_or(call) != call) {
     return;
   }
@@ -206,7 +206,7 @@ void FakeDriver::begin_range(const char* name) noexcept {
   ++this_thread().open_ranges;
   const std::scoped_lock lock(mutex_);
   if (const auto delay = range_delays_.find(name); delay != range_delays_.end()) {
-    now_ += delay->second;
+    ticks_ += delay->second.count();
   }
   if (ranges_.size() < kMostRanges) {
     ranges_.emplace_back(name);
@@ -239,6 +239,7 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   visible_devices_ = kDevices;
   free_blocks_ = SIZE_MAX;
   patience_ = UINT32_MAX;
+  has_launched_polling_ = false;
   this_thread() = {};
   heal();
   const std::scoped_lock lock(mutex_);
@@ -272,9 +273,10 @@ void FakeDriver::before_next(Call call, std::function<void()> action) {
 }
 
 detail::Clock::time_point FakeDriver::now() noexcept {
-  run_polling_kernels();
-  const std::scoped_lock lock(mutex_);
-  return now_;
+  if (has_launched_polling_) {
+    run_polling_kernels();
+  }
+  return detail::Clock::time_point(detail::Clock::duration(ticks_));
 }
 
 void FakeDriver::slow_down(Call call, detail::Clock::duration each) {

@@ -186,6 +186,9 @@ class FakeDriver final : public detail::Driver {
   std::array<std::atomic<std::uint64_t>, kDevices> idle_stream_made_in_{};
   std::atomic<std::size_t> free_blocks_{0};
   std::atomic<std::uint32_t> patience_{0};
+  /// Workers read the clock, and must hold no lock of the fake's when a test forks.
+  std::atomic<detail::Clock::rep> ticks_{0};
+  std::atomic<bool> has_launched_polling_{false};
   int visible_devices_ = kDevices;
   bool write_combined_ = false;
   detail::Capabilities capabilities_;
@@ -196,7 +199,6 @@ class FakeDriver final : public detail::Driver {
   std::map<Call, detail::Clock::duration> delays_;
   std::map<std::string_view, detail::Clock::duration> range_delays_;
   std::map<Call, std::function<void()>> actions_;
-  detail::Clock::time_point now_;
   std::vector<std::weak_ptr<PollingKernel>> polling_kernels_;
   std::optional<Failure> failure_;
   std::size_t failed_calls_ = 0;

@@ -78,6 +78,7 @@ void FakeDriver::launch_polling(const PollingJob& polling, const Job& job, Strea
   streams_.queue(kernel->stream(), {[] {}, [kernel] { return kernel->advance(); }});
   const std::scoped_lock lock(mutex_);
   polling_kernels_.push_back(kernel);
+  has_launched_polling_ = true;
 }
 
 void FakeDriver::queue_polling(const PollingJob& polling, const detail::StridedJob& job,
@@ -106,8 +107,7 @@ void FakeDriver::run_polling_kernels() {
   }
   // Time passes only where nothing else could end the host's wait, so that a slow test revokes no kernel.
   if (free_blocks_ == 0 || patience_ != UINT32_MAX || streams_.has_crashed()) {
-    const std::scoped_lock lock(mutex_);
-    now_ += std::chrono::microseconds(20);
+    ticks_ += detail::Clock::duration(std::chrono::microseconds(20)).count();
   }
 }
 
