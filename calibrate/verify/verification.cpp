@@ -44,7 +44,7 @@ class CaseVerifier {
       : context_(context), fixture_(fixture), copy_(copy), between_(std::move(between)) {}
 
   [[nodiscard]] CaseResult run() {
-    for (int copy = 0; copy < kLearningCopies && context_.engine().learner() != nullptr; ++copy) {
+    for (int copy = 0; copy < kLearningCopies && !context_.engine().keeps_to_profile(); ++copy) {
       between_();
       static_cast<void>(time_copy({.context = &context_}, choice_uses_cpu_));
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <memory>
 #include <new>
 
@@ -18,14 +19,31 @@ constexpr double kAvoidanceRatio = 50;
 
 /// CUDA's call takes three or four times as long into untouched pages as for its slower pageable direction.
 constexpr double kFaultRatio = 2;
+/// A copy that takes this much longer than staging would, in either direction, is worth examining too.
+constexpr double kStagingRatio = 1.2;
 /// A size is examined until three copies in a row were not slow, since uploads may come between two
 /// downloads.
 constexpr unsigned kRecentThree = 0b111;
 
-double isolated_seconds_per_byte(const Costs& costs, Direction direction) {
-  const LinkCosts& link = costs.link(direction);
-  return (link.pageable().cuda->seconds(kProbeFromBytes) + seconds_or_zero(link.cuda_wake, kProbeFromBytes)) /
-         kProbeFromBytes;
+double slow_isolated_seconds(const Model& model, std::size_t bytes) {
+  double by_cuda = 0;
+  double staged = 0;
+  for (const Direction direction : {Direction::up, Direction::down}) {
+    const Task task(Request{.bytes = bytes, .direction = direction, .after_idle = true});
+    // Without that curve, the profile underrates what cold caches cost.
+    const bool knows_pauses = model.costs().link(direction).cuda_wake != nullptr;
+    const std::optional<Plan> plan = knows_pauses ? model.plan_by(task, Route::staged) : std::nullopt;
+    by_cuda = std::max(by_cuda, model.direct(task).predicted_seconds);
+    staged = std::max(staged, plan ? plan->predicted_seconds : HUGE_VAL);
+  }
+  return std::min(kFaultRatio * by_cuda, kStagingRatio * staged);
+}
+
+/// A line through two sizes, so that a copy with cold caches need not ask the planner.
+Segment slow_isolated_line(const Model& model) {
+  const double first = slow_isolated_seconds(model, kProbeFromBytes);
+  const double per_byte = (slow_isolated_seconds(model, 4 * kProbeFromBytes) - first) / (3 * kProbeFromBytes);
+  return {0, first - per_byte * kProbeFromBytes, per_byte};
 }
 
 bool has_choice(const Task& task) {
@@ -37,10 +55,8 @@ bool has_choice(const Task& task) {
 
 }  // namespace
 
-Learner::Learner(const Costs& costs)
-    : acquire_seconds_(costs.constants.acquire_us / 1e6),
-      slow_seconds_per_byte_(kFaultRatio * std::max(isolated_seconds_per_byte(costs, Direction::up),
-                                                    isolated_seconds_per_byte(costs, Direction::down))) {}
+Learner::Learner(const Model& model)
+    : acquire_seconds_(model.costs().constants.acquire_us / 1e6), slow_isolated_(slow_isolated_line(model)) {}
 
 Learner::~Learner() {
   for (const std::atomic<CostRecord*>& record : records_) {
@@ -104,7 +120,8 @@ bool Learner::finds_isolated_slow(std::size_t bytes) const {
 void Learner::note_isolated(std::size_t bytes, double cuda_seconds) {
   Isolated& size = isolated_[bytes % kIsolatedSizes];
   // The copy may only have waited for its stream. Examining the next ones will tell.
-  const bool is_slow = cuda_seconds > slow_seconds_per_byte_ * static_cast<double>(bytes);
+  const bool is_slow = cuda_seconds > slow_isolated_.latency_seconds +
+                                          slow_isolated_.seconds_per_byte * static_cast<double>(bytes);
   if (is_slow || finds_isolated_slow(bytes)) {
     size.bytes = bytes;
     size.were_slow = static_cast<std::uint8_t>(size.were_slow * 2U + (is_slow ? 1U : 0U));

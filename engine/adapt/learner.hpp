@@ -4,8 +4,7 @@
 #include <atomic>
 
 #include "engine/adapt/cost_record.hpp"
-#include "planner/cost/costs.hpp"
-#include "planner/shape/task.hpp"
+#include "planner/select/model.hpp"
 
 namespace xferplan::detail {
 
@@ -13,7 +12,7 @@ namespace xferplan::detail {
 /// It holds a CostRecord for each kind of copy that it has met. Safe from many threads, and it calls no CUDA.
 class Learner : Immovable {
  public:
-  explicit Learner(const Costs& costs);
+  explicit Learner(const Model& model);
   ~Learner();
 
   /// By direction, memory, form, size in factors of 4, and whether the copy is queued or follows a pause.
@@ -27,7 +26,8 @@ class Learner : Immovable {
 
   // An isolated copy of a few MiB goes to CUDA unexamined, so only its size is known.
 
-  /// Whether those of this size take so long that they probably meet page faults, and are worth examining.
+  /// Whether those of this size take so long that they are worth examining. They may meet page faults, or go
+  /// in the direction in which staging gains.
   [[nodiscard]] bool finds_isolated_slow(std::size_t bytes) const;
   /// `cuda_seconds` is what CUDA's call took, or is predicted to for a copy that was examined.
   void note_isolated(std::size_t bytes, double cuda_seconds);
@@ -50,7 +50,8 @@ class Learner : Immovable {
   std::atomic<double> gpu_is_full_until_{0};  ///< In copying time.
   std::atomic<bool> last_waited_for_gpu_{false};
 
-  const double slow_seconds_per_byte_;
+  /// From what time an isolated copy counts as slow.
+  const Segment slow_isolated_;
   std::array<Isolated, kIsolatedSizes> isolated_{};
 };
 

@@ -8,9 +8,8 @@
 
 namespace xferplan::detail {
 
-/// Tells a burst of copies, for which waking the workers and keeping them awake pays, from single ones. It
-/// covers the whole process, because it is asked before a copy's GPU is known. Racing threads may lose a
-/// count, which only delays a burst.
+/// Tells a burst of copies, for which waking the workers and keeping them awake pays, from single ones.
+/// Racing threads may lose a count, which only delays a burst.
 class RecentCopies {
  public:
   /// Back-to-back copies count as a burst once they have moved this much.
@@ -19,37 +18,69 @@ class RecentCopies {
   /// spinning for much longer.
   static constexpr std::chrono::microseconds kLongestGap{250};
 
-  [[nodiscard]] static bool are_a_burst() {
-    return burst_bytes.load(std::memory_order_relaxed) >= kBurstBytes && follows_closely(Clock::now());
+  /// For a copy that starts now.
+  [[nodiscard]] bool are_a_burst(Clock::time_point now) const {
+    return get(run_bytes_) >= kBurstBytes && get(run_copies_) >= get(copies_to_wake_) && continues_run(now);
   }
 
-  /// For a copy that is about to start. Returns whether the next is likely to follow it closely, as one of
-  /// the last four did.
-  static bool note_start() {
-    const unsigned close =
-        (were_close.load(std::memory_order_relaxed) * 2 + (follows_closely(Clock::now()) ? 1 : 0)) % 16;
-    were_close.store(close, std::memory_order_relaxed);
-    return close != 0;
+  /// Whether another copy is likely to follow this one closely, as this one or one of the last three did.
+  [[nodiscard]] bool expect_another(Clock::time_point now) const {
+    return get(were_close_) % 8 != 0 || follows_closely(now);
   }
 
-  /// A queued copy ends `later` than its call.
-  static void note_end(std::size_t bytes, Clock::duration later = {}) {
-    if (bytes >= kSmallestStagedBytes) {
-      const Clock::time_point now = Clock::now();
-      const std::size_t before = follows_closely(now) ? burst_bytes.load(std::memory_order_relaxed) : 0;
-      burst_bytes.store(std::min(before + bytes, kBurstBytes), std::memory_order_relaxed);
-      last_end.store(now + later, std::memory_order_relaxed);
+  /// For a copy of at least kSmallestStagedBytes. A queued copy's end is a guess.
+  void note(std::size_t bytes, Clock::time_point start, Clock::time_point end) {
+    const bool is_close = follows_closely(start);
+    if (!continues_run(start)) {
+      end_run();
     }
+    set(run_bytes_, std::min(get(run_bytes_) + bytes, kBurstBytes));
+    set(run_copies_, get(run_copies_) + 1);
+    set(were_close_, get(were_close_) * 2 + (is_close ? 1 : 0));
+    last_end_.store(end, std::memory_order_relaxed);
   }
 
  private:
-  [[nodiscard]] static bool follows_closely(Clock::time_point now) {
-    return now - last_end.load(std::memory_order_relaxed) < kLongestGap;
+  using Count = std::atomic<std::size_t>;
+  static std::size_t get(const Count& count) { return count.load(std::memory_order_relaxed); }
+  static void set(Count& count, std::size_t value) { count.store(value, std::memory_order_relaxed); }
+
+  [[nodiscard]] bool follows_closely(Clock::time_point now) const {
+    return now - last_end_.load(std::memory_order_relaxed) < kLongestGap;
   }
 
-  static inline std::atomic<std::size_t> burst_bytes{0};
-  static inline std::atomic<Clock::time_point> last_end{};
-  static inline std::atomic<unsigned> were_close{0};  ///< A bit for each of the latest copies.
+  /// Until a run is a burst, its gaps must be shorter, since faster copies may leave longer ones.
+  [[nodiscard]] bool continues_run(Clock::time_point now) const {
+    constexpr std::chrono::microseconds kLongestFirstGap{100};
+    const bool is_burst = get(run_copies_) > get(copies_to_wake_);
+    return now - last_end_.load(std::memory_order_relaxed) < (is_burst ? kLongestGap : kLongestFirstGap);
+  }
+
+  /// Copies at a steady pace may be close only while they are slow. Waking the workers then ends the run at
+  /// once, so each time that happens, the next run must be over twice as long first.
+  void end_run() {
+    constexpr std::size_t kCopiesThatRepay = 3;
+    constexpr std::size_t kMostCopiesToWake = 256;
+    const std::size_t copies = get(run_copies_);
+    const std::size_t needed = get(copies_to_wake_);
+    if (copies <= needed) {
+      set(copies_to_wake_, std::max<std::size_t>(needed / 2, 1));
+    } else {
+      set(copies_to_wake_,
+          copies - needed < kCopiesThatRepay ? std::min(2 * needed + 1, kMostCopiesToWake) : 1);
+    }
+    set(run_bytes_, 0);
+    set(run_copies_, 0);
+  }
+
+  Count run_bytes_{0};
+  Count run_copies_{0};
+  Count copies_to_wake_{1};
+  Count were_close_{0};  ///< A bit for each of the latest copies.
+  std::atomic<Clock::time_point> last_end_{};
 };
+
+/// Of the whole process, because it is asked before a copy's GPU is known.
+inline constinit RecentCopies recent_copies;
 
 }  // namespace xferplan::detail

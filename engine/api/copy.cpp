@@ -48,9 +48,8 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
   check_ranges(dst, src, bytes);
   Driver& driver = system_driver();
   Engine& engine = any_engine(options);
-  // Smaller copies are never probed for page faults, and larger ones always.
-  const bool is_watched =
-      bytes >= kProbeFromBytes && engine.is_short_after_idle(bytes) && engine.learner() != nullptr;
+  // Smaller copies could gain little, and larger ones are always examined.
+  const bool is_watched = bytes >= kProbeFromBytes && engine.is_short_after_idle(bytes);
   if (!engine.skips_planning(bytes, options) || needs_peer_calls(driver, dst, src)) {
     const Plan plan = copy_examined(dst, src, bytes, {stream.handle(), &options});
     if (is_watched) {
@@ -58,6 +57,8 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
     }
     return plan;
   }
+  const bool is_noted = bytes >= kSmallestStagedBytes;
+  const Clock::time_point called = is_noted ? Clock::now() : Clock::time_point();
   const Clock::time_point start = is_watched ? driver.now() : Clock::time_point();
   try {
     const RangeScope range(driver, "xferplan copy");
@@ -70,7 +71,9 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
   if (is_watched) {
     engine.learner()->note_isolated(bytes, seconds_of(driver.now() - start));
   }
-  RecentCopies::note_end(bytes);
+  if (is_noted) {
+    recent_copies.note(bytes, called, Clock::now());
+  }
   return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};
 }
 

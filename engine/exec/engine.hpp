@@ -31,11 +31,12 @@ class Engine : Immovable {
   /// Why a copy must be CUDA's own call, whatever was planned.
   [[nodiscard]] Fallback obstacle(const Endpoints& ends) const;
 
-  /// Null after keep_to_profile(). Asynchronous copies share it, since their jobs may outlive the engine.
+  /// Asynchronous copies share it, since their jobs may outlive the engine.
   [[nodiscard]] const std::shared_ptr<Learner>& learner() const { return learner_; }
+  [[nodiscard]] bool keeps_to_profile() const { return keeps_to_profile_; }
   /// For measuring: plans follow the profile however they perform, and workers always wait for the next copy.
   /// Call it before any copy.
-  void keep_to_profile() { learner_.reset(); }
+  void keep_to_profile() { keeps_to_profile_ = true; }
 
   /// The resources of the scope's CUDA context. A reset device gets new ones. Throws Error in a forked child.
   [[nodiscard]] std::shared_ptr<ContextResources> resources(const DeviceScope& scope);
@@ -53,8 +54,9 @@ class Engine : Immovable {
   /// gain.
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
     return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
-           (bytes < kSmallestStagedBytes || (is_short_after_idle(bytes) && !RecentCopies::are_a_burst() &&
-                                             (learner_ == nullptr || !learner_->finds_isolated_slow(bytes))));
+           (bytes < kSmallestStagedBytes ||
+            (is_short_after_idle(bytes) && !recent_copies.are_a_burst(Clock::now()) &&
+             !learner_->finds_isolated_slow(bytes)));
   }
 
  private:
@@ -66,7 +68,8 @@ class Engine : Immovable {
   const Placement placement_;
   const Planner planner_;
   std::atomic<std::size_t> examine_after_idle_from_ = planner_.model().examine_after_idle_from(false);
-  std::shared_ptr<Learner> learner_ = std::make_shared<Learner>(planner_.model().costs());
+  const std::shared_ptr<Learner> learner_ = std::make_shared<Learner>(planner_.model());
+  bool keeps_to_profile_ = false;
 
   const ForkGuard fork_guard_;
   std::atomic<bool> is_prepared_{false};

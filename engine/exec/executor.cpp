@@ -55,8 +55,8 @@ CopyExecutor::CopyExecutor(const CopyDescriptor& descriptor, const CallOptions& 
 
 Plan CopyExecutor::run() {
   Driver& driver = call_.driver();
+  started_ = Clock::now();
   consider_trial();
-  expects_next_ = traits_of(plan_).needs_ring && RecentCopies::note_start();
   const RangeScope range(driver, task_.form == Form::file ? "xferplan file" : "xferplan copy");
   const bool timed = options_.options->timed || engine().logs();
   const bool is_plain = call_.queued == nullptr && plan_.route == Route::direct;
@@ -84,12 +84,20 @@ Plan CopyExecutor::run() {
   } else {
     copy();
   }
-  RecentCopies::note_end(task_.after_idle || plan_.threads > 1 ? RecentCopies::kBurstBytes : plan_.bytes,
-                         duration_of(call_.queued != nullptr ? plan_.predicted_seconds : 0));
+  note_pace();
   if (engine().logs()) {
     log();
   }
   return plan_;
+}
+
+void CopyExecutor::note_pace() const {
+  // A shape that takes several threads is worth as much as a large contiguous copy.
+  const std::size_t bytes = task_.after_idle || plan_.threads > 1 ? RecentCopies::kBurstBytes : plan_.bytes;
+  if (bytes >= kSmallestStagedBytes) {
+    recent_copies.note(bytes, started_,
+                       Clock::now() + duration_of(call_.queued != nullptr ? plan_.predicted_seconds : 0));
+  }
 }
 
 void CopyExecutor::log() const {
@@ -124,8 +132,8 @@ void CopyExecutor::copy() {
 void CopyExecutor::decide() {
   const std::optional<Plan>& given = options_.options->plan;
   const bool adopts = given && call_.plan_is_given;
-  Learner* const learner = engine().learner().get();
-  record_ = learner != nullptr && !adopts && !only_direct_ ? learner->record_for(task_) : nullptr;
+  const bool learns = !engine().keeps_to_profile() && !adopts && !only_direct_;
+  record_ = learns ? engine().learner()->record_for(task_) : nullptr;
   task_.corrections = record_ != nullptr ? record_->corrections() : Corrections{};
   if (only_direct_) {
     plan_ = model().direct(task_);
@@ -194,8 +202,7 @@ std::optional<Shortage> CopyExecutor::check_memory() const {
 }
 
 std::optional<Shortage> CopyExecutor::check_gpu() const {
-  const Learner* const learner = engine().learner().get();
-  return needs_free_gpu(plan_) && learner != nullptr && learner->finds_gpu_full()
+  return needs_free_gpu(plan_) && engine().learner()->finds_gpu_full()
              ? std::optional(Shortage{Resource::idle_gpu, Fallback::backed_off})
              : std::nullopt;
 }
@@ -206,7 +213,7 @@ std::optional<Shortage> CopyExecutor::check_workers() {
     return std::nullopt;
   }
   sleeping_workers_ = workers;
-  const bool matters = plan_.predicted_seconds < kLongCopySeconds || !RecentCopies::are_a_burst();
+  const bool matters = plan_.predicted_seconds < kLongCopySeconds || !recent_copies.are_a_burst(started_);
   return matters && is_planners_choice() ? std::optional(Shortage{Resource::awake_workers}) : std::nullopt;
 }
 
@@ -217,7 +224,7 @@ void CopyExecutor::wake_workers() {
     return;
   }
   // In a burst, the next copy should find awake all that this one would have liked.
-  const bool is_burst = RecentCopies::are_a_burst();
+  const bool is_burst = recent_copies.are_a_burst(started_);
   const unsigned workers = std::max(plan_.threads - 1, is_burst ? asleep : 0);
   if (workers > 0) {
     // A copy that runs without them may take twice its prediction.
@@ -231,9 +238,10 @@ void CopyExecutor::wake_workers() {
 std::optional<Shortage> CopyExecutor::execute(Grant& grant) {
   const RouteExecutor& route = *kExecutors[index_of(plan_.route)];
   if (traits_of(plan_).needs_ring) {
-    const Clock::duration wait = expects_next_ ? RecentCopies::kLongestGap : Clock::duration{};
-    grant.resources->stager().workers().set_wait_after_copy(engine().learner() != nullptr ? wait
-                                                                                          : kLongestSpin);
+    const Clock::duration wait =
+        recent_copies.expect_another(started_) ? RecentCopies::kLongestGap : Clock::duration{};
+    grant.resources->stager().workers().set_wait_after_copy(engine().keeps_to_profile() ? kLongestSpin
+                                                                                        : wait);
   }
   return record_ != nullptr && plan_.predicted_seconds > 0 ? execute_observed(route, grant)
                                                            : route.execute(call_, plan_, grant);

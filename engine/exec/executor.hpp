@@ -36,6 +36,7 @@ class CopyExecutor {
   void decide();
   void do_without(const Shortage& shortage);
   void copy();
+  void note_pace() const;
   void log() const;
   [[nodiscard]] std::optional<Shortage> acquire(Grant& grant);
   [[nodiscard]] std::optional<Shortage> execute(Grant& grant);
@@ -66,7 +67,7 @@ class CopyExecutor {
   Fallback fallback_ = Fallback::none;
   Plan plan_;
 
-  bool expects_next_ = false;            ///< Whether the workers should wait for another copy after this one.
+  Clock::time_point started_;
   unsigned sleeping_workers_ = 0;        ///< How many workers the first plan would have had to wake.
   CostRecord* record_ = nullptr;         ///< Null if the plan teaches nothing.
   std::optional<double> usual_seconds_;  ///< Set for a trial, to the prediction of the plan that it replaced.

@@ -49,9 +49,12 @@ inline const std::vector<HostCopyConfig>& host_configs_for(const Costs& costs, c
 }
 
 /// What a plan's score is multiplied by for its threads. A program that pauses between copies has work of its
-/// own for the cores, while one that copies back to back is waiting for its copies.
+/// own for the cores, while one that copies back to back is waiting for its copies. So is one whose copy is
+/// larger than the ring, and takes a millisecond or more.
 inline double thread_weight(const Costs& costs, const Request& request, unsigned threads) {
-  return request.after_idle ? 1 + costs.constants.woken_thread_price * (threads - 1) : 1;
+  return request.after_idle && request.bytes <= kFullShareBytes
+             ? 1 + costs.constants.woken_thread_price * (threads - 1)
+             : 1;
 }
 
 /// What a pause adds: waking the workers, and cold caches. One thread is charged only by a profile that

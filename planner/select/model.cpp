@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 #include <xferplan/error.hpp>
 
 #include "base/size_text.hpp"
@@ -50,12 +51,12 @@ const char* why_left_out(const RouteInfo& route, const Costs& costs, const Task&
                                      format_seconds(direct.score), 100 * margin)});
 }
 
-/// The estimate by what the machine has shown of its route.
-Estimate corrected(const Task& task, Estimate estimate) {
+/// Corrects the estimate by what the machine has shown of its route. Returns the score that the profile gave
+/// it.
+double correct(const Task& task, Estimate& estimate) {
   const double factor = task.corrections.factor(estimate.plan.route);
   estimate.plan.predicted_seconds *= factor;
-  estimate.score *= factor;
-  return estimate;
+  return std::exchange(estimate.score, estimate.score * factor);
 }
 
 bool is_offered(const RouteInfo& route, const Task& task) {
@@ -120,8 +121,8 @@ Plan Model::recall(const Task& task) const {
 
 [[gnu::flatten]] Plan Model::choose(const Task& task, Losers losers) const {
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the direct route always proposes.
-  const Estimate profiles_direct = *kDirectRoute.propose(planning_, task, nullptr);
-  Estimate direct = corrected(task, profiles_direct);
+  Estimate direct = *kDirectRoute.propose(planning_, task, nullptr);
+  const double profiles_direct = correct(task, direct);
   Comparison rivals(losers);
 #pragma GCC unroll 8  // Each route's calls then have a branch prediction of their own.
   for (const RouteInfo* route : kRoutes) {
@@ -132,17 +133,17 @@ Plan Model::recall(const Task& task) const {
       if (losers != nullptr) {
         record_left_out(*route, planning_, task, reason, losers);
       }
-    } else if (const std::optional<Estimate> profiles = route->propose(planning_, task, losers)) {
-      const double least_gain = margin(task, *profiles, direct);
+    } else if (std::optional<Estimate> rival = route->propose(planning_, task, losers)) {
+      const double profiles = correct(task, *rival);
+      const double least_gain = margin(task, *rival, direct);
       // The price of threads decides among the library's routes. Any real gain over CUDA's call is taken.
-      const double weight = (1 + least_gain) / thread_weight(costs(), task, profiles->plan.threads);
-      const Estimate rival = corrected(task, *profiles);
-      if (!direct_competes(task) || rival.score * weight < direct.score) {
-        rivals.offer(rival);
-      } else if (profiles->score * weight < profiles_direct.score) {
+      const double weight = thread_weight(costs(), task, rival->plan.threads);
+      if (!direct_competes(task) || rival->score * (1 + least_gain) < direct.score * weight) {
+        rivals.offer(*rival);
+      } else if (profiles * (1 + least_gain) < profiles_direct * weight) {
         direct.plan.fallback = Fallback::backed_off;
       } else if (losers != nullptr) {
-        record_within_error(rival, direct, least_gain, losers);
+        record_within_error(*rival, direct, least_gain, losers);
       }
     }
   }
@@ -159,11 +160,14 @@ std::optional<Plan> Model::plan_by(const Task& task, Route route) const {
     return direct_competes(task) ? std::optional(baseline) : std::nullopt;
   }
   const RouteInfo& info = info_of(route);
-  const std::optional<Estimate> best = is_offered(info, task) && why_left_out(info, costs(), task) == nullptr
-                                           ? info.propose(planning_, task, nullptr)
-                                           : std::nullopt;
-  return best ? std::optional(completed(task, corrected(task, *best).plan, baseline.predicted_seconds))
-              : std::nullopt;
+  std::optional<Estimate> best = is_offered(info, task) && why_left_out(info, costs(), task) == nullptr
+                                     ? info.propose(planning_, task, nullptr)
+                                     : std::nullopt;
+  if (!best) {
+    return std::nullopt;
+  }
+  correct(task, *best);
+  return completed(task, best->plan, baseline.predicted_seconds);
 }
 
 Explanation Model::explain(const Task& task) const {

@@ -56,6 +56,26 @@ TEST_F(LoneCopies, StayUnderSuspicionBesideLargeOnes) {
   EXPECT_EQ(downloads({untouched}), "u");
 }
 
+TEST(LoneUploads, AreExaminedOnceCudaTakesLongerThanStagingWould) {
+  // Downloads gain nothing, so no lone copy of 1 MiB is examined at first. Staging one takes about 230 us.
+  detail::ProfileData data = polling_profile_data();
+  data.curves.at({detail::Path::cuda, Direction::down}).segments.front().seconds_per_byte /= 2;
+  FakeBackend fake;
+  Context context({.profile = profile_of(data), .limits = {.max_threads = 1}});
+  const Trial trial(fake, Direction::up, kMiB);
+  const auto is_examined_after = [&](detail::Clock::duration cudas) {
+    fake->slow_down(Call::copy, cudas);
+    bool examined = false;
+    for (int copy = 0; copy < 2; ++copy) {
+      std::this_thread::sleep_for(2 * detail::kLongestSpin);
+      examined = trial.run({.context = &context}).examined;
+    }
+    return examined;
+  };
+  EXPECT_FALSE(is_examined_after(240us));
+  EXPECT_TRUE(is_examined_after(350us));
+}
+
 TEST_F(LoneCopies, TooSmallToProbeAreNeverLookedAt) {
   let_cuda_take(5ms);
   EXPECT_EQ(downloads({untouched, untouched}, kMiB - 1), "..");
