@@ -16,6 +16,9 @@ namespace {
 constexpr std::size_t kRingBytes = 16 * kMiB;
 /// With less than this, one late thread stalls the kernel, and the curves do not hold.
 constexpr std::size_t kSmallestRingBytes = 8 * kMiB;
+/// The route saves some tens of microseconds. Beyond this size, that is not worth holding multiprocessors
+/// for.
+constexpr std::size_t kLargestBytes = 128 * kMiB;
 /// A shape's prediction starts from that of one measured shape, so it must gain this much over other routes.
 constexpr double kShapeHandicap = 0.04;
 
@@ -76,6 +79,9 @@ const char* refuses(const Task& task) {
 }
 
 const char* declines(const Costs& costs, const Task& task) {
+  if (task.bytes > kLargestBytes) {
+    return "a copy engine is as fast for so many bytes, and holds no multiprocessor";
+  }
   if (!task.may_poll) {
     return "it needs a prepared context, and a GPU that is not full";
   }

@@ -218,7 +218,7 @@ TEST_F(BackingOff, AsynchronousCopiesTeachAndObey) {
     return transfer.wait().route;
   };
   ASSERT_EQ(route(), Route::staged);
-  fake_->slow_down(Call::queue_copy, 5ms);
+  fake_->slow_down_transfers(5ms);
   std::size_t staged_copies = 0;
   for (int copy = 0; copy < 40; ++copy) {
     staged_copies += route() == Route::staged ? 1U : 0U;

@@ -30,7 +30,7 @@ TEST(PolledChoice, LeavesALargeCopyToAFasterCopyEngine) {
   }
   const Planner planner(test::profile_of(data));
   EXPECT_EQ(planner.plan({256 * kKiB}).route, Route::polled);
-  EXPECT_EQ(planner.plan({kGiB}).route, Route::staged);
+  EXPECT_EQ(planner.plan({64 * kMiB}).route, Route::staged);
 }
 
 TEST(PolledChoice, IsRuledOutWhereItCannotRun) {
@@ -38,6 +38,8 @@ TEST(PolledChoice, IsRuledOutWhereItCannotRun) {
   EXPECT_EQ(planner.plan({.bytes = kMiB, .copy_engines_only = true}).route, Route::staged);
   EXPECT_EQ(polling_planner({.max_pinned_bytes = 2 * kMiB}).plan({16 * kMiB}).route, Route::staged);
   EXPECT_EQ(Planner(test::known_profile()).plan({kMiB}).route, Route::staged);
+  EXPECT_EQ(planner.plan({128 * kMiB}).route, Route::polled);
+  EXPECT_EQ(planner.plan({128 * kMiB + 1}).route, Route::staged);
   Task queued(Request{kMiB});
   queued.asynchronous = true;
   EXPECT_EQ(planner.model().plan(queued).route, Route::staged);

@@ -67,7 +67,7 @@ def test_an_array_too_large_for_the_gpu(real_gpu):
 
 def test_without_a_driver_or_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    result = run_python("assert xferplan.plan(1 << 30).route != 'direct'; xferplan.to_device(np.zeros(1))")
+    result = run_python("assert xferplan.plan(1 << 30).route == 'staged'; xferplan.to_device(np.zeros(1))")
     if result.returncode == 0:
         pytest.skip("the fake device cannot be hidden")
     assert result.stderr.splitlines()[-1].startswith("xferplan.Error: cannot use the GPU")

@@ -240,6 +240,7 @@ void FakeDriver::restart(Mode mode, unsigned seed) {
   free_blocks_ = SIZE_MAX;
   patience_ = UINT32_MAX;
   has_launched_polling_ = false;
+  transfer_ticks_ = 0;
   this_thread() = {};
   heal();
   const std::scoped_lock lock(mutex_);

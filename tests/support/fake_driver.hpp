@@ -139,6 +139,8 @@ class FakeDriver final : public detail::Driver {
   void slow_down(Call call, detail::Clock::duration each);
   /// The same for each copy by this route.
   void slow_down(Route route, detail::Clock::duration each);
+  /// The same for each transfer, when its stream gets to it.
+  void slow_down_transfers(detail::Clock::duration each) { transfer_ticks_ = each.count(); }
   /// Runs `action` at the start of the next such call, which it thereby holds up.
   void before_next(Call call, std::function<void()> action);
   void fail(const Failure& failure);
@@ -188,6 +190,7 @@ class FakeDriver final : public detail::Driver {
   std::atomic<std::uint32_t> patience_{0};
   /// Workers read the clock, and must hold no lock of the fake's when a test forks.
   std::atomic<detail::Clock::rep> ticks_{0};
+  std::atomic<detail::Clock::rep> transfer_ticks_{0};
   std::atomic<bool> has_launched_polling_{false};
   int visible_devices_ = kDevices;
   bool write_combined_ = false;

@@ -44,6 +44,7 @@ bool FakeDriver::start_copies(std::vector<Copy> copies, const FakeStreams::Strea
     }
   }
   streams_.queue(stream, {[this, held, copies = std::move(copies), spaces = std::move(spaces)] {
+                   ticks_ += transfer_ticks_;
                    const auto bytes_at = [this](Space space, const void* memory, std::size_t size) {
                      return space == Space::unregistered ? const_cast<void*>(memory)
                                                          : memory_.reach(memory, size);
