@@ -53,10 +53,8 @@ class BatchHost final : public ShapedHost {
     for (const TableEntry& entry : within(table_, offset, offset + bytes)) {
       if (std::cmp_greater_equal(&table_.back() - &entry, ahead_)) {
         const TableEntry& soon = *(&entry + ahead_);
-        // A destination written with non-temporal stores needs no prefetch.
-        if (packed_side_ == Side::dst || soon.bytes < kLongRunBytes) {
-          prefetch_run(packed_side_ == Side::dst ? soon.src : soon.dst, soon.bytes);
-        }
+        packed_side_ == Side::dst ? prefetch_run(soon.src, soon.bytes)
+                                  : prefetch_destination(soon.dst, soon.bytes);
       }
       const Copy part = clipped(entry, offset, offset + bytes, packed_side_, address_of(packed));
       (part.bytes < kLongRunBytes ? copy_cached : copy_long)(

@@ -46,16 +46,15 @@ constexpr auto short_row_loops(std::index_sequence<Shifts...> /*shifts*/) {
 /// Indexed by the width's highest bit, then by whether the width is a power of two.
 constexpr auto kShortRowLoops = short_row_loops(std::make_index_sequence<std::countr_zero(kLongRunBytes)>());
 
-void copy_indexed_rows(const Line& line, CopyLoop copy_long) {
+void copy_row_by_row(const Line& line, CopyLoop copy_long) {
   const bool is_long = line.width >= kLongRunBytes;
-  // Each row may miss the TLB too, so look twice as far ahead as for rows at a stride.
+  // Each row may miss the TLB too, so look twice as far ahead as the loops for short rows do.
   const std::size_t ahead = std::min(divide_up(2 * kLinesAhead * kLineBytes, line.width), kLinesAhead);
   for (std::size_t row = 0, fetched = 0; row < line.rows.count; ++row) {
     for (; fetched < std::min(row + 1 + ahead, line.rows.count); ++fetched) {
       prefetch_run(line.src_of(fetched), line.width);
-      // Non-temporal stores need no prefetch.
-      if (!is_long && line.dst_rows != nullptr) {
-        prefetch_run(line.dst_of(fetched), line.width);
+      if (is_long || line.dst_rows != nullptr) {
+        prefetch_destination(line.dst_of(fetched), line.width);
       }
     }
     (is_long ? copy_long : copy_cached)(at_address(line.dst_of(row)), at_address(line.src_of(row)),
@@ -71,23 +70,24 @@ void prefetch_run(std::uintptr_t address, std::size_t bytes) {
   }
 }
 
-void copy_line(const Line& line, CopyLoop copy_long) {
-  if (line.is_indexed()) {
-    copy_indexed_rows(line, copy_long);
+void prefetch_destination(std::uintptr_t address, std::size_t bytes) {
+  if (bytes < kLongRunBytes) {
+    prefetch_run(address, bytes);
     return;
   }
-  if (line.width < kLongRunBytes) {
-    kShortRowLoops[std::bit_width(line.width) - 1][std::has_single_bit(line.width) ? 1 : 0](line);
-    return;
-  }
-  const auto [count, dst_stride, src_stride] = line.rows;
-  const std::size_t ahead = divide_up(kLinesAhead * kLineBytes, line.width);
-  for (std::size_t row = 0; row < count; ++row) {
-    if (row + ahead < count) {
-      prefetch_run(stepped(line.src, src_stride, row + ahead), line.width);
+  // Non-temporal stores do not read the cache lines that they fill. Ordinary stores write the rest, and wait.
+  for (const std::uintptr_t end : {address, address + bytes}) {
+    if (end % kLineBytes != 0) {
+      __builtin_prefetch(at_address(end), 1);
     }
-    copy_long(at_address(stepped(line.dst, dst_stride, row)), at_address(stepped(line.src, src_stride, row)),
-              line.width);
+  }
+}
+
+void copy_line(const Line& line, CopyLoop copy_long) {
+  if (line.is_indexed() || line.width >= kLongRunBytes) {
+    copy_row_by_row(line, copy_long);
+  } else {
+    kShortRowLoops[std::bit_width(line.width) - 1][std::has_single_bit(line.width) ? 1 : 0](line);
   }
 }
 
