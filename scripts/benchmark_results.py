@@ -20,8 +20,9 @@ class NotMeasured(Exception):
 class Results:
     """Cases by name. A later file's case replaces an earlier one's.
 
-    `xferplan verify` gives one case, "verify". A run with --benchmark_context=variant=NAME has "NAME:" before
-    its cases' names, which keeps a run under other conditions apart from the ordinary one.
+    `xferplan verify` gives a case that is named after its file, such as "verify", and one for each group of
+    copies, such as "verify/long_copies". A run with --benchmark_context=variant=NAME has "NAME:" before its
+    cases' names, which keeps a run under other conditions apart from the ordinary one.
     """
 
     def __init__(self, files: Iterable[Path]) -> None:
@@ -37,7 +38,10 @@ class Results:
     def _read(self, file: Path) -> None:
         report = json.loads(file.read_bytes())
         if "median_error" in report:
-            self.cases["verify"] = numbers_in(report) | {"requests": len(report["cases"])}
+            self.cases[file.stem] = numbers_in(report) | {"count": len(report["cases"])}
+            for group, scores in report.items():
+                if isinstance(scores, dict) and "median_error" in scores:
+                    self.cases[f"{file.stem}/{group}"] = numbers_in(scores)
             return
         variant = report.get("context", {}).get("variant")
         for entry in report["benchmarks"]:

@@ -126,6 +126,10 @@ def percent(fraction: float) -> str:
     return two_digits(100 * fraction) + "%"
 
 
+def accuracy(case: str) -> list[Cell]:
+    return [cell(case, "count", "{}"), *(cell(case, key, percent) for key in SCORES.values())]
+
+
 def time_of(case: str, method: str | None = None, style: str = "{}") -> Cell:
     """The case's own time, or that of a method that it was compared with."""
     return cell(
@@ -225,8 +229,8 @@ TABLES = {
     "ratios": Table(UP_DOWN, {
         "256 MiB and more, against pinned":
             both_ways("copy/{}/pageable/(256MiB|[14]GiB)", "vs_pinned", "{:.0%}", 3),
-        "64 MiB, against pinned": both_ways("copy/{}/pageable/64MiB", "vs_pinned", "{:.0%}"),
-        "16 MiB, against pinned": both_ways("copy/{}/pageable/16MiB", "vs_pinned", "{:.0%}"),
+        **{f"{size}, against pinned": both_ways("copy/{}/pageable/" + size_name(size), "vs_pinned", "{:.0%}")
+           for size in ("64 MiB", "16 MiB", "4 MiB", "1 MiB")},
         "4 MiB, against `cudaMemcpy`": both_ways("copy/{}/pageable/4MiB", "vs_cuda", times),
         "1 MiB, against `cudaMemcpy`": both_ways("copy/{}/pageable/1MiB", "vs_cuda", times),
         "CPU seconds for each GB, 16 MiB and more":
@@ -257,16 +261,6 @@ TABLES = {
         "`after_1s/down`": after_pause("after_1s", "down", "pageable", ["1 MiB", "4 MiB"]),
     }),
     "polled": Table(UP_DOWN, {
-        **{
-            f"`copy/`: {size}, pageable, against pinned":
-                both_ways("copy/{}/pageable/" + size_name(size), "vs_pinned", "{:.0%}")
-            for size in ("1 MiB", "4 MiB", "16 MiB", "64 MiB")
-        },
-        **{
-            f"`after_10ms/`: {size}, against `cudaMemcpy`":
-                both_ways("after_10ms/{}/pageable/" + size_name(size), "vs_cuda", fine)
-            for size in ("1 MiB", "2 MiB", "4 MiB")
-        },
         "`beside_full_gpu/`: what a revoked launch adds to a copy by the copy engine":
             both_ways("beside_full_gpu/{}/.*", "added_us", "{:.0f} us"),
         "`kernel_beside_copies/`: what polled copies add to the application's small kernel":
@@ -317,10 +311,12 @@ TABLES = {
             [cell("guest/beside_large/.*", "large_vs_cuda", "{:.0%}", 2)],
     }),
     "accuracy": Table(["Profile", "Requests", *SCORES], {
-        "the machine's own": [
-            cell("verify", "requests", "{}"),
-            *(cell("verify", key, percent) for key in SCORES.values()),
-        ],
+        "the machine's own": accuracy("verify"),
+        "of those, copies of 50 us or more": accuracy("verify/long_copies"),
+        "shorter copies": accuracy("verify/short_copies"),
+        "copies after a pause": accuracy("verify/copies_after_pause"),
+        "none: the embedded one, corrected by the copies": accuracy("verify_no_profile"),
+        "the same on 4 CPUs": accuracy("verify_four_cpus"),
     }),
     "overheads": Table(MEASURED, {
         # The arguments are the smallest size and the kind of memory, of which 1 is pinned.

@@ -32,15 +32,16 @@ class PerformanceTables(unittest.TestCase):
         self.before = "".join(page.read_text("utf-8") for page in tables.PAGES)
         self.page.write_text(self.before, "utf-8")
 
-    def run_script(self, *reports):
-        files = [self.folder / f"{n}.json" for n in range(len(reports))]
-        for file, report in zip(files, reports, strict=True):
+    def run_script(self, *reports, **named):
+        by_name = dict(enumerate(reports)) | named
+        files = [self.folder / f"{name}.json" for name in by_name]
+        for file, report in zip(files, by_name.values(), strict=True):
             file.write_text(report if isinstance(report, str) else json.dumps(report))
         command = [sys.executable, "-B", tables.__file__, "--page", self.page, *files]
         return subprocess.run(command, capture_output=True, text=True)
 
-    def changed_lines(self, *reports):
-        done = self.run_script(*reports)
+    def changed_lines(self, *reports, **named):
+        done = self.run_script(*reports, **named)
         self.assertEqual(done.returncode, 0, done.stderr)
         pairs = zip(self.before.splitlines(), self.page.read_text("utf-8").splitlines(), strict=True)
         return [new for old, new in pairs if new != old]
@@ -61,8 +62,8 @@ class PerformanceTables(unittest.TestCase):
             self.changed_lines({"benchmarks": cases}),
             [
                 "| 1 MiB | 2.0 | 30.0 | **60.0** | 120.0 | 2.0 | 30.0 | **60.0** | 120.0 |",
+                "| 1 MiB, against pinned | 50% | 50% |",
                 "| 1 MiB, against `cudaMemcpy` | 30× | 30× |",
-                "| `copy/`: 1 MiB, pageable, against pinned | 50% | 50% |",
             ],
         )
 
@@ -92,8 +93,16 @@ class PerformanceTables(unittest.TestCase):
         self.assertEqual(self.changed_lines(report), ["| `quiet` | 1 | 0.50× | 0.30× |"])
 
     def test_verify_gives_the_accuracy(self):
-        report = {"median_error": 0.01, "p95_error": 0.2, "mean_regret": 0.03, "max_regret": 4, "cases": [{}]}
-        self.assertEqual(self.changed_lines(report), ["| the machine's own | 1 | 1.0% | 20% | 3.0% | 400% |"])
+        scores = {"median_error": 0.01, "p95_error": 0.2, "mean_regret": 0.03, "max_regret": 4}
+        report = scores | {"cases": [{}, {}], "short_copies": scores | {"count": 1, "max_regret": 0.5}}
+        self.assertEqual(
+            self.changed_lines(verify=report, verify_four_cpus=report),
+            [
+                "| the machine's own | 2 | 1.0% | 20% | 3.0% | 400% |",
+                "| shorter copies | 1 | 1.0% | 20% | 3.0% | 50% |",
+                "| the same on 4 CPUs | 2 | 1.0% | 20% | 3.0% | 400% |",
+            ],
+        )
 
     def test_a_marker_alone_gets_its_table(self):
         results = Results([])
