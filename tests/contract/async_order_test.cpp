@@ -177,9 +177,14 @@ TEST_P(Async, EachReplayOfACaptureMovesTheCurrentBytes) {
 /// Copies behind slow work that fills the source, by a route that has to wait for it.
 Plan expect_to_block_in_order(Backend& backend, const Trial& trial, const Options& options, Stream stream) {
   const std::size_t bytes = trial.src().size();
-  backend.queue_slow_fill(trial.src().data(), kFill, bytes, stream);
-  const Plan plan = queue(trial, options, stream).wait();
-  EXPECT_TRUE(trial.dst().holds(Bytes(bytes, kFill))) << to_string(plan);
+  Plan plan;
+  // On a busy machine the fill may end before the call, and a small upload into an idle stream does not
+  // block.
+  for (int tries = 0; tries < 20 && !plan.may_block; ++tries) {
+    backend.queue_slow_fill(trial.src().data(), kFill, bytes, stream);
+    plan = queue(trial, options, stream).wait();
+    EXPECT_TRUE(trial.dst().holds(Bytes(bytes, kFill))) << to_string(plan);
+  }
   EXPECT_TRUE(plan.may_block) << to_string(plan);
   return plan;
 }
