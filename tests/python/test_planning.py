@@ -112,11 +112,11 @@ def test_the_command_runs_a_program_as_it_would_run_alone(monkeypatch):
 
 @pytest.mark.parametrize("arguments", ["report --profile h200", "show --profile h200 --json > shown"])
 def test_the_command_reports_a_limit_on_file_size(tmp_path, arguments):
-    script = f'ulimit -f 1; "$0" -B -m xferplan {arguments}'
+    # LLVM's OpenMP needs 1 KiB. With less it leaves an empty file, which crashes the next process of that id.
+    script = f'ulimit -f 2; "$0" -B -m xferplan {arguments}'
     result = subprocess.run(
         ["sh", "-c", script, sys.executable], capture_output=True, text=True, cwd=tmp_path
     )
     assert result.returncode == 1
-    # An OpenMP runtime that NumPy loads may complain of the limit first.
     assert result.stderr.splitlines()[-1].startswith("xferplan: cannot write")
     assert {file.name for file in tmp_path.iterdir()} <= {"shown"}
