@@ -390,13 +390,14 @@ toml::table parse_toml(std::string_view text) {
 }
 
 /// The first `format` line's value, or 0. The line is parsed alone, as a later format may use later TOML.
-std::int64_t declared_format(std::string_view text) {
+double declared_format(std::string_view text) {
   for (std::size_t at = text.find("format"); at != std::string_view::npos; at = text.find("format", at)) {
     const std::size_t start = text.rfind('\n', at) + 1;  // npos + 1 is 0.
     const std::size_t end = std::min(text.find_first_of("\r\n", at), text.size());
     if (text.find_first_not_of(" \t\"'\xEF\xBB\xBF", start) == at) {
       try {
-        return parse_toml(text.substr(start, end - start))["format"].value_or(std::int64_t{0});
+        // Asked for an integer, toml++ would cast a float of any size to one, which is undefined.
+        return parse_toml(text.substr(start, end - start))["format"].value_or(0.0);
       } catch (const Defect&) {
         return 0;
       }
@@ -469,7 +470,7 @@ ProfileData parse_profile(std::string_view text, std::string_view file_name) {
   try {
     return read_profile(parse_toml(text));
   } catch (const Defect& defect) {
-    if (const std::int64_t format = declared_format(text); format > kProfileFormat) {
+    if (const double format = declared_format(text); format > kProfileFormat) {
       throw Error(
           ErrorCode::newer_profile,
           fmt::format("profile {}: 'format' is {}, but this release reads up to {}; upgrade xferplan, or "

@@ -134,6 +134,8 @@ TEST(ProfileToml, NamesTheDamagedValueAndItsLine) {
   };
   for (const Damage& damage : std::initializer_list<Damage>{
            {"format = 1", "format = 0", "line 1: 'format'"},
+           {"format = 1", "format = -1e91", "line 1: 'format'"},
+           {"format = 1", "format = nan", "line 1: 'format'"},
            {"format = 1", "format = '1'", "line 1: 'format' must be a number"},
            {"format = 1", "", "'format' is missing"},
            {"quick = true", "quick = 1", "line 3: 'quick' must be true or false"},
@@ -207,9 +209,9 @@ TEST(ProfileToml, NamesThePathsThatItLacks) {
 }
 
 TEST(ProfileToml, TellsANewerFormatFromDamage) {
-  for (const std::string& text :
-       {replaced(sample(), "format = 1", "format = 2"), std::string("\xEF\xBB\xBF\"format\" = 2\r\n"),
-        std::string("# the format is new\n  format=2 # so\nlater = {syntax\n")}) {
+  for (const std::string& text : {replaced(sample(), "format = 1", "format = 2"),
+                                  std::string("\xEF\xBB\xBF\"format\" = 2\r\n"), std::string("format = 1e91"),
+                                  std::string("# the format is new\n  format=2 # so\nlater = {syntax\n")}) {
     EXPECT_THAT(parsing(text), fails_with(ErrorCode::newer_profile, "upgrade xferplan")) << text;
   }
 }
