@@ -36,7 +36,8 @@ class OverlapSearch {
 
   /// Takes dimensions in rising order of stride. False if this one makes elements overlap, or may.
   bool add(const Dimension& dimension) {
-    const Axis axis{static_cast<std::ptrdiff_t>(dimension.count) - 1,
+    // With a stride of 0, no check of the extent has bounded an index's count of rows.
+    const Axis axis{static_cast<std::ptrdiff_t>(std::min(dimension.count, kMaxRequestBytes)) - 1,
                     static_cast<std::ptrdiff_t>(magnitude(dimension.dst_stride))};
     for (std::ptrdiff_t steps = 1; steps <= axis.last && steps * axis.stride <= reach_[rank_]; ++steps) {
       if (can_return(steps * axis.stride, rank_)) {

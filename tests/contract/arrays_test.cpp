@@ -168,6 +168,8 @@ TEST_P(Contract, RefusesABadArrayAndNamesTheCause) {
           {{2, 2, 1}});
   refuses(ErrorCode::invalid_argument, "overlaps itself along dimension 0", indexed(2), {},
           {{1, 2, 4}, {4, 1, 1}});
+  refuses(ErrorCode::invalid_argument, "overlaps itself along dimension 0", indexed(SIZE_MAX), {},
+          {{2, 0, 4}, {2, 1, 1}});
   refuses(ErrorCode::out_of_range, "has 0 rows", {}, indexed(0), {{2, 1, 1}});
   refuses(ErrorCode::out_of_range, "the destination spans", indexed(8 * kMiB), {}, {{2, 1, 1}});
   refuses(ErrorCode::out_of_range, "dimension 0", {}, indexed(SIZE_MAX), {{2, 1, 1}});
