@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <map>
+#include <set>
 #include <sstream>
 #include <stdexcept>
 #include <xferplan/error.hpp>
@@ -85,7 +85,7 @@ void fuzz_profile(const std::string& text) {
 }
 
 /// The offsets in the destination and in the source of every byte of the narrower type.
-using Moves = std::multimap<std::uintptr_t, std::uintptr_t>;
+using Moves = std::multiset<std::pair<std::uintptr_t, std::uintptr_t>>;
 
 void add_moves(Moves& moves, std::uintptr_t dst, std::uintptr_t src, std::size_t width, Cast cast,
                std::span<const Dimension> axes) {
@@ -110,8 +110,7 @@ void compare_moves(const Strided& shape, std::size_t width, Cast cast,
   add_moves(canonical, shape.dst, shape.src, shape.width, shape.cast,
             std::span(shape.axes).first(shape.rank));
   require(given == canonical, "the canonical shape moves the same bytes");
-  require(shape.dst_index ||
-              std::ranges::all_of(given, [&](const auto& move) { return given.count(move.first) == 1; }),
+  require(shape.dst_index || std::ranges::adjacent_find(given, {}, &Moves::value_type::first) == given.end(),
           "no byte is written twice");
 }
 
