@@ -75,7 +75,8 @@ void prefetch_destination(std::uintptr_t address, std::size_t bytes) {
     prefetch_run(address, bytes);
     return;
   }
-  // Non-temporal stores do not read the cache lines that they fill. Ordinary stores write the rest, and wait.
+  // Whole cache lines get non-temporal stores, which need no prefetch. A partial line gets ordinary stores,
+  // which stall until it has been read.
   for (const std::uintptr_t end : {address, address + bytes}) {
     if (end % kLineBytes != 0) {
       __builtin_prefetch(at_address(end), 1);

@@ -12,7 +12,7 @@ namespace xferplan::detail {
 
 /// Prefetches the start of a run that will be read soon, which no hardware prefetcher can predict.
 void prefetch_run(std::uintptr_t address, std::size_t bytes);
-/// The same for a run that will be written: all of a short one, and of a long one its partial cache lines.
+/// Prefetches a run that will be written soon. Of a long run, only the partial cache lines at its two ends.
 void prefetch_destination(std::uintptr_t address, std::size_t bytes);
 
 /// Copies a line of host memory: long runs by `copy_long`, and short ones by loops made for their width.
