@@ -17,7 +17,7 @@ void check_ranges(const void* dst, const void* src, std::size_t bytes) {
   check_range(src, bytes, "the source");
 }
 
-Endpoints endpoints_of(Driver& driver, const void* dst, const void* src, std::size_t bytes) {
+[[gnu::hot]] Endpoints endpoints_of(Driver& driver, const void* dst, const void* src, std::size_t bytes) {
   return Endpoints::between(locate_range(driver, {dst, bytes, Side::dst}),
                             locate_range(driver, {src, bytes, Side::src}));
 }
@@ -31,10 +31,28 @@ bool needs_peer_calls(Driver& driver, const void* dst, const void* src) {
   return source.space == Space::device && Endpoints::between(driver.locate(dst), source).needs_peer_calls();
 }
 
-Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOptions& call) {
-  Driver& driver = driver_for(*call.options);
-  const ContiguousDescriptor descriptor(driver, endpoints_of(driver, dst, src, bytes), dst, src, bytes);
-  return CopyExecutor(descriptor, call).run();
+/// CUDA's own blocking call, with no executor.
+[[gnu::hot]] void copy_by_cuda(const ContiguousDescriptor& descriptor, std::size_t bytes,
+                               StreamHandle stream) {
+  const bool is_noted = bytes >= kSmallestStagedBytes;
+  const Clock::time_point called = is_noted ? Clock::now() : Clock::time_point();
+  const RangeScope range(descriptor.driver(), "xferplan copy");
+  run_directly(descriptor, stream);
+  if (is_noted) {
+    recent_copies.note(bytes, called, Clock::now());
+  }
+}
+
+[[gnu::hot]] Plan copy_examined(const ContiguousDescriptor& descriptor, StreamHandle stream,
+                                const Options& options) {
+  Engine& engine = engine_for(descriptor.ends(), options);
+  if (descriptor.ends().memory != Memory::pinned || !engine.is_plain(options)) {
+    return CopyExecutor(descriptor, {.stream = stream, .options = &options, .engine = &engine}).run();
+  }
+  // A pinned block has no other route, and with cold caches the executor would add 8 us to CUDA's call.
+  const Plan plan = engine.planner().model().direct(descriptor.task());
+  copy_by_cuda(descriptor, plan.bytes, stream);
+  return plan;
 }
 
 }  // namespace
@@ -51,18 +69,16 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
   // Smaller copies could gain little, and larger ones are always examined.
   const bool is_watched = bytes >= kProbeFromBytes && engine.is_short_after_idle(bytes);
   if (!engine.skips_planning(bytes, options) || needs_peer_calls(driver, dst, src)) {
-    const Plan plan = copy_examined(dst, src, bytes, {stream.handle(), &options});
+    const ContiguousDescriptor descriptor(driver, endpoints_of(driver, dst, src, bytes), dst, src, bytes);
+    const Plan plan = copy_examined(descriptor, stream.handle(), options);
     if (is_watched) {
       engine.learner()->note_isolated(bytes, plan.baseline_seconds);
     }
     return plan;
   }
-  const bool is_noted = bytes >= kSmallestStagedBytes;
-  const Clock::time_point called = is_noted ? Clock::now() : Clock::time_point();
   const Clock::time_point start = is_watched ? driver.now() : Clock::time_point();
   try {
-    const RangeScope range(driver, "xferplan copy");
-    run_directly(ContiguousDescriptor(driver, {}, dst, src, bytes), stream.handle());
+    copy_by_cuda(ContiguousDescriptor(driver, {}, dst, src, bytes), bytes, stream.handle());
   } catch (const Error&) {
     static_cast<void>(
         endpoints_of(driver, dst, src, bytes));  // If this throws, its error is more specific than CUDA's.
@@ -70,9 +86,6 @@ Plan copy_examined(void* dst, const void* src, std::size_t bytes, const CallOpti
   }
   if (is_watched) {
     engine.learner()->note_isolated(bytes, seconds_of(driver.now() - start));
-  }
-  if (is_noted) {
-    recent_copies.note(bytes, called, Clock::now());
   }
   return {.bytes = bytes, .chunk_bytes = bytes, .examined = false};
 }
@@ -84,7 +97,9 @@ Transfer plan_and_copy_async(void* dst, const void* src, std::size_t bytes, Stre
   }
   check_ranges(dst, src, bytes);
   return make_transfer(stream.handle(), options, [&](TransferState* state) {
-    return copy_examined(dst, src, bytes, {stream.handle(), &options, state});
+    Driver& driver = driver_for(options);
+    const ContiguousDescriptor descriptor(driver, endpoints_of(driver, dst, src, bytes), dst, src, bytes);
+    return CopyExecutor(descriptor, {stream.handle(), &options, state}).run();
   });
 }
 

@@ -54,13 +54,16 @@ class Engine : Immovable {
   [[nodiscard]] bool is_short_after_idle(std::size_t bytes) const {
     return bytes < examine_after_idle_from_.load(std::memory_order_relaxed);
   }
+  /// Whether only the copy is wanted: no log, timing, given plan or advice on pinning.
+  [[nodiscard]] bool is_plain(const Options& options) const {
+    return !logs() && !options.timed && !options.plan && options.reuse <= 1;
+  }
   /// Whether a contiguous copy should go straight to CUDA, because planning would cost more than it could
   /// gain.
   [[nodiscard]] bool skips_planning(std::size_t bytes, const Options& options) const {
-    return !logs() && !options.timed && !options.plan && options.reuse <= 1 &&
-           (bytes < kSmallestStagedBytes ||
-            (is_short_after_idle(bytes) && !recent_copies.are_a_burst(Clock::now()) &&
-             !learner_->finds_isolated_slow(bytes)));
+    return is_plain(options) && (bytes < kSmallestStagedBytes ||
+                                 (is_short_after_idle(bytes) && !recent_copies.are_a_burst(Clock::now()) &&
+                                  !learner_->finds_isolated_slow(bytes)));
   }
 
  private:

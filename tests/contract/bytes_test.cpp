@@ -88,6 +88,23 @@ TEST_P(Contract, LeavesLargeCopiesToCudaWhereStagingCannotGain) {
   }
 }
 
+TEST_P(Contract, ReturnsThePlannersPlanForAPinnedBlock) {
+  constexpr std::size_t kBytes = 20 * kMiB + 1;
+  const auto created = backend().create_stream(false);
+  for (const Direction direction : kUpAndDown) {
+    const Plan expected =
+        context().planner().plan(Request{.bytes = kBytes, .direction = direction, .memory = Memory::pinned});
+    const auto run = [&](const Options& options, Stream stream = {}) {
+      return Trial(backend(), direction, kBytes, {Kind::pinned}).run(options, stream);
+    };
+    for (const Stream stream : {Stream(), Stream(created.get())}) {
+      EXPECT_EQ(to_string(run({.context = &context()}, stream)), to_string(expected));
+    }
+    EXPECT_TRUE(run({.context = &context(), .timed = true}).timing);
+    EXPECT_EQ(run(forcing(staged())).route, Route::staged);
+  }
+}
+
 TEST_P(Contract, TellsKindsOfHostMemoryApart) {
   if (!std::ifstream("/proc/self/pagemap")) {
     GTEST_SKIP() << "this system does not show a process its page table";
