@@ -32,6 +32,9 @@ CliTest::CliTest() {
   }
   set_variable("XDG_CONFIG_HOME", path("user"));
   set_variable("XDG_CONFIG_DIRS", path("system"));
+  // The OpenCL back end has no fake device, so a command would otherwise measure the machine's own.
+  set_variable("OCL_ICD_VENDORS", folder.path());
+  set_variable("OCL_ICD_FILENAMES", "");
   known_profile().save(path("shipped/known.toml"));
 }
 

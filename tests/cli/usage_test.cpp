@@ -29,6 +29,10 @@ TEST_F(CliUsage, EveryCommandHasHelpWhoseExamplesAreValid) {
   }
 }
 
+TEST_F(CliUsage, NamesAMissingOpenClRuntime) {
+  expect_refusal({"calibrate", "--backend", "opencl"}, cli::kExitNoGpu, "OpenCL");
+}
+
 TEST_F(CliUsage, RefusesABadCommandLineInOneLine) {
   const std::vector<std::pair<Words, std::string>> cases{
       {{}, "no command"},
