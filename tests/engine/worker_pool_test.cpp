@@ -72,8 +72,10 @@ TEST(WorkerPool, WorkersWaitForTheNextCopyOnlyForAsLongAsTheyAreTold) {
   }
   WorkerPool pool = pool_of(2);
   pool.set_wait_after_copy(std::chrono::hours(1));
-  pool.start(1);
+  // Otherwise the worker would sleep during the copy, if this thread were slow to end it.
+  pool.keep_awake(1, std::chrono::hours(1));
   give(pool, 0, 1, 1, [] {});
+  pool.keep_awake(1, {});
   std::this_thread::sleep_for(50 * detail::kLongestSpin);
   EXPECT_TRUE(pool.are_awake(1));
   pool.set_wait_after_copy({});
