@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "engine/adapt/recent_copies.hpp"
 #include "engine/staging/worker_pool.hpp"
 #include "tests/contract/trial.hpp"
 #include "tests/support/fake_backend.hpp"
@@ -54,6 +55,16 @@ TEST_F(LoneCopies, StayUnderSuspicionBesideLargeOnes) {
   EXPECT_EQ(downloads({untouched}), ".");
   EXPECT_EQ(downloads({untouched}, 14 * kMiB), "u") << "of a size with the same slot";
   EXPECT_EQ(downloads({untouched}), "u");
+}
+
+TEST(FreshFake, KnowsNothingOfEarlierCopies) {
+  const detail::Clock::time_point now = detail::Clock::now();
+  for (int copy = 0; copy < 1000; ++copy) {
+    detail::recent_copies.note(kMiB, now, now + 1h);
+  }
+  ASSERT_TRUE(detail::recent_copies.are_a_burst(now));
+  const FakeBackend fake;
+  EXPECT_FALSE(detail::recent_copies.are_a_burst(now));
 }
 
 TEST(LoneUploads, AreExaminedOnceCudaTakesLongerThanStagingWould) {

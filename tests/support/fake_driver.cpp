@@ -4,9 +4,12 @@
 #include <gtest/gtest.h>
 #include <pthread.h>
 
+#include <memory>
 #include <string_view>
 #include <utility>
 #include <xferplan/context.hpp>
+
+#include "engine/adapt/recent_copies.hpp"
 
 namespace xferplan::test {
 namespace {
@@ -315,7 +318,11 @@ bool FakeDriver::thread_is_restored() {
   return state.depth == 0 && state.relaxed == 0 && state.open_ranges == 0;
 }
 
-FakeGpus::FakeGpus(Mode mode, unsigned seed) : driver_(the_driver()) { driver_.restart(mode, seed); }
+FakeGpus::FakeGpus(Mode mode, unsigned seed) : driver_(the_driver()) {
+  driver_.restart(mode, seed);
+  // Otherwise this test's first copies could continue a burst of the previous test.
+  std::construct_at(&detail::recent_copies);
+}
 
 FakeGpus::~FakeGpus() {  // NOLINT(bugprone-exception-escape): only a malformed format would throw.
   EXPECT_TRUE(FakeDriver::thread_is_restored()) << "a context, a capture mode or a range was left open";
