@@ -48,11 +48,18 @@ TEST(WorkerPool, WorkersSleepAfterACopyAndAllWakeForTheNext) {
   WorkerPool pool = pool_of(8);
   ASSERT_EQ(pool.start(7), 7U);
   for (int round = 0; round < 3; ++round) {
-    std::atomic<unsigned> arrived = 0;
-    give(pool, 0, 7, 7, [&] {
-      ++arrived;
-      EXPECT_TRUE(eventually([&] { return arrived == 7; }));
+    std::mutex mutex;
+    std::set<std::thread::id> seen;
+    // No slice waits for all seven: a worker that was just falling asleep is woken by another's next slice.
+    give(pool, 0, 7, 2000, [&] {
+      std::unique_lock lock(mutex);
+      seen.insert(std::this_thread::get_id());
+      if (seen.size() < 7) {
+        lock.unlock();
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      }
     });
+    EXPECT_EQ(seen.size(), 7U);
     EXPECT_TRUE(eventually([] { return workers_in("S") >= 7 && workers_in("R") == 0; }));
   }
 }
