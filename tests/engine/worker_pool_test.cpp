@@ -32,14 +32,18 @@ void give(WorkerPool& pool, std::size_t channel, unsigned helpers, std::size_t s
   }));
 }
 
-/// How many different threads run slices that take a while.
-std::size_t threads_used(WorkerPool& pool, unsigned helpers) {
+/// How many different threads run the slices, which take a while until `enough` threads have run one.
+std::size_t threads_used(WorkerPool& pool, unsigned helpers, std::size_t slices = 40,
+                         std::size_t enough = SIZE_MAX) {
   std::mutex mutex;
   std::set<std::thread::id> seen;
-  give(pool, 0, helpers, 40, [&] {
-    std::this_thread::sleep_for(std::chrono::microseconds(300));
-    const std::scoped_lock lock(mutex);
+  give(pool, 0, helpers, slices, [&] {
+    std::unique_lock lock(mutex);
     seen.insert(std::this_thread::get_id());
+    if (seen.size() < enough) {
+      lock.unlock();
+      std::this_thread::sleep_for(std::chrono::microseconds(300));
+    }
   });
   return seen.size();
 }
@@ -48,18 +52,8 @@ TEST(WorkerPool, WorkersSleepAfterACopyAndAllWakeForTheNext) {
   WorkerPool pool = pool_of(8);
   ASSERT_EQ(pool.start(7), 7U);
   for (int round = 0; round < 3; ++round) {
-    std::mutex mutex;
-    std::set<std::thread::id> seen;
-    // No slice waits for all seven: a worker that was just falling asleep is woken by another's next slice.
-    give(pool, 0, 7, 2000, [&] {
-      std::unique_lock lock(mutex);
-      seen.insert(std::this_thread::get_id());
-      if (seen.size() < 7) {
-        lock.unlock();
-        std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      }
-    });
-    EXPECT_EQ(seen.size(), 7U);
+    // Many slices, since a worker that was just falling asleep is woken by another's next slice.
+    EXPECT_EQ(threads_used(pool, 7, 60'000, 7), 7U);
     EXPECT_TRUE(eventually([] { return workers_in("S") >= 7 && workers_in("R") == 0; }));
   }
 }
